@@ -11,18 +11,12 @@ import (
 	"ttlarchive/internal/store"
 )
 
-// storedFile is a File as a journal holds it. The rest follows from the key.
-type storedFile struct {
-	Key  string `json:"key"`
-	Size int64  `json:"bytes"`
-}
-
-// MarshalJSON implements json.Marshaler.
-func (f File) MarshalJSON() ([]byte, error) { return json.Marshal(storedFile(f.Object)) }
+// MarshalJSON implements json.Marshaler. The name follows from the key.
+func (f File) MarshalJSON() ([]byte, error) { return json.Marshal(f.Object) }
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (f *File) UnmarshalJSON(content []byte) error {
-	var stored storedFile
+	var stored store.Object
 	if err := json.Unmarshal(content, &stored); err != nil {
 		return err
 	}
@@ -31,7 +25,7 @@ func (f *File) UnmarshalJSON(content []byte) error {
 	if !isData {
 		return fmt.Errorf("%q is not the key of a data file", stored.Key)
 	}
-	*f = File{Object: store.Object(stored), DataName: name}
+	*f = File{Object: stored, DataName: name}
 	return nil
 }
 

@@ -153,7 +153,7 @@ func (d *DayResult) apply(result Result) {
 	files := slices.DeleteFunc(d.Files, func(f File) bool { return removed[f.Key()] })
 	files = append(files, result.Added...)
 	sortFiles(files)
-	d.Files = slices.Compact(files)
+	d.Files = slices.CompactFunc(files, File.Same)
 }
 
 // ProblemsOf returns the problems of all the days, in order. It is never nil.

@@ -22,6 +22,9 @@ func (f File) Key() string { return f.Object.Key }
 // Name is the key that fixes the file's content. It is Key, less any version id.
 func (f File) Name() string { return f.DataName.Key() }
 
+// Same reports whether two entries are of one object. A file that a job has written has no time or tag yet.
+func (f File) Same(other File) bool { return f.Key() == other.Key() && f.Size == other.Size }
+
 // Day is the data files of one day, in the order of their names.
 type Day struct {
 	Day   format.Day `json:"dt"`
@@ -156,7 +159,7 @@ func (r *relister) relist(ctx context.Context, day *Day, gone error) error {
 
 func (r *relister) update(day *Day, files []File, gone error) error {
 	r.unchanged++
-	if !slices.Equal(files, day.Files) {
+	if !slices.EqualFunc(files, day.Files, File.Same) {
 		r.unchanged = 0
 	}
 	if r.unchanged == maxSameListings {

@@ -17,6 +17,11 @@ type Day struct {
 	// Retired names the merged files that have been replaced. They may still
 	// exist. A retired name is never added again, since a slow process may yet delete it.
 	Retired []string `json:"retired,omitempty"`
+	// Lossless means that each retired file's rows went whole into its successors, unless they were erased.
+	// Without it, a name in Retired proves nothing of that file's rows.
+	Lossless bool `json:"lossless,omitzero"`
+	// Rewrite is the last confirmed rewrite that took rows or attributes out.
+	Rewrite *Rewritten `json:"rewrite,omitempty"`
 	// Removed counts the deletions that were taken out on purpose, by their Cause.
 	Removed   map[Cause]Counts `json:"removed,omitempty"`
 	Retention *Retention       `json:"retention,omitempty"`
@@ -26,6 +31,13 @@ type Day struct {
 	Lost bool `json:"lost,omitzero"`
 
 	revision int64 // of the change that is being made
+}
+
+// Rewritten is a user's decision to apply Only, Skip and ExcludeAttributes to a day's stored rows.
+type Rewritten struct {
+	At time.Time `json:"at"`
+	// FilterRevision is that of archive.json at the time. The decision ends when Only or Skip changes.
+	FilterRevision int64 `json:"filter_revision"`
 }
 
 // File describes a data file.
@@ -171,8 +183,12 @@ func (d *Day) NameUsed(name string) bool {
 	return expired || d.IsRetired(name)
 }
 
-// Replace adds the outputs of a merge, and retires its inputs.
+// Replace adds the outputs of a merge, and retires its inputs. If the merge has left
+// out more than erased rows, call NoteLossy afterwards.
 func (d *Day) Replace(inputs []string, outputs []File) error {
+	if len(d.Retired) == 0 && !d.Lost {
+		d.Lossless = true
+	}
 	for _, output := range outputs {
 		if d.NameUsed(output.Name) {
 			return ErrNameUsed
@@ -184,6 +200,9 @@ func (d *Day) Replace(inputs []string, outputs []File) error {
 	}
 	return nil
 }
+
+// NoteLossy records that a retired file may hold what no other file does.
+func (d *Day) NoteLossy() { d.Lossless = false }
 
 // Adopt adds a file that was found and read after the day was seen as before. It
 // does nothing if the file has been retired, or if retention may delete it.

@@ -141,8 +141,15 @@ func readAll(ctx context.Context, archive store.Store, objects ...store.Object) 
 	})
 }
 
-// list returns the markers or tombstones under a prefix, without reading them.
-func list(ctx context.Context, archive store.Store, prefix string) ([]store.Object, error) {
-	objects, err := store.Collect(archive.List(ctx, prefix))
-	return slices.DeleteFunc(objects, func(o store.Object) bool { return !strings.HasSuffix(o.Key, nameSuffix) }), err
+// list returns the markers or tombstones under a prefix, by their key and size alone. It reads none.
+func list(ctx context.Context, archive store.Store, prefix string) (objects []store.Object, _ error) {
+	for object, err := range archive.List(ctx, prefix) {
+		if err != nil {
+			return nil, err
+		}
+		if strings.HasSuffix(object.Key, nameSuffix) {
+			objects = append(objects, store.Object{Key: object.Key, Size: object.Size})
+		}
+	}
+	return objects, nil
 }

@@ -88,7 +88,8 @@ func createCanBeRepeated(t *testing.T, s store.Store) {
 		create(t, s, key, content)
 		wantContent(t, s, key, content)
 		for object, err := range s.List(t.Context(), key) {
-			if want := (store.Object{Key: key, Size: int64(len(content))}); err != nil || object != want {
+			want := store.Object{Key: key, Size: int64(len(content)), Tag: object.Tag, Stored: object.Stored}
+			if err != nil || object != want || object.Tag == "" || object.Stored.IsZero() {
 				t.Errorf("listed %v, %v; want %v", object, err, want)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -87,7 +88,9 @@ func (d dir) entries(folder, prefix string) (entries []Object, whole bool, err e
 		case info.IsDir():
 			entries = append(entries, Object{Key: key + "/"})
 		default:
-			entries = append(entries, Object{Key: key, Size: info.Size()})
+			entries = append(entries, Object{
+				Key: key, Size: info.Size(), Tag: strconv.FormatInt(info.ModTime().UnixNano(), 36), Stored: info.ModTime(),
+			})
 		}
 	}
 	slices.SortFunc(entries, byKey)

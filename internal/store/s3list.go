@@ -36,7 +36,11 @@ func (s *s3Store) List(ctx context.Context, prefix string) iter.Seq2[Object, err
 				if size == 0 && strings.HasSuffix(key, "/") {
 					continue // A folder made in the S3 console.
 				}
-				if !yield(Object{Key: strings.TrimPrefix(key, s.prefix), Size: size}, nil) {
+				listed := Object{
+					Key: strings.TrimPrefix(key, s.prefix), Size: size,
+					Tag: aws.ToString(object.ETag), Stored: aws.ToTime(object.LastModified),
+				}
+				if !yield(listed, nil) {
 					return
 				}
 			}

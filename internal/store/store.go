@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"time"
 )
 
 var (
@@ -69,8 +70,14 @@ type Version string
 
 // Object is an entry of a listing.
 type Object struct {
-	Key  string
-	Size int64
+	Key  string `json:"key"`
+	Size int64  `json:"bytes"`
+	// Tag changes whenever the object is written with other content.
+	Tag string `json:"tag,omitempty"`
+	// Stored is when it was written. S3 gives whole seconds.
+	Stored time.Time `json:"stored,omitzero"`
+	// Replaced is when a noncurrent version was deleted or overwritten.
+	Replaced time.Time `json:"replaced,omitzero"`
 }
 
 // Collect returns the whole of a listing.

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -100,6 +101,7 @@ func (v s3Versions) listAll(ctx context.Context, prefix string) ([]Object, error
 	s := v.current
 	input := &s3.ListObjectVersionsInput{Bucket: &s.bucket, Prefix: new(s.prefix + prefix)}
 	var versions []Object
+	changes := map[string][]time.Time{} // when each key got a version or a delete marker
 	for {
 		var page *s3.ListObjectVersionsOutput
 		err := withRetries(ctx, func(ctx context.Context, _ func()) (err error) {
@@ -109,22 +111,43 @@ func (v s3Versions) listAll(ctx context.Context, prefix string) ([]Object, error
 		if err != nil {
 			return nil, err
 		}
+		for _, marker := range page.DeleteMarkers {
+			key := s.relative(marker.Key)
+			changes[key] = append(changes[key], aws.ToTime(marker.LastModified))
+		}
 		for _, version := range page.Versions {
+			key := s.relative(version.Key)
+			changes[key] = append(changes[key], aws.ToTime(version.LastModified))
 			// Only an explicit "not latest" counts: a current object must never be listed here.
 			if version.IsLatest == nil || *version.IsLatest || aws.ToString(version.VersionId) == "" {
 				continue
 			}
-			key := strings.TrimPrefix(aws.ToString(version.Key), s.prefix)
 			versions = append(versions, Object{
 				Key: VersionKey(key, *version.VersionId), Size: aws.ToInt64(version.Size),
+				Tag: aws.ToString(version.ETag), Stored: aws.ToTime(version.LastModified),
 			})
 		}
 		if !aws.ToBool(page.IsTruncated) {
+			dateReplacements(versions, changes)
 			return versions, nil
 		}
 		if err := turnPage(input, page); err != nil {
 			return nil, err
 		}
+	}
+}
+
+// dateReplacements gives each version the time of its key's next change. S3's lifecycle rules count from then.
+func dateReplacements(versions []Object, changes map[string][]time.Time) {
+	for _, times := range changes {
+		slices.SortFunc(times, time.Time.Compare)
+	}
+	for i := range versions {
+		version := &versions[i]
+		key, _ := SplitVersionKey(version.Key)
+		times := changes[key]
+		own, _ := slices.BinarySearchFunc(times, version.Stored, time.Time.Compare)
+		version.Replaced = times[min(own+1, len(times)-1)]
 	}
 }
 

@@ -83,7 +83,7 @@ func (r *repairer) recoverDay(ctx context.Context, day format.Day, earlier *ledg
 	}
 	stored := listing.Files()
 	for _, entry := range earlier.Files {
-		if !slices.Contains(stored, archive.FileOf(entry)) {
+		if !slices.ContainsFunc(stored, archive.FileOf(entry).Same) {
 			r.wanted[entry.Name] = entry
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"ttlarchive/internal/store"
 )
@@ -24,9 +25,10 @@ type Memory struct {
 }
 
 type object struct {
-	key     string
-	data    []byte
-	version store.Version
+	key              string
+	data             []byte
+	version          store.Version
+	stored, replaced time.Time
 }
 
 // Clone returns a store with the same objects.
@@ -163,7 +165,10 @@ func (m *Memory) first(from string) (store.Object, bool) {
 	if i == len(m.objects) {
 		return store.Object{}, false
 	}
-	return store.Object{Key: m.objects[i].key, Size: int64(len(m.objects[i].data))}, true
+	o := m.objects[i]
+	return store.Object{
+		Key: o.key, Size: int64(len(o.data)), Tag: string(o.version), Stored: o.stored, Replaced: o.replaced,
+	}, true
 }
 
 func (m *Memory) search(key string) (int, bool) {
@@ -174,5 +179,5 @@ func (m *Memory) search(key string) (int, bool) {
 
 func (m *Memory) newObject(key string, data []byte) object {
 	m.writes++
-	return object{key, data, store.Version(strconv.Itoa(m.writes))}
+	return object{key: key, data: data, version: store.Version(strconv.Itoa(m.writes)), stored: time.Now()}
 }

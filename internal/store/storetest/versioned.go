@@ -1,11 +1,11 @@
 package storetest
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"ttlarchive/internal/store"
 )
@@ -31,6 +31,11 @@ func (v *Versioned) Clone() *Versioned {
 // Noncurrent implements store.Store.
 func (v *Versioned) Noncurrent() store.Store { return &v.versions }
 
+// Create implements store.Store.
+func (v *Versioned) Create(ctx context.Context, key string, body store.Body) error {
+	return v.keepVersion(ctx, key, func() error { return v.Memory.Create(ctx, key, body) })
+}
+
 // Swap implements store.Store.
 func (v *Versioned) Swap(ctx context.Context, key string, data []byte, old store.Version) error {
 	return v.keepVersion(ctx, key, func() error { return v.Memory.Swap(ctx, key, data, old) })
@@ -49,17 +54,28 @@ func (v *Versioned) Delete(ctx context.Context, keys ...string) error {
 func (v *Versioned) keepVersion(ctx context.Context, key string, change func() error) error {
 	v.changing.Lock()
 	defer v.changing.Unlock()
-	content, _, err := v.Get(ctx, key)
-	if errors.Is(err, store.ErrNotFound) {
-		return change()
-	}
-	if err != nil {
-		return err
-	}
+	before, existed := v.lookUp(key)
 	if err := change(); err != nil {
 		return err
 	}
+	if after, _ := v.lookUp(key); !existed || after.version == before.version {
+		return nil
+	}
 	v.lastID++
-	versionKey := store.VersionKey(key, fmt.Sprintf("%06d", v.lastID))
-	return v.versions.Create(context.WithoutCancel(ctx), versionKey, bytes.NewReader(content))
+	before.key = store.VersionKey(key, fmt.Sprintf("%06d", v.lastID))
+	before.replaced = time.Now()
+	return v.versions.at(context.WithoutCancel(ctx), before.key, func(i int, _ bool) error {
+		v.versions.objects = slices.Insert(v.versions.objects, i, before)
+		return nil
+	})
+}
+
+func (m *Memory) lookUp(key string) (object, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	i, found := m.search(key)
+	if !found {
+		return object{}, false
+	}
+	return m.objects[i], true
 }
