@@ -22,6 +22,8 @@ type Day struct {
 	Lossless bool `json:"lossless,omitzero"`
 	// Rewrite is the last confirmed rewrite that took rows or attributes out.
 	Rewrite *Rewritten `json:"rewrite,omitempty"`
+	// HasSuperseded means that the day's object under imported/ has had a verdict against a row.
+	HasSuperseded bool `json:"has_superseded,omitzero"`
 	// Removed counts the deletions that were taken out on purpose, by their Cause.
 	Removed   map[Cause]Counts `json:"removed,omitempty"`
 	Retention *Retention       `json:"retention,omitempty"`
@@ -275,6 +277,7 @@ func (d *Day) Recover(earlier *Day) {
 		}
 	}
 	d.SetRemoved(earlier.Removed)
+	d.HasSuperseded = d.HasSuperseded || earlier.HasSuperseded
 	d.Losses = append(slices.Clone(earlier.Losses), d.Losses...)
 	if d.Retention == nil {
 		d.Retention = earlier.Retention
