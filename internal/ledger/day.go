@@ -40,6 +40,8 @@ type Rewritten struct {
 	At time.Time `json:"at"`
 	// FilterRevision is that of archive.json at the time. The decision ends when Only or Skip changes.
 	FilterRevision int64 `json:"filter_revision"`
+	// Excluded holds the paths that it took out.
+	Excluded []string `json:"excluded_attributes,omitempty"`
 }
 
 // File describes a data file.
