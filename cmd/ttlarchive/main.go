@@ -72,6 +72,11 @@ type app struct {
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	return a.execute(ctx, args)
+}
+
+// execute runs one command line, and returns its exit code.
+func (a *app) execute(ctx context.Context, args []string) int {
 	root := &cobra.Command{
 		Use:   "ttlarchive",
 		Short: "Keep and query the items that DynamoDB's TTL deletes",
@@ -94,9 +99,9 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 	addGroup(root, "Restore or erase items:", a.erase(), a.erasures(), a.restore())
 	addGroup(root, "Check and maintain an archive:", a.audit(), a.compact(), a.jobs(), a.verify())
 	root.SetArgs(args)
-	root.SetIn(stdin)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
 	checkUsage(root)
 
 	cmd, err := root.ExecuteContextC(ctx)
@@ -115,7 +120,7 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 	if _, misused := errors.AsType[usageError](err); ran && !misused && !errors.Is(err, store.ErrBadURL) {
 		return exitFailure
 	}
-	fmt.Fprint(stderr, usageHint(cmd))
+	fmt.Fprint(a.stderr, usageHint(cmd))
 	return exitUsage
 }
 

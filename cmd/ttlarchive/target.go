@@ -23,7 +23,8 @@ type target struct {
 	profile        *pflag.Flag
 
 	aws     *aws.Config
-	outputs map[string]string // of the stack
+	outputs map[string]string      // of the stack
+	stores  map[string]store.Store // by URL: those that a test has opened already
 }
 
 func (t *target) addFlags(root *cobra.Command) {
@@ -62,6 +63,9 @@ func (t *target) awsConfig(ctx context.Context) (aws.Config, error) {
 
 // openStore opens a directory or a place in S3.
 func (t *target) openStore(ctx context.Context, url string) (store.Store, error) {
+	if opened, found := t.stores[url]; found {
+		return opened, nil
+	}
 	return store.Open(url, func() (*s3.Client, error) {
 		loaded, err := t.awsConfig(ctx)
 		return store.NewS3Client(loaded), err
