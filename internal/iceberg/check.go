@@ -60,10 +60,9 @@ func (t *Table) check(ctx context.Context, h *head, headDamaged bool) (damage, f
 			return nil, nil, err
 		}
 		_, _, ours := parseKey(object.Key)
-		isFolder := strings.HasSuffix(object.Key, "/") && object.Size == 0
 		if ours {
 			listed[object.Key] = object
-		} else if object.Key != headKey && !isFolder {
+		} else if object.Key != headKey && !store.IsScaffolding(object) {
 			foreign = append(foreign, t.problem(object.Key, errForeign))
 		}
 	}

@@ -31,6 +31,12 @@ type Day struct {
 	Audit     *Audit           `json:"audit,omitempty"`
 	// Lost means that an earlier record of the day is gone, so that this one may lack files.
 	Lost bool `json:"lost,omitzero"`
+	// Unrooted means that it is Lost only because the root was, so that it may have had no earlier record.
+	Unrooted bool `json:"unrooted,omitzero"`
+	// RetentionUndone is the last Revision of Retention of which all came back, and RewriteUndone
+	// the At of the last Rewrite that was cleared. They keep CatchUp from reviving those.
+	RetentionUndone *int64    `json:"retention_undone,omitzero"`
+	RewriteUndone   time.Time `json:"rewrite_undone,omitzero"`
 
 	revision int64 // of the change that is being made
 }
@@ -145,11 +151,21 @@ func (c Counts) Total() (total int64) {
 	return total
 }
 
-// Loss is a file that will not come back. Without a File, it is the day's
-// earlier record in the ledger that is lost.
+// Loss is a file or another object that will not come back. With neither, it is
+// the day's earlier record in the ledger that is lost.
 type Loss struct {
-	File     *File     `json:"file,omitempty"`
+	File *File `json:"file,omitempty"`
+	// Object is the key of a tombstone, a quarantine object or a file that the ledger does not list.
+	Object   string    `json:"object,omitempty"`
 	Accepted time.Time `json:"accepted"`
+}
+
+// Key is that of the lost file or object, or "" for a lost record.
+func (l Loss) Key() string {
+	if l.File != nil {
+		return l.File.Name
+	}
+	return l.Object
 }
 
 // Audit is a day's deletions beside DynamoDB's own count, which CloudWatch forgets.
@@ -228,6 +244,7 @@ func (d *Day) add(file File) {
 	if i, found := d.search(file.Name); !found && name.Generation > 0 {
 		file.Added = d.revision
 		d.Files = slices.Insert(d.Files, i, file)
+		d.endLosses()
 	}
 }
 
@@ -243,6 +260,34 @@ func (d *Day) retire(key string) {
 	d.Retention.Forget(key)
 	if name, _ := format.ParseDataKey(key); name.Generation > 0 && !d.IsRetired(key) {
 		d.Retired = append(d.Retired, key)
+		d.endLosses()
+	}
+}
+
+// endLosses drops the losses of the files that have come back.
+func (d *Day) endLosses() {
+	d.Losses = slices.DeleteFunc(d.Losses, d.hasEnded)
+	if len(d.Losses) == 0 {
+		d.Losses = nil
+	}
+}
+
+func (d *Day) hasEnded(loss Loss) bool {
+	_, listed := d.File(loss.Key())
+	expired, _ := d.Retention.File(loss.Key())
+	return listed || d.IsRetired(loss.Key()) || loss.File != nil && expired.Added > loss.File.Added
+}
+
+// noteUndone leaves a trace of the decisions that a change has taken back.
+func (d *Day) noteUndone(before *Day) {
+	if before.Rewrite != nil && d.Rewrite == nil && before.Rewrite.At.After(d.RewriteUndone) {
+		d.RewriteUndone = before.Rewrite.At
+	}
+	r := d.Retention
+	if r != nil && r.forgotten && len(r.Files)+len(r.Quarantine) == 0 {
+		d.undoRetention(r.Revision)
+	} else if r == nil && before.Retention != nil {
+		d.undoRetention(before.Retention.Revision)
 	}
 }
 
@@ -254,49 +299,30 @@ func (d *Day) AcceptLoss(missing File, now time.Time) {
 	}
 }
 
+// AcceptLostObject records that an object which Files does not list will not come back.
+func (d *Day) AcceptLostObject(key string, now time.Time) {
+	if !d.LossAccepted(key) {
+		d.Losses = append(d.Losses, Loss{Object: key, Accepted: now})
+	}
+}
+
+// LossAccepted reports whether the loss of a file or another object has been accepted.
+func (d *Day) LossAccepted(key string) bool {
+	return slices.ContainsFunc(d.Losses, func(loss Loss) bool { return loss.Key() == key })
+}
+
 // AcceptLostRecord records that the day's earlier record will not come back.
 func (d *Day) AcceptLostRecord(now time.Time) {
 	if d.Lost {
 		d.Lost = false
+		d.Unrooted = false
 		d.Losses = append(d.Losses, Loss{Accepted: now})
-	}
-}
-
-// Recover takes in a copy of the record that was lost.
-func (d *Day) Recover(earlier *Day) {
-	if !d.Lost {
-		return
-	}
-	d.Lost = false
-	for _, name := range earlier.Retired {
-		if _, readded := d.File(name); !readded {
-			d.retire(name)
-		}
-	}
-	for _, file := range earlier.Files {
-		if !d.NameUsed(file.Name) {
-			d.add(file)
-		}
-	}
-	d.SetRemoved(earlier.Removed)
-	d.HasSuperseded = d.HasSuperseded || earlier.HasSuperseded
-	d.Losses = append(slices.Clone(earlier.Losses), d.Losses...)
-	if d.Retention == nil {
-		d.Retention = earlier.Retention
-	}
-	if d.Audit == nil {
-		d.Audit = earlier.Audit
 	}
 }
 
 // SetRemoved takes in newer counts. Counts only grow, so a stale one changes nothing.
 func (d *Day) SetRemoved(removed map[Cause]Counts) {
-	for cause, counts := range removed {
-		if counts.Total() > d.Removed[cause].Total() {
-			if d.Removed == nil {
-				d.Removed = map[Cause]Counts{}
-			}
-			d.Removed[cause] = counts
-		}
+	if len(removed) > 0 {
+		d.Removed = tallyOf(d.Removed).raise(tallyOf(removed)).byCause()
 	}
 }

@@ -6,6 +6,7 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,10 @@ type Ledger struct {
 	days    map[format.Day]*Day   // as last read or written
 	unnamed map[format.Day]bool   // the days that the root has yet to name
 	months  map[string]*monthLock // by key
+	// damaged holds the keys of the parts that were damaged when last read.
+	damaged map[string]bool
+	// registered holds the keys of the markers that this process has put in the register.
+	registered map[string]bool
 }
 
 // root is ledger/root.json. It names every day that a month's part has held, so
@@ -48,16 +53,20 @@ type root struct {
 	Lost bool `json:"lost,omitzero"`
 	// LossesAccepted holds the times at which that was accepted.
 	LossesAccepted []time.Time `json:"losses_accepted,omitempty"`
+	// Strays are the keys of objects that are not the ledger's, and were accepted where they lie.
+	Strays []string `json:"strays,omitempty"`
 }
 
 // Open returns the ledger in a store. It reads nothing yet.
 func Open(s store.Store) *Ledger {
 	return &Ledger{
-		store:    s,
-		decoding: make(chan struct{}, partsDecoded),
-		days:     map[format.Day]*Day{},
-		unnamed:  map[format.Day]bool{},
-		months:   map[string]*monthLock{},
+		store:      s,
+		decoding:   make(chan struct{}, partsDecoded),
+		days:       map[format.Day]*Day{},
+		unnamed:    map[format.Day]bool{},
+		months:     map[string]*monthLock{},
+		damaged:    map[string]bool{},
+		registered: map[string]bool{},
 	}
 }
 
@@ -124,9 +133,17 @@ func (l *Ledger) decodeRoot(content []byte) (*root, error) {
 		return &root{Format: version, Created: time.Now().UTC(), Lost: true}, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", l.store.URL(format.LedgerRootKey), err)
+		return nil, l.readError(format.LedgerRootKey, err)
 	}
 	return r, nil
+}
+
+// readError names the object that could not be decoded. It is nil if err is.
+func (l *Ledger) readError(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("read %s: %w", l.store.URL(key), err)
 }
 
 // get returns an object's content, which is nil if it is missing.
@@ -171,9 +188,15 @@ func (l *Ledger) updateRoot(ctx context.Context, change func(*root)) error {
 			return nil, err
 		}
 		change(r)
+		slices.Sort(r.Strays)
+		r.Strays = slices.Compact(r.Strays)
 		slices.Sort(r.Days)
 		r.Days = slices.Compact(r.Days)
-		return encode(r)
+		after, err := encode(r)
+		if bytes.Equal(content, after) {
+			return nil, err
+		}
+		return after, err
 	})
 	if err != nil {
 		return err

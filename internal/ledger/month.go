@@ -32,6 +32,15 @@ type month struct {
 // PartKey is the key of the part that holds a day.
 func PartKey(day format.Day) string { return monthPrefix + day.Start().Format("2006-01") + ".json" }
 
+func isPartKey(key string) bool {
+	_, err := time.Parse(monthPrefix+"2006-01.json", key)
+	return err == nil
+}
+
+// blocked reports whether only Mend may write the part. A damaged part of which the root names
+// no day is written anew with lost records, since nothing else would bring it to notice.
+func (m *month) blocked() bool { return m.damaged && len(m.Days) > 0 }
+
 // decodeMonth adds, as Lost, the days that the root names and the part lacks. The
 // root must have been read before the content, which is nil if there is none.
 func (l *Ledger) decodeMonth(key string, content []byte, r *root) (*month, error) {
@@ -41,13 +50,16 @@ func (l *Ledger) decodeMonth(key string, content []byte, r *root) (*month, error
 		if errors.Is(err, errDamaged) {
 			m = &month{Format: version, damaged: true}
 		} else if err != nil {
-			return nil, fmt.Errorf("read %s: %w", l.store.URL(key), err)
+			return nil, l.readError(key, err)
 		}
 	}
 	if m.Days == nil {
 		m.Days = map[format.Day]*Day{}
 	}
 	maps.DeleteFunc(m.Days, func(_ format.Day, record *Day) bool { return record == nil })
+	for _, record := range m.Days {
+		record.endLosses() // an earlier release left them standing
+	}
 	first, _ := slices.BinarySearchFunc(r.Days, key, func(day format.Day, key string) int {
 		return strings.Compare(PartKey(day), key)
 	})
@@ -63,15 +75,31 @@ func (l *Ledger) decodeMonth(key string, content []byte, r *root) (*month, error
 }
 
 // remember caches a part's days. A writer also notes those that the root lacks.
-func (l *Ledger) remember(m *month, r *root, writer bool) {
+func (l *Ledger) remember(key string, m *month, r *root, writer bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.damaged[key] = m.blocked()
 	for day, record := range m.Days {
 		l.days[day] = record
 		if _, named := slices.BinarySearch(r.Days, day); writer && !named {
 			l.unnamed[day] = true
 		}
 	}
+}
+
+// Writable returns the *store.Problem with which Update would refuse a day, going
+// by what this process last read of it. It makes no request.
+func (l *Ledger) Writable(day format.Day) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.damaged[PartKey(day)] {
+		return l.damagedPart(PartKey(day))
+	}
+	return nil
+}
+
+func (l *Ledger) damagedPart(key string) error {
+	return &store.Problem{URL: l.store.URL(key), Cause: fmt.Errorf("%w: run ttlarchive verify --repair", errDamaged)}
 }
 
 // monthLock lets one goroutine at a time write a part. It writes the changes of
@@ -113,25 +141,41 @@ func (l *Ledger) submit(ctx context.Context, u *update) error {
 	lock.waiting = append(lock.waiting, u)
 	l.mu.Unlock()
 
-	select {
-	case <-u.done:
-		return u.err
-	case lock.writing <- struct{}{}:
-	}
-	l.mu.Lock()
-	updates := lock.waiting
-	lock.waiting = nil
-	l.mu.Unlock()
-	if len(updates) > 0 {
-		err := l.writeMonth(ctx, key, updates)
-		for _, other := range updates {
-			other.err = cmp.Or(err, other.err)
-			close(other.done)
+	for {
+		select {
+		case <-u.done:
+			return u.err
+		case lock.writing <- struct{}{}:
+			l.writeWaiting(ctx, key, lock, u)
+			<-lock.writing
 		}
 	}
-	<-lock.writing
-	<-u.done
-	return u.err
+}
+
+// writeWaiting writes the updates that wait, if own is still among them.
+func (l *Ledger) writeWaiting(ctx context.Context, key string, lock *monthLock, own *update) {
+	l.mu.Lock()
+	updates := lock.waiting
+	if !slices.Contains(updates, own) {
+		l.mu.Unlock()
+		return
+	}
+	lock.waiting = nil
+	l.mu.Unlock()
+
+	err := l.writeMonth(ctx, key, updates)
+	if err != nil && ctx.Err() != nil {
+		// Only this caller has given up. One of the others writes theirs.
+		others := slices.DeleteFunc(updates, func(u *update) bool { return u == own })
+		l.mu.Lock()
+		lock.waiting = append(others, lock.waiting...)
+		l.mu.Unlock()
+		updates = []*update{own}
+	}
+	for _, u := range updates {
+		u.err = cmp.Or(err, u.err)
+		close(u.done)
+	}
 }
 
 func (l *Ledger) writeMonth(ctx context.Context, key string, updates []*update) error {
@@ -145,34 +189,38 @@ func (l *Ledger) writeMonth(ctx context.Context, key string, updates []*update) 
 		if err != nil {
 			return nil, err
 		}
-		if m.damaged && !slices.ContainsFunc(updates, func(u *update) bool { return u.overwrite }) {
-			cause := fmt.Errorf("%w: run ttlarchive verify --repair", errDamaged)
-			return nil, &store.Problem{URL: l.store.URL(key), Cause: cause}
-		}
-		// The revision follows the clock, so that it rises even if the part was lost.
-		revision := max(m.Revision+1, time.Now().UnixMilli())
+		// A day that seems new may have had a record, in a damaged part or in one that only a lost root named.
+		blank := Day{Lost: r.Lost || m.damaged, Unrooted: r.Lost && !m.damaged}
+		blocked := m.blocked()
+		// The revision follows the clock, so that it rises even if the part was lost or an older one put back.
+		revision := max(m.Revision+1, time.Now().UnixMicro())
 		changed := false
 		for _, u := range updates {
+			if blocked && !u.overwrite {
+				u.err = l.damagedPart(key)
+				continue
+			}
 			var dayChanged bool
-			dayChanged, u.err = m.apply(u, revision, r.Lost)
+			dayChanged, u.err = m.apply(u, revision, &blank)
 			changed = changed || dayChanged
 		}
 		if !changed {
 			return nil, nil
 		}
+		m.damaged = false
 		m.Revision = revision
 		return encode(m)
 	})
 	if err == nil {
-		l.remember(m, r, true)
+		l.remember(key, m, r, true)
 	}
 	return err
 }
 
 // apply makes a change on a copy of the day, so that one that fails leaves no trace.
-func (m *month) apply(u *update, revision int64, rootLost bool) (changed bool, _ error) {
-	// Without the root, a day that seems new may have had a record.
-	before, err := encode(cmp.Or(m.Days[u.day], &Day{Lost: rootLost}))
+func (m *month) apply(u *update, revision int64, blank *Day) (changed bool, _ error) {
+	stored := cmp.Or(m.Days[u.day], blank)
+	before, err := encode(stored)
 	if err != nil {
 		return false, err
 	}
@@ -183,6 +231,7 @@ func (m *month) apply(u *update, revision int64, rootLost bool) (changed bool, _
 	if err := u.change(record); err != nil {
 		return false, err
 	}
+	record.noteUndone(stored)
 	after, err := encode(record)
 	if err != nil || bytes.Equal(before, after) {
 		return false, err

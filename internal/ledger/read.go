@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +29,9 @@ type Snapshot struct {
 	RootLost bool
 	// RootLossesAccepted holds the times at which that was accepted.
 	RootLossesAccepted []time.Time
+
+	covered format.Days
+	strays  []string
 }
 
 // Day returns a day's record, which is empty if the ledger has none.
@@ -54,6 +56,8 @@ func (l *Ledger) Read(ctx context.Context, days format.Days) (*Snapshot, error) 
 		Created:            r.Created,
 		RootLost:           r.Lost,
 		RootLossesAccepted: r.LossesAccepted,
+		covered:            days,
+		strays:             r.Strays,
 	}
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
@@ -107,7 +111,9 @@ func (l *Ledger) findParts(ctx context.Context, days format.Days) (r *root, keys
 		return nil, nil, err
 	}
 	for _, object := range objects {
-		keys = append(keys, object.Key)
+		if isPartKey(object.Key) {
+			keys = append(keys, object.Key)
+		}
 	}
 	for _, day := range r.Days {
 		keys = append(keys, PartKey(day))
@@ -132,7 +138,7 @@ func (l *Ledger) readMonth(ctx context.Context, key string, r *root) (*month, er
 	if l.omitCounts.Load() {
 		m.dropCounts()
 	}
-	l.remember(m, r, false)
+	l.remember(key, m, r, false)
 	return m, nil
 }
 
@@ -159,90 +165,4 @@ func (l *Ledger) NameAll() {
 			l.unnamed[day] = true
 		}
 	}
-}
-
-// Copy is what earlier versions of a ledger, or those of a replica, still hold.
-type Copy struct {
-	// HasRoot means that a root that was not Lost is among them.
-	HasRoot bool
-
-	days      map[format.Day]*Day // the newest record of each that was not Lost
-	named     []format.Day
-	created   time.Time
-	accepted  []time.Time
-	revisions map[format.Day]int64
-}
-
-// ReadCopies reads the roots, and the parts that hold some days, in stores of
-// current objects or of versions. If days is nil, it reads only the roots.
-func ReadCopies(ctx context.Context, sources []store.Store, days []format.Day) (*Copy, error) {
-	c := &Copy{days: map[format.Day]*Day{}, revisions: map[format.Day]int64{}}
-	keys := []string{format.LedgerRootKey}
-	for _, day := range days {
-		keys = append(keys, PartKey(day))
-	}
-	keys = slices.Compact(keys)
-	var mu sync.Mutex
-	for _, source := range sources {
-		for _, key := range keys {
-			objects, err := store.Collect(source.List(ctx, key))
-			if err != nil {
-				return nil, err
-			}
-			err = store.ReadEach(ctx, source, objects, func(_ context.Context, content store.Content) error {
-				mu.Lock()
-				defer mu.Unlock()
-				c.add(content)
-				return content.Err
-			})
-			if err != nil {
-				return nil, err
-			}
-		}
-	}
-	return c, nil
-}
-
-func (c *Copy) add(content store.Content) {
-	var r root
-	var m month
-	switch {
-	case strings.HasPrefix(content.Key, format.LedgerRootKey):
-		if decode(content.Bytes, &r) == nil && !r.Lost {
-			c.HasRoot = true
-			c.named = append(c.named, r.Days...)
-			c.created = r.Created
-			if len(r.LossesAccepted) > len(c.accepted) {
-				c.accepted = r.LossesAccepted
-			}
-		}
-	case decode(content.Bytes, &m) == nil:
-		for day, record := range m.Days {
-			if record != nil && !record.Lost && m.Revision > c.revisions[day] {
-				c.days[day] = record
-				c.revisions[day] = m.Revision
-			}
-		}
-	}
-}
-
-// Record returns the newest record of a day, which is empty if the roots show
-// that the day had none. It returns nil if the copy cannot tell.
-func (c *Copy) Record(day format.Day) *Day {
-	if c.days[day] == nil && c.HasRoot && !slices.Contains(c.named, day) {
-		return new(Day)
-	}
-	return c.days[day]
-}
-
-// RecoverRoot takes in the days that a copy's roots name.
-func (l *Ledger) RecoverRoot(ctx context.Context, c *Copy) error {
-	return l.updateRoot(ctx, func(r *root) {
-		if r.Lost && c.HasRoot {
-			r.Lost = false
-			r.Days = append(r.Days, c.named...)
-			r.Created = c.created
-			r.LossesAccepted = c.accepted
-		}
-	})
 }

@@ -2,7 +2,8 @@ package ledger
 
 import (
 	"context"
-	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -11,8 +12,7 @@ import (
 	"sync"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/query"
-	"ttlarchive/internal/store"
+	"ttlarchive/internal/item"
 )
 
 // Cause says why a deletion was taken out of the archive.
@@ -29,132 +29,267 @@ func ErasedRow(markerKey string) Cause {
 // ErasedRecord is the Cause of the records that a marker has kept from becoming rows.
 func ErasedRecord(markerKey string) Cause { return ErasedRow(markerKey) + "/records" }
 
-// Removals collects removed deletions. The zero value is ready, and may be used concurrently.
+// markerKey returns the key of the marker that a cause names, if it names one.
+func (c Cause) markerKey() (string, bool) {
+	hash := strings.TrimSuffix(string(c), "/records")
+	_, err := hex.DecodeString(hash)
+	return format.ErasurePrefix + hash + ".json", err == nil && hash != ""
+}
+
+// Removals collects removed deletions, in about 8 bytes each. The zero value is
+// ready, and may be used concurrently.
 //
 // One deletion can be removed many times: from each copy, by two jobs at once, or
 // after a late batch. So each is known by a fingerprint, and counted once.
 type Removals struct {
+	// using is held by whoever reads the runs, since that reorders them.
+	using sync.Mutex
+
 	mu   sync.Mutex
-	days map[format.Day]map[fingerprint]group
+	runs map[format.Day][]run
+	open map[format.Day]map[group]int // the positions of the runs that Note may add to
 }
 
-// fingerprint is the start of the SHA-256 of a deletion's identity.
-type fingerprint [8]byte
-
-// group is what the ledger counts by.
-type group struct {
-	Cause  Cause         `json:"cause"`
-	Reason format.Reason `json:"reason"`
-	Hour   int           `json:"hour"`
-}
-
-// removedObject is ledger/removed/YYYY-MM-DD.json.
-type removedObject struct {
-	Format int            `json:"format"`
-	Groups []removedGroup `json:"groups"`
-}
-
-type removedGroup struct {
-	group
-	Fingerprints []byte `json:"fingerprints"` // one after another
-}
-
-func removedKey(day format.Day) string {
-	return format.LedgerPrefix + "removed/" + day.String() + ".json"
-}
+// runLength is about where a run ends, so that growing never copies much.
+const runLength = 8192
 
 // Note adds a row.
 func (r *Removals) Note(cause Cause, row *format.Row) {
-	sum := sha256.Sum256(query.AppendRowToken(nil, row))
+	id := fingerprintOf(row)
+	day := row.Day()
+	g := group{Cause: cause, Reason: format.Reason(row.Reason), Hour: HourOf(row)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.days == nil {
-		r.days = map[format.Day]map[fingerprint]group{}
+	if r.runs == nil {
+		r.runs = map[format.Day][]run{}
+		r.open = map[format.Day]map[group]int{}
 	}
-	if r.days[row.Day()] == nil {
-		r.days[row.Day()] = map[fingerprint]group{}
+	if r.open[day] == nil {
+		r.open[day] = map[group]int{}
 	}
-	r.days[row.Day()][fingerprint(sum[:])] = group{Cause: cause, Reason: format.Reason(row.Reason), Hour: HourOf(row)}
+	i, isOpen := r.open[day][g]
+	if !isOpen {
+		i = len(r.runs[day])
+		r.open[day][g] = i
+		r.runs[day] = append(r.runs[day], run{group: g})
+	}
+	ids := append(r.runs[day][i].Fingerprints, id)
+	r.runs[day][i].Fingerprints = ids
+	if len(ids) >= runLength && len(ids) == cap(ids) {
+		delete(r.open[day], g)
+	}
 }
 
-func (r *Removals) snapshot() map[format.Day]map[fingerprint]group {
+// seal returns a day's runs, to which nothing more is added. The caller holds using.
+func (r *Removals) seal(day format.Day) []run {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	days := make(map[format.Day]map[fingerprint]group, len(r.days))
-	for day, rows := range r.days {
-		days[day] = maps.Clone(rows)
-	}
-	return days
+	delete(r.open, day)
+	return slices.Clone(r.runs[day])
 }
 
-// union returns the stored removals with more, and whether any of those is new.
-// A damaged object starts anew, which can only make a deletion count twice.
-func union(content []byte, more map[fingerprint]group) (_ *removedObject, grown bool) {
-	object := &removedObject{Format: version}
-	if decode(content, object) != nil {
-		object = &removedObject{Format: version}
+// forget drops the first runs of a day. The caller holds using.
+func (r *Removals) forget(day format.Day, runs int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.open, day)
+	r.runs[day] = slices.Delete(r.runs[day], 0, runs)
+	if len(r.runs[day]) == 0 {
+		delete(r.runs, day)
 	}
-	more = maps.Clone(more)
-	positions := map[group]int{}
-	for i, g := range object.Groups {
-		positions[g.group] = i
-		for rest := g.Fingerprints; len(rest) >= len(fingerprint{}); rest = rest[len(fingerprint{}):] {
-			delete(more, fingerprint(rest))
-		}
-	}
-	for id, g := range more {
-		if _, known := positions[g]; !known {
-			positions[g] = len(object.Groups)
-			object.Groups = append(object.Groups, removedGroup{group: g})
-		}
-		stored := &object.Groups[positions[g]]
-		stored.Fingerprints = append(stored.Fingerprints, id[:]...)
-	}
-	return object, len(more) > 0
 }
 
-func (o *removedObject) counts() map[Cause]Counts {
-	counts := map[Cause]Counts{}
-	for _, g := range o.Groups {
-		if counts[g.Cause] == nil {
-			counts[g.Cause] = Counts{}
-		}
-		hour := min(max(g.Hour, 0), len(Hours{})-1)
-		counts[g.Cause].add([]byte(g.Reason), hour, int64(len(g.Fingerprints)/len(fingerprint{})))
+func (r *Removals) days() []format.Day {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Sorted(maps.Keys(r.runs))
+}
+
+const removedPrefix = format.LedgerPrefix + "removed/"
+
+func removedKey(day format.Day) string { return dayKey(removedPrefix, day) }
+
+// removedObject is ledger/removed/YYYY-MM-DD.json. It is written before the
+// counts of its day, so it is never behind a record that was read before it.
+type removedObject struct {
+	Format int `json:"format"`
+	// Unknown counts the removals whose fingerprints are gone.
+	Unknown map[Cause]Counts `json:"unknown,omitempty"`
+	// Lost means that an earlier object is gone. Needed is what the day had counted by then.
+	Lost   bool             `json:"lost,omitzero"`
+	Needed map[Cause]Counts `json:"needed,omitempty"`
+	Groups []run            `json:"groups,omitempty"`
+}
+
+func decodeRemoved(content []byte) (*removedObject, error) {
+	o := new(removedObject)
+	if err := decode(content, o); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(o.Groups, func(r run) bool { return r.Hour < 0 || r.Hour >= len(Hours{}) }) {
+		return nil, errDamaged
+	}
+	return o, nil
+}
+
+// currentRemoved gives an object that is damaged, or is behind its day's record, as one that is Lost.
+func currentRemoved(content []byte, record *Day) (*removedObject, error) {
+	missing := content == nil
+	o, err := decodeRemoved(content)
+	if errors.Is(err, errDamaged) {
+		o = &removedObject{Format: version, Lost: !missing}
+	} else if err != nil {
+		return nil, err
+	}
+	counted := tallyOf(record.Removed)
+	if len(counted.beyond(o.counts())) > 0 {
+		o.Lost = true
+		o.Needed = tallyOf(o.Needed).raise(counted).byCause()
+		o.countAtLeast(o.counts().raise(counted))
+	}
+	return o, nil
+}
+
+func (o *removedObject) counts() tally {
+	counts := countRuns(o.Groups)
+	for g, n := range tallyOf(o.Unknown) {
+		counts.add(g, n)
 	}
 	return counts
+}
+
+// countAtLeast takes for unknown what the fingerprints lack of some counts.
+func (o *removedObject) countAtLeast(counts tally) {
+	o.Unknown = counts.beyond(countRuns(o.Groups)).byCause()
+}
+
+// add takes in removals, and reports whether any is new.
+func (o *removedObject) add(runs []run) (grown bool) {
+	before := countFingerprints(o.Groups)
+	o.Groups = distinct(slices.Concat(o.Groups, runs))
+	return countFingerprints(o.Groups) != before
+}
+
+// unite takes in a copy. Its fingerprints may be those of the unknown removals.
+func (o *removedObject) unite(other *removedObject) (grown bool) {
+	before := o.counts()
+	counts := other.counts().raise(before)
+	grown = o.add(other.Groups)
+	o.countAtLeast(counts)
+	return grown || !maps.Equal(before, o.counts())
+}
+
+func (o *removedObject) encode() ([]byte, error) {
+	head := *o
+	head.Groups = nil
+	content, err := encode(head)
+	if err != nil {
+		return nil, err
+	}
+	return withGroups(content, o.Groups)
+}
+
+// removedKeeper is the keeper of a day's removedObject.
+type removedKeeper struct {
+	record *Day
+	// sound unites the copies that were not Lost, and partial the fingerprints of the others.
+	sound, partial removedObject
+}
+
+func (k *removedKeeper) isWhole(content []byte) (bool, error) {
+	o, err := currentRemoved(content, k.record)
+	return err == nil && !o.Lost, err
+}
+
+func (k *removedKeeper) gather(content []byte) error {
+	o, err := decodeRemoved(content)
+	if err != nil {
+		return err
+	}
+	into := &k.sound
+	if o.Lost {
+		into = &k.partial
+	}
+	if into.unite(o) {
+		// What is left of a copy must not keep all of it in memory.
+		for i := range into.Groups {
+			into.Groups[i].Fingerprints = slices.Clone(into.Groups[i].Fingerprints)
+		}
+	}
+	return nil
+}
+
+func (k *removedKeeper) mend(content []byte) ([]byte, error) {
+	o, err := currentRemoved(content, k.record)
+	if err != nil {
+		return nil, err
+	}
+	recovered := o.Lost && len(tallyOf(o.Needed).beyond(k.sound.counts())) == 0
+	grownBySound := o.unite(&k.sound)
+	grownByPartial := o.unite(&k.partial)
+	if recovered {
+		o.Lost = false
+		o.Needed = nil
+	} else if !grownBySound && !grownByPartial {
+		return nil, nil
+	}
+	return o.encode()
+}
+
+func (k *removedKeeper) accept(content []byte) ([]byte, error) {
+	o, err := currentRemoved(content, k.record)
+	if err != nil || !o.Lost {
+		return nil, err
+	}
+	o.Lost = false
+	o.Needed = nil
+	return o.encode()
 }
 
 // StoreRemovals stores the fingerprints of a day's removals, and returns the
 // counts for Day.SetRemoved. It makes no request if there are none.
 func (l *Ledger) StoreRemovals(ctx context.Context, day format.Day, r *Removals) (map[Cause]Counts, error) {
-	return l.storeRemovals(ctx, day, r.snapshot()[day])
+	r.using.Lock()
+	defer r.using.Unlock()
+	return l.storeRemovals(ctx, day, r.seal(day))
 }
 
-func (l *Ledger) storeRemovals(
-	ctx context.Context, day format.Day, rows map[fingerprint]group,
-) (counts map[Cause]Counts, err error) {
-	if len(rows) == 0 {
+func (l *Ledger) storeRemovals(ctx context.Context, day format.Day, runs []run) (map[Cause]Counts, error) {
+	if len(runs) == 0 {
 		return nil, nil
 	}
-	err = store.Update(ctx, l.store, removedKey(day), func(content []byte) ([]byte, error) {
-		object, grown := union(content, rows)
-		counts = object.counts()
+	if err := l.registerCauses(ctx, runs); err != nil {
+		return nil, err
+	}
+	record, err := l.ReadDay(ctx, day)
+	if err != nil {
+		return nil, err
+	}
+	var counts tally
+	err = l.updateObject(ctx, removedKey(day), func(content []byte) ([]byte, error) {
+		o, err := currentRemoved(content, record)
+		if err != nil {
+			return nil, err
+		}
+		grown := o.add(runs)
+		counts = o.counts()
 		if !grown {
 			return nil, nil
 		}
-		return encode(object)
+		return o.encode()
 	})
-	return counts, err
+	return counts.byCause(), err
 }
 
 // RecordRemovals stores and counts removals that no replacement of files commits.
 // It forgets them once they are stored.
 func (l *Ledger) RecordRemovals(ctx context.Context, r *Removals) error {
-	days := r.snapshot()
-	for _, day := range slices.Sorted(maps.Keys(days)) {
-		counts, err := l.storeRemovals(ctx, day, days[day])
-		if err == nil && counts != nil {
+	r.using.Lock()
+	defer r.using.Unlock()
+	for _, day := range r.days() {
+		runs := r.seal(day)
+		counts, err := l.storeRemovals(ctx, day, runs)
+		if err == nil {
 			err = l.Update(ctx, day, func(record *Day) error {
 				record.SetRemoved(counts)
 				return nil
@@ -163,27 +298,70 @@ func (l *Ledger) RecordRemovals(ctx context.Context, r *Removals) error {
 		if err != nil {
 			return fmt.Errorf("count erased records in the ledger: %w", err)
 		}
-		r.mu.Lock()
-		for id := range days[day] {
-			delete(r.days[day], id)
-		}
-		r.mu.Unlock()
+		r.forget(day, len(runs))
 	}
 	return nil
 }
 
 // CountRemoved returns a day's removals as they will be once r is stored too. It writes nothing.
 func (l *Ledger) CountRemoved(ctx context.Context, day format.Day, record *Day, r *Removals) (map[Cause]Counts, error) {
-	total := Day{Removed: maps.Clone(record.Removed)}
-	rows := r.snapshot()[day]
-	if len(rows) == 0 {
-		return total.Removed, nil
+	r.using.Lock()
+	defer r.using.Unlock()
+	runs := r.seal(day)
+	if len(runs) == 0 {
+		return maps.Clone(record.Removed), nil
 	}
+	o, err := l.readRemoved(ctx, day, record)
+	if err != nil {
+		return nil, err
+	}
+	o.add(runs)
+	return o.counts().byCause(), nil
+}
+
+func (l *Ledger) readRemoved(ctx context.Context, day format.Day, record *Day) (*removedObject, error) {
 	content, err := l.get(ctx, removedKey(day))
 	if err != nil {
 		return nil, err
 	}
-	object, _ := union(content, rows)
-	total.SetRemoved(object.counts())
-	return total.Removed, nil
+	o, err := currentRemoved(content, record)
+	return o, l.readError(removedKey(day), err)
+}
+
+// Removed is the deletions of one day that were taken out on purpose. It may be used concurrently.
+type Removed struct {
+	runs []run
+}
+
+// ReadRemoved returns a day's removals, as far as their fingerprints are there.
+// It makes no request if the day, as last read, counts none.
+func (l *Ledger) ReadRemoved(ctx context.Context, day format.Day) (*Removed, error) {
+	record := l.Cached(day)
+	if len(record.Removed) == 0 {
+		return new(Removed), nil
+	}
+	o, err := l.readRemoved(ctx, day, record)
+	if err != nil {
+		return nil, err
+	}
+	return &Removed{runs: o.Groups}, nil
+}
+
+// CauseOf says why a deletion was first taken out, if it ever was. r may be nil.
+func (r *Removed) CauseOf(row *format.Row) (Cause, bool) {
+	if r == nil || len(r.runs) == 0 {
+		return "", false
+	}
+	id := fingerprintOf(row)
+	hour := HourOf(row)
+	for _, candidate := range r.runs {
+		// Only a time of deletion is part of the identity.
+		if candidate.Hour != hour && row.DeletedAt != item.NoTime {
+			continue
+		}
+		if _, found := slices.BinarySearch(candidate.Fingerprints, id); found {
+			return candidate.Cause, true
+		}
+	}
+	return "", false
 }

@@ -13,6 +13,12 @@ type Retention struct {
 
 	Files      []File   `json:"files,omitempty"`
 	Quarantine []string `json:"quarantine,omitempty"` // keys
+	// Returned holds the keys that have left those lists, while others are still in them.
+	Returned []string `json:"returned,omitempty"`
+	// Revision is that of the change that set At. It is 0 if an earlier release made it.
+	Revision int64 `json:"revision,omitzero"`
+
+	forgotten bool // the change that is being made has ended with Forget
 }
 
 // Expire records that retention is about to delete the day: all that must
@@ -24,6 +30,8 @@ func (d *Day) Expire(listed []File, quarantine []string, now time.Time) {
 	r := d.Retention
 	r.At = now
 	r.Done = false
+	r.Revision = d.revision
+	r.forgotten = false
 	known := map[string]bool{}
 	for _, file := range r.Files {
 		known[file.Name] = true
@@ -38,6 +46,44 @@ func (d *Day) Expire(listed []File, quarantine []string, now time.Time) {
 	r.Quarantine = slices.Concat(r.Quarantine, quarantine)
 	slices.Sort(r.Quarantine)
 	r.Quarantine = slices.Compact(r.Quarantine)
+	r.dropFromReturned()
+}
+
+// keys returns the set of all that retention has deleted.
+func (r *Retention) keys() map[string]bool {
+	keys := setOf(r.Quarantine)
+	for _, file := range r.Files {
+		keys[file.Name] = true
+	}
+	return keys
+}
+
+func setOf(keys []string) map[string]bool {
+	set := make(map[string]bool, len(keys))
+	for _, key := range keys {
+		set[key] = true
+	}
+	return set
+}
+
+// dropFromReturned takes out of Returned what has been deleted again.
+func (r *Retention) dropFromReturned() {
+	deleted := r.keys()
+	r.Returned = slices.DeleteFunc(r.Returned, func(key string) bool { return deleted[key] })
+}
+
+// undoRetention ends the retention of a revision, and any before it.
+func (d *Day) undoRetention(revision int64) {
+	if !d.isUndone(revision) {
+		d.RetentionUndone = &revision
+	}
+	if d.Retention != nil && d.isUndone(d.Retention.Revision) {
+		d.Retention = nil
+	}
+}
+
+func (d *Day) isUndone(revision int64) bool {
+	return d.RetentionUndone != nil && revision <= *d.RetentionUndone
 }
 
 // FinishExpiry records that retention has made all its deletes.
@@ -71,11 +117,18 @@ func (r *Retention) File(name string) (File, bool) {
 	return r.Files[i], true
 }
 
-// Forget drops the entry of an object that is back, or has been replaced. r may be nil.
+// Forget drops the entry of an object that is back, or has been replaced. If that
+// was the last, the Update leaves the day without Retention. r may be nil.
 func (r *Retention) Forget(key string) {
-	if r != nil {
-		r.Files = slices.DeleteFunc(r.Files, func(f File) bool { return f.Name == key })
-		r.Quarantine = slices.DeleteFunc(r.Quarantine, func(other string) bool { return other == key })
+	if r == nil {
+		return
+	}
+	entries := len(r.Files) + len(r.Quarantine)
+	r.Files = slices.DeleteFunc(r.Files, func(f File) bool { return f.Name == key })
+	r.Quarantine = slices.DeleteFunc(r.Quarantine, func(other string) bool { return other == key })
+	if len(r.Files)+len(r.Quarantine) < entries {
+		r.Returned = append(r.Returned, key)
+		r.forgotten = true
 	}
 }
 

@@ -22,59 +22,42 @@ func (r *repairer) recoverLedger(ctx context.Context) error {
 	if l == nil {
 		return nil
 	}
-	snapshot, err := l.Read(ctx, r.Days)
+	if !r.Write {
+		l = l.Preview()
+	}
+	rootChanged, err := l.CatchUpRoot(ctx, r.sources)
 	if err != nil {
 		return err
 	}
-	if snapshot.RootLost {
-		if err := r.recoverRoot(ctx); err != nil {
-			return err
-		}
-		snapshot, err = l.Read(ctx, r.Days)
-		if err != nil {
-			return err
-		}
+	if rootChanged {
+		r.note(format.LedgerRootKey, 0, fromEarlierLedger)
+	}
+	snapshot, err := l.Read(ctx, r.Days)
+	if err != nil {
+		return err
 	}
 	lost := slices.DeleteFunc(snapshot.SortedDays(), func(day format.Day) bool { return !snapshot.Day(day).Lost })
 	if len(lost) == 0 {
 		return nil
 	}
-	earlier, err := ledger.ReadCopies(ctx, r.sources, lost)
+	changed, err := l.CatchUp(ctx, r.sources, lost)
 	if err != nil {
 		return err
 	}
-	for _, day := range lost {
-		if err := r.recoverDay(ctx, day, earlier.Record(day)); err != nil {
+	for _, day := range changed {
+		if err := r.noteRecovered(ctx, day, l.Cached(day)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *repairer) recoverRoot(ctx context.Context) error {
-	earlier, err := ledger.ReadCopies(ctx, r.sources, nil)
-	if err != nil || !earlier.HasRoot {
-		return err
-	}
-	r.note(format.LedgerRootKey, 0, fromEarlierLedger)
-	if !r.Write {
-		return nil
-	}
-	return r.archive.Ledger().RecoverRoot(ctx, earlier)
-}
-
-func (r *repairer) recoverDay(ctx context.Context, day format.Day, earlier *ledger.Day) error {
-	if earlier == nil {
-		return nil
-	}
+func (r *repairer) noteRecovered(ctx context.Context, day format.Day, earlier *ledger.Day) error {
 	r.repaired = append(r.repaired, Repaired{
 		URL: r.archive.Store().URL(ledger.PartKey(day)), Day: &day, From: fromEarlierLedger,
 	})
 	if r.Write {
-		return r.archive.Ledger().Mend(ctx, day, func(record *ledger.Day) error {
-			record.Recover(earlier)
-			return nil
-		})
+		return nil
 	}
 	// A preview has no recovered ledger to find the missing files in.
 	listing, err := r.archive.List(ctx, format.OneDay(day))

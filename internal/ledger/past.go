@@ -1,0 +1,210 @@
+package ledger
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// past is the decisions in all copies of one day's record. The copies come in any
+// order, and need not descend from each other or from the current record.
+type past struct {
+	// decided holds the fields that only grow, and every loss that was ever accepted.
+	decided Day
+	// retired gives the last revision that had a name as retired, and added the last Added of a file.
+	retired, added map[string]int64
+	lossy          bool
+	expiries       map[expiry]dated[*Retention] // the last state of each
+	newest         dated[*Day]                  // that was not Lost
+	// neverNamed means that the copies of the root show the day to have had no record.
+	neverNamed bool
+}
+
+// dated is a value as of a revision of its part.
+type dated[T any] struct {
+	value    T
+	revision int64
+}
+
+// expiry names one start of retention's work on a day.
+type expiry struct{ revision, at int64 }
+
+func expiryOf(r *Retention) expiry { return expiry{r.Revision, r.At.UnixNano()} }
+
+func (e expiry) compare(other expiry) int {
+	return cmp.Or(cmp.Compare(e.revision, other.revision), cmp.Compare(e.at, other.at))
+}
+
+func newPast() *past {
+	return &past{retired: map[string]int64{}, added: map[string]int64{}, expiries: map[expiry]dated[*Retention]{}}
+}
+
+func (p *past) gather(record *Day, revision int64) {
+	p.decided.takeGrowing(record)
+	p.decided.takeLosses(record.Losses)
+	for _, name := range record.Retired {
+		p.retired[name] = max(p.retired[name], revision)
+	}
+	p.lossy = p.lossy || len(record.Retired) > 0 && !record.Lossless
+	p.noteAdded(record)
+	if r := record.Retention; r != nil && revision >= p.expiries[expiryOf(r)].revision {
+		p.expiries[expiryOf(r)] = dated[*Retention]{r, revision}
+	}
+	if !record.Lost && revision >= p.newest.revision {
+		p.newest = dated[*Day]{record, revision}
+	}
+}
+
+func (p *past) noteAdded(record *Day) {
+	note := func(file File) { p.added[file.Name] = max(p.added[file.Name], file.Added) }
+	for _, file := range record.Files {
+		note(file)
+	}
+	for _, loss := range record.Losses {
+		if loss.File != nil {
+			note(*loss.File)
+		}
+	}
+}
+
+// takeGrowing takes in the fields of which the greater value is always the truer.
+func (d *Day) takeGrowing(other *Day) {
+	d.SetRemoved(other.Removed)
+	if other.RetentionUndone != nil {
+		d.undoRetention(*other.RetentionUndone)
+	}
+	if other.RewriteUndone.After(d.RewriteUndone) {
+		d.RewriteUndone = other.RewriteUndone
+	}
+	if other.Rewrite != nil && (d.Rewrite == nil || other.Rewrite.At.After(d.Rewrite.At)) {
+		d.Rewrite = other.Rewrite
+	}
+	if d.Rewrite != nil && !d.RewriteUndone.IsZero() && !d.Rewrite.At.After(d.RewriteUndone) {
+		d.Rewrite = nil
+	}
+}
+
+func (d *Day) takeLosses(losses []Loss) {
+	for _, loss := range losses {
+		if !slices.ContainsFunc(d.Losses, loss.same) {
+			d.Losses = append(d.Losses, loss)
+		}
+	}
+}
+
+func (l Loss) same(other Loss) bool {
+	if l.File != nil && other.File != nil {
+		return l.File.Name == other.File.Name && l.File.Added == other.File.Added
+	}
+	return l.Key() == other.Key() && (l.Key() != "" || l.Accepted.Equal(other.Accepted))
+}
+
+// applyTo gives a record the decisions that it lacks.
+func (p *past) applyTo(d *Day) {
+	p.noteAdded(d)
+	if d.Lost {
+		p.recoverFiles(d)
+	}
+	d.takeGrowing(&p.decided)
+	p.applyRetention(d)
+	retired := len(d.Retired)
+	for _, name := range slices.Sorted(maps.Keys(p.retired)) {
+		// A file that was read and added since is there, and must stay.
+		if file, _ := d.File(name); file.Added <= p.retired[name] {
+			d.retire(name)
+		}
+	}
+	// The record need not list the successors of a name that it has from a copy.
+	if len(d.Retired) > retired || p.lossy && retired > 0 {
+		d.NoteLossy()
+	}
+	p.applyLosses(d)
+}
+
+func (p *past) recoverFiles(d *Day) {
+	earlier := p.newest.value
+	if earlier == nil && d.Unrooted && p.neverNamed {
+		earlier = new(Day)
+	}
+	if earlier == nil {
+		return
+	}
+	d.Lost = false
+	d.Unrooted = false
+	d.Audit = cmp.Or(d.Audit, earlier.Audit)
+	for _, file := range earlier.Files {
+		if i, found := d.search(file.Name); !found && !d.NameUsed(file.Name) {
+			d.Files = slices.Insert(d.Files, i, file)
+		}
+	}
+}
+
+func (p *past) applyRetention(d *Day) {
+	expiries := slices.SortedFunc(maps.Keys(p.expiries), expiry.compare)
+	for _, e := range slices.Backward(expiries) {
+		if !d.isUndone(e.revision) {
+			d.takeRetention(p.expiries[e].value)
+		}
+	}
+	r := d.Retention
+	if r == nil {
+		return
+	}
+	for _, entry := range slices.Clone(r.Files) {
+		if p.added[entry.Name] > max(entry.Added, r.Revision) || d.IsRetired(entry.Name) {
+			r.Forget(entry.Name)
+		} else {
+			d.drop(entry.Name)
+		}
+	}
+}
+
+// takeRetention unites two records of retention. Where they disagree, the later expiry decides.
+func (d *Day) takeRetention(other *Retention) {
+	later, earlier := d.Retention, other.clone()
+	if later == nil || expiryOf(earlier).compare(expiryOf(later)) > 0 {
+		later, earlier = earlier, later
+	}
+	d.Retention = later
+	// An earlier release left no trace of what came back.
+	if earlier == nil || earlier.Revision == 0 {
+		return
+	}
+	if expiryOf(earlier) == expiryOf(later) {
+		later.Done = later.Done || earlier.Done
+		for _, key := range earlier.Returned {
+			later.Forget(key)
+		}
+	}
+	known := later.keys()
+	maps.Copy(known, setOf(later.Returned))
+	for _, file := range earlier.Files {
+		if !known[file.Name] {
+			later.Files = append(later.Files, file)
+		}
+	}
+	isKnown := func(key string) bool { return known[key] }
+	later.Quarantine = append(later.Quarantine, slices.DeleteFunc(earlier.Quarantine, isKnown)...)
+	later.Returned = append(later.Returned, slices.DeleteFunc(earlier.Returned, isKnown)...)
+}
+
+func (r *Retention) clone() *Retention {
+	clone := *r
+	clone.Files = slices.Clone(r.Files)
+	clone.Quarantine = slices.Clone(r.Quarantine)
+	clone.Returned = slices.Clone(r.Returned)
+	return &clone
+}
+
+func (p *past) applyLosses(d *Day) {
+	d.takeLosses(p.decided.Losses)
+	d.Losses = slices.DeleteFunc(d.Losses, func(loss Loss) bool {
+		return loss.File != nil && p.added[loss.File.Name] > loss.File.Added
+	})
+	for _, loss := range d.Losses {
+		if loss.File != nil {
+			d.drop(loss.File.Name)
+		}
+	}
+	d.endLosses()
+}
