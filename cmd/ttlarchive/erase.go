@@ -76,6 +76,7 @@ archived when it expires, so delete it there first.`,
 		}
 		request := erase.Request{
 			Selector: picked, Reference: *reference, Moment: time.Now(), Failures: failures, Preview: !*yes,
+			Named: selection.namedRows(),
 		}
 		if client != nil {
 			done, err := a.eraseRemotely(ctx, client, opened, request)
@@ -120,6 +121,9 @@ func (a *app) eraseRemotely(
 
 func (a *app) printErasure(done receipt, asJSON bool, err error) error {
 	switch {
+	case errors.Is(err, erase.ErrUnnamedRows):
+		return usagef("%w. An erasure takes every row of a key: look at them with find --pk, and add --whole-keys "+
+			"if they may go too. Or narrow the erasure with --from, --to or --where. Nothing was changed", err)
 	case errors.Is(err, erase.ErrNeedsFormat2):
 		return fmt.Errorf("%w. Nothing was changed", err)
 	case isAdvised(err) && done.Preview:
@@ -164,6 +168,10 @@ func shortfall(r erase.Receipt) (err error) {
 				"erase those by key",
 			ingest.Count(r.Untested, "row"),
 		)
+	}
+	if r.Later > 0 {
+		err = errors.Join(err, fmt.Errorf("%s arrived during the erasure, dated after it, and stayed: "+
+			"delete such items from the table, and run the command again", ingest.Count(r.Later, "matching row")))
 	}
 	if len(r.Problems) > 0 {
 		err = errors.Join(err, fmt.Errorf("%s could not be read or removed, and may hold such rows",
@@ -223,14 +231,15 @@ func (r receipt) String() string {
 	}
 	if r.Mentions > 0 {
 		fmt.Fprintf(&text, "Only inside longer text, and so kept: %s. Read them with find --mentions and the same "+
-			"flags. To erase them, add --json and pipe that into erase --keys -\n", ingest.Count(r.Mentions, "row"))
+			"flags. To erase them, add --json and pipe that into erase --keys -, which stops if their keys have "+
+			"other rows\n", ingest.Count(r.Mentions, "row"))
 	}
 	if r.MentionsUncounted {
 		text.WriteString("Rows that hold the value only inside longer text are kept, and workers cannot count them. " +
 			"Read them with find --mentions and the same selection\n")
 	}
 	if r.Later > 0 {
-		fmt.Fprintf(&text, "Selected, but dated in the future and so kept: %s\n", ingest.Count(r.Later, "row"))
+		fmt.Fprintf(&text, "Selected, but newer than the erasure and so kept: %s\n", ingest.Count(r.Later, "row"))
 	}
 	for _, problem := range r.Problems {
 		fmt.Fprintf(&text, "Problem: %s\n", appendPrintable(nil, []byte(problem.Error()), noneAllowed))

@@ -33,7 +33,9 @@ type selection struct {
 
 	// linesPickRows makes a line of --keys that identifies a row select that row alone.
 	linesPickRows bool
-	keyFile       query.KeyFile // as selector has read it
+	// wholeKeys lets an erasure take the other rows of such a line's key.
+	wholeKeys bool
+	keyFile   query.KeyFile // as selector has read it
 }
 
 // addSelection adds the flags of find and restore.
@@ -55,6 +57,8 @@ func (a *app) addSelection(cmd *cobra.Command) *selection {
 func (a *app) addErasable(cmd *cobra.Command) *selection {
 	s := &selection{dayFlags: addDateFlags(cmd), stdin: a.stdin, forErasure: true}
 	s.addTermFlags()
+	cmd.Flags().BoolVar(&s.wholeKeys, "whole-keys", false,
+		"erase every row of the keys in --keys, even if its lines name only some")
 	cmd.Flags().StringArrayVar(&s.filters, "filter", nil, "") // only to refuse it with the next step
 	cmd.Flag("filter").Hidden = true
 	return s
@@ -121,6 +125,8 @@ func (s *selection) pickKeys(picked *query.Selector) error {
 	byPK := s.cmd.Flag("pk").Changed
 	byFile := s.cmd.Flag("keys").Changed
 	switch {
+	case s.wholeKeys && !byFile:
+		return usagef("--whole-keys goes with --keys")
 	case byPK && byFile:
 		return usagef("give --pk or --keys, not both")
 	case byPK:
@@ -207,7 +213,7 @@ func (s *selection) pickFilters(picked *query.Selector) error {
 	if s.forErasure && s.filters != nil {
 		return usagef("erase takes no --filter, because its marker could not hide the filter's values. Pipe find " +
 			"into --keys: ttlarchive find --filter … --json | ttlarchive erase --keys -\n" +
-			"That erases every row of those keys, even one that the filter does not select")
+			"If those keys have rows that the filter does not select, that stops, and --whole-keys erases them too")
 	}
 	return addFilters(picked, s.filters)
 }
@@ -259,13 +265,23 @@ func (s *selection) readKeys(picked *query.Selector) error {
 		input = file
 	}
 	var err error
-	s.keyFile, err = query.ReadKeyFile(input, s.linesPickRows)
+	s.keyFile, err = query.ReadKeyFile(input, s.linesPickRows || s.forErasure && !s.wholeKeys)
 	if s.linesPickRows {
 		picked.Rows(s.keyFile.Lines)
 	} else {
 		picked.Keys(s.keyFile.Keys())
 	}
 	return err
+}
+
+// namedRows returns the rows that the lines of --keys select, or nil if no line identifies a row.
+func (s *selection) namedRows() *query.Selector {
+	if !slices.ContainsFunc(s.keyFile.Lines, func(line query.Line) bool { return line.RowID != query.RowID{} }) {
+		return nil
+	}
+	named := new(query.Selector)
+	named.Rows(s.keyFile.Lines)
+	return named
 }
 
 // openFor opens the archive, and holds the selection against what it stores.

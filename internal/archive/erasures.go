@@ -80,7 +80,7 @@ func (a *Archive) OpenChecked(
 // PendingFor returns the markers that may still cover a row of a file.
 func (e *Erasures) PendingFor(file File) *marker.Filter {
 	checked, _ := e.Files.Get(file.Name())
-	return e.Pending(checked)
+	return e.PendingOn(file.Day, checked)
 }
 
 // NoteReplacement records what a replacement has seen of its inputs, which are

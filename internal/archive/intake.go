@@ -16,7 +16,8 @@ import (
 	"ttlarchive/internal/store"
 )
 
-// maxDeletionDelay is how many days after its expiry an item may have been deleted.
+// maxDeletionDelay is how many days after its expiry an item may have been deleted,
+// for a marker that has no tombstones to say which lives it has ended.
 const maxDeletionDelay = 7
 
 // Overrides replace some of the stored settings, as flags do.
@@ -29,11 +30,12 @@ type Intake struct {
 	Settings *settings.Settings // the stored ones, with the overrides
 	Options  ingest.Options
 
-	archive   *Archive
-	store     store.Store
-	erased    ledger.Removals
-	overrides Overrides
-	dryRun    bool
+	archive    *Archive
+	store      store.Store
+	erased     ledger.Removals
+	tombstones marker.Tombstones
+	overrides  Overrides
+	dryRun     bool
 
 	mu     sync.Mutex
 	latest *Manifest
@@ -58,11 +60,13 @@ func (a *Archive) Intake(ctx context.Context, overrides Overrides) (*Intake, err
 	}
 	if !markers.Empty() {
 		all := markers.Pending(marker.Checked{})
+		guessing := markers.Only(func(m *marker.Marker) bool { return !m.ByExpiry })
 		firstDays := firstDaysOf(markers)
 		in.Options.Erased = func(c *query.Candidate) (bool, error) {
 			finding, err := all.Test(ctx, c)
+			in.tombstones.Note(finding, c.Row)
 			if err == nil && finding.Outcome != marker.Erased {
-				finding, err = testDeletedLater(ctx, all, c, firstDays)
+				finding, err = testDeletedLater(ctx, guessing, c, firstDays)
 			}
 			if finding.Outcome == marker.Erased {
 				in.erased.Note(ledger.ErasedRecord(finding.By.Key()), c.Row)
@@ -73,11 +77,11 @@ func (a *Archive) Intake(ctx context.Context, overrides Overrides) (*Intake, err
 	return in, nil
 }
 
-// firstDaysOf returns the distinct days on which markers start.
+// firstDaysOf returns the distinct days on which markers without ByExpiry start.
 func firstDaysOf(markers *marker.Set) (days []format.Day) {
 	for _, key := range markers.Keys() {
-		if from := markers.Header(key).From; from != nil {
-			days = append(days, *from)
+		if header := markers.Header(key); header.From != nil && !header.ByExpiry {
+			days = append(days, *header.From)
 		}
 	}
 	slices.Sort(days)
@@ -120,13 +124,19 @@ type discarding struct{ store.Store }
 func (discarding) Create(context.Context, string, store.Body) error { return nil }
 
 // CountErased counts in the ledger the records that were skipped as erased, so
-// that an audit does not miss them.
+// that an audit does not miss them, and stores their tombstones.
 func (in *Intake) CountErased(ctx context.Context) error {
 	if in.dryRun {
 		return nil
 	}
+	if err := in.PutTombstones(ctx); err != nil {
+		return err
+	}
 	return in.archive.RecordRemovals(ctx, &in.erased)
 }
+
+// PutTombstones keeps out for good the lives of the records that were skipped as erased.
+func (in *Intake) PutTombstones(ctx context.Context) error { return in.tombstones.Put(ctx, in.store) }
 
 // Store is where the intake writes: the archive, or nowhere in a dry run.
 func (in *Intake) Store() store.Store { return in.store }

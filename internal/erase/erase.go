@@ -8,7 +8,8 @@
 //	files.go     the data files
 //	versions.go  the noncurrent versions of data files
 //
-// handover.go splits Run, so that workers can do the last two without the selector.
+// before.go has what Run looks for before it stores the marker. handover.go splits Run,
+// so that workers can do the last two without the selector.
 package erase
 
 import (
@@ -26,7 +27,9 @@ import (
 // Request is a request to erase rows.
 type Request struct {
 	Selector query.Selector // with at least one term
-	Moment   time.Time
+	// Named, if set, holds the rows that the user has named. The selector must take no others.
+	Named  *query.Selector
+	Moment time.Time
 	// Reference is kept with the erasure, in the clear. It may be a ticket number.
 	Reference string
 	Failures  store.Store // or nil
@@ -56,7 +59,7 @@ type Receipt struct {
 
 	// Untested counts rows and records that lack what the selector asks about.
 	Untested int64 `json:"untested"`
-	// Later counts those that match, but are dated after the moment.
+	// Later counts those that match, but arrived while the erasure ran and are dated after its moment. They stay.
 	Later int64 `json:"later"`
 	// Mentions counts the rows that hold a value of Anywhere only inside longer text. They stay.
 	Mentions int64 `json:"mentions"`
@@ -92,7 +95,7 @@ func Run(ctx context.Context, a *archive.Archive, request Request) (Receipt, err
 		if err != nil {
 			return err
 		}
-		if err := s.sweepFor(search, func() error { return s.sweepEverywhere(ctx, &request) }); err != nil {
+		if err := s.sweepFor(search, func() error { return s.sweepEverywhere(ctx, search, request.Failures) }); err != nil {
 			return err
 		}
 		return s.endRequest(ctx, search)
@@ -114,7 +117,13 @@ func (s *sweeper) startRequest(ctx context.Context, request *Request) (*selector
 	}
 	s.receipt.Moment = m.Moment
 	s.receipt.Reference = request.Reference
+	if err := s.refuseUnnamed(ctx, request); err != nil {
+		return nil, err
+	}
 	if !s.dryRun {
+		if err := s.coverAhead(ctx, m, request); err != nil {
+			return nil, err
+		}
 		if err := s.begin(ctx, m); err != nil {
 			return nil, err
 		}
@@ -122,15 +131,20 @@ func (s *sweeper) startRequest(ctx context.Context, request *Request) (*selector
 	return s.newSelectorSearch(ctx, m, &request.Selector)
 }
 
-// sweepFor sweeps for a request's rows, and then again where a row could not be
-// tested. A tombstone of this very run may have identified it as a copy.
+// sweepFor sweeps for a request's rows, and then again where the tombstones of that
+// sweep may identify more: a copy that could not be tested, or an erased life's imported row.
 func (s *sweeper) sweepFor(search *selectorSearch, sweep func() error) error {
 	s.search = search
-	err := sweep()
-	if err == nil && !s.dryRun && s.anyErased && s.forgetUntested(search) {
-		err = sweep()
+	if err := sweep(); err != nil || s.dryRun {
+		return err
 	}
-	return err
+	if !s.anyErased && !search.resumed.Load() {
+		return nil
+	}
+	if s.forgetUntested(search) || search.marker.Days != (format.Days{}) {
+		return sweep()
+	}
+	return nil
 }
 
 func (s *sweeper) endRequest(ctx context.Context, search *selectorSearch) error {
@@ -141,7 +155,8 @@ func (s *sweeper) endRequest(ctx context.Context, search *selectorSearch) error 
 		return err
 	}
 	s.report(foreign...)
-	if l := s.archive.Ledger(); l != nil && !s.dryRun && len(s.receipt.Problems) == 0 {
+	whole := len(s.receipt.Problems) == 0 && s.finishReceipt().Later == 0
+	if l := s.archive.Ledger(); l != nil && !s.dryRun && whole {
 		if err := l.MarkFinished(ctx, search.markerKeys()); err != nil {
 			return err
 		}
@@ -153,7 +168,7 @@ func (s *sweeper) endRequest(ctx context.Context, search *selectorSearch) error 
 // ErrNeedsFormat2 refuses a marker that the functions of a stack would not understand.
 var ErrNeedsFormat2 = errors.New("this archive has format 1, whose functions cannot erase by a prefix or by " +
 	"--anywhere: redeploy first, and wait for the maintainer's next run. Until then, pipe find --json into erase " +
-	"--keys -")
+	"--keys -, with --whole-keys if the other rows of those keys may go too")
 
 // begin stores the marker. An archive that can be raised is raised first, so
 // that its ledger counts what this erasure removes.
@@ -176,11 +191,11 @@ func (s *sweeper) begin(ctx context.Context, m *marker.Marker) error {
 
 // sweepEverywhere goes the way that replay and compaction move records, so that
 // none can slip past it.
-func (s *sweeper) sweepEverywhere(ctx context.Context, request *Request) error {
-	if err := s.sweepRequestedRecords(ctx, request.Failures); err != nil {
+func (s *sweeper) sweepEverywhere(ctx context.Context, search *selectorSearch, failures store.Store) error {
+	if err := s.sweepRequestedRecords(ctx, failures); err != nil {
 		return err
 	}
-	return s.sweepData(ctx, request.Selector.Days)
+	return s.sweepData(ctx, search.days())
 }
 
 func (s *sweeper) sweepRequestedRecords(ctx context.Context, failures store.Store) error {
@@ -229,19 +244,35 @@ func sweep(ctx context.Context, a *archive.Archive, dryRun bool, work func(*swee
 		if err := s.loadErasures(ctx); err != nil || s.erasures.Empty() {
 			return err
 		}
-		s.search, err = s.newMarkerSearch(ctx)
-		if err != nil {
-			return err
-		}
+		s.search = s.newMarkerSearch()
 		if err := work(s); err != nil {
 			return err
 		}
+		swept := s.erasures.Keys()
+		if err := s.sweepForNewTombstones(ctx, work); err != nil {
+			return err
+		}
 		if len(s.receipt.Problems) == 0 && !s.unparsed.Load() && !dryRun {
-			s.receipt.Swept = s.erasures.Keys()
+			s.receipt.Swept = swept
 		}
 		return nil
 	})
 	return s.finishReceipt(), err
+}
+
+// sweepForNewTombstones does a routine sweep's work again if that has stored tombstones.
+// They may identify rows that it has passed.
+func (s *sweeper) sweepForNewTombstones(ctx context.Context, work func(*sweeper) error) error {
+	if s.dryRun || !s.anyErased {
+		return nil
+	}
+	before := s.erasures.AllTombstones()
+	if err := s.loadErasures(ctx); err != nil || s.erasures.AllTombstones() == before {
+		return err
+	}
+	clear(s.looked)
+	s.search = s.newMarkerSearch()
+	return work(s)
 }
 
 // sweepData sweeps the data files, and then the versions, which that adds to.

@@ -88,10 +88,7 @@ func (s *sweeper) sweepForNewerMarkers(ctx context.Context, job *fileJob, result
 		if outputs == nil {
 			return nil
 		}
-		next.search, err = next.newMarkerSearch(ctx)
-		if err != nil {
-			return err
-		}
+		next.search = next.newMarkerSearch()
 		job = next.newFileJob("newer-markers")
 		results, err = s.archive.RunJob(ctx, job, outputs, nil)
 		if err != nil {
@@ -210,7 +207,9 @@ func (s *sweeper) scan(ctx context.Context, in *archive.Archive, file archive.Fi
 		if finding.Mention && in == s.archive { // a version would count the same row again
 			found.tally.Mentions++
 		}
-		found.tombstones.Note(finding, c.Row)
+		if in != s.archive && !s.dryRun { // those of a current file are noted when it is replaced
+			found.tombstones.Note(finding, c.Row)
+		}
 		return err
 	})
 }
@@ -316,7 +315,7 @@ func (j *fileJob) outputsBehind(markers *archive.Erasures, results []archive.Day
 	for _, day := range results {
 		outputs := archive.Pick(day.Files, func(file archive.File) bool {
 			applied, ours := j.outputs[file.Key()]
-			return ours && !markers.Pending(marker.Checked{Markers: applied}).Empty()
+			return ours && !markers.HasOnly(applied)
 		})
 		if outputs != nil {
 			days = append(days, archive.Day{Day: day.Day.Day, Files: outputs})

@@ -97,7 +97,7 @@ func Continue(ctx context.Context, a *archive.Archive, h *Handover) (Receipt, er
 			if err := s.loadErasures(ctx); err != nil {
 				return err
 			}
-			return s.sweepData(ctx, m.Days)
+			return s.sweepData(ctx, search.days())
 		})
 		if err != nil {
 			return err
@@ -160,7 +160,7 @@ func RunUnit(ctx context.Context, a *archive.Archive, h *Handover, unit archive.
 
 func (s *sweeper) searchOfUnit(ctx context.Context, h *Handover, unit archive.Unit) (search, error) {
 	if unit.Marker == "" {
-		return s.newMarkerSearch(ctx)
+		return s.newMarkerSearch(), nil
 	}
 	m, err := h.readMarker(ctx, s.archive)
 	return &selectorSearch{sweeper: s, marker: m}, err

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/item"
 	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
 )
@@ -37,6 +35,8 @@ type selectorSearch struct {
 	// what was checked against this one would be of no use to it.
 	progress *archive.Progress[marker.Tally]
 	resumed  atomic.Bool
+	// beyond holds the days outside the marker's in which an erased life may have a row.
+	beyond map[format.Day]bool
 }
 
 func (s *sweeper) newSelectorSearch(
@@ -60,7 +60,25 @@ func (s *selectorSearch) markerKeys() []string {
 	})
 }
 
+// days returns the marker's days, widened to those of its tombstones.
+func (s *selectorSearch) days() format.Days {
+	days := s.marker.Days
+	s.beyond = s.sweeper.erasures.DaysBeyond(days)
+	for day := range s.beyond {
+		if days.From != nil && day < *days.From {
+			days.From = &day
+		}
+		if days.To != nil && day > *days.To {
+			days.To = &day
+		}
+	}
+	return days
+}
+
 func (s *selectorSearch) recall(t target) (marker.Tally, bool) {
+	if strings.HasPrefix(t.name, format.DataPrefix) && !s.marker.Contain(*t.days.From) && !s.beyond[*t.days.From] {
+		return marker.Tally{Partial: 1}, true // its day may yet get a tombstone
+	}
 	tally, known := s.progress.Get(t.id)
 	if known && tally.Erased == 0 {
 		s.resumed.Store(true)
@@ -74,7 +92,17 @@ func (s *selectorSearch) test(target) (marker.Test, archive.ReadOptions) {
 	if s.selector != nil {
 		options.Bounds = s.selector.Bounds()
 	}
-	return s.sweeper.erasures.TestBy(s.marker, s.selector), options
+	test := s.sweeper.erasures.TestBy(s.marker, s.selector)
+	if !s.sweeper.dryRun {
+		return test, options
+	}
+	return func(ctx context.Context, c *query.Candidate) (marker.Finding, error) {
+		finding, err := test(ctx, c)
+		if finding.Outcome == marker.Later { // the erasure itself would give it a tombstone
+			finding = marker.Finding{Outcome: marker.Erased, By: s.marker}
+		}
+		return finding, err
+	}, options
 }
 
 func (s *selectorSearch) against(target) marker.Checked { return marker.Checked{} }
@@ -104,30 +132,20 @@ func (s *selectorSearch) markChecked(t target, tally marker.Tally) {
 // markerSearch looks for the rows of each marker that a target has not been
 // checked against.
 type markerSearch struct {
-	set        *marker.Set
-	all        marker.Numbers
-	dryRun     bool
-	tombstones map[format.Day]int
-	total      func() int // of tombstones
+	set    *marker.Set
+	all    marker.Numbers
+	dryRun bool
 }
 
-func (s *sweeper) newMarkerSearch(ctx context.Context) (*markerSearch, error) {
-	counts, err := s.erasures.CountTombstones(ctx)
-	total := sync.OnceValue(func() (total int) {
-		for _, count := range counts {
-			total += count
-		}
-		return total
-	})
-	set := s.erasures.Set
-	return &markerSearch{set: set, all: set.All(), dryRun: s.dryRun, tombstones: counts, total: total}, err
+func (s *sweeper) newMarkerSearch() *markerSearch {
+	return &markerSearch{set: s.erasures.Set, all: s.erasures.All(), dryRun: s.dryRun}
 }
 
-func (s *markerSearch) tombstonesFor(t target) int {
+func (s *markerSearch) tombstonesFor(t target) marker.Digest {
 	if t.days.From == nil {
-		return s.total()
+		return s.set.AllTombstones()
 	}
-	return s.tombstones[*t.days.From]
+	return s.set.TombstonesOn(*t.days.From)
 }
 
 func (s *markerSearch) recall(t target) (marker.Tally, bool) {
@@ -135,14 +153,13 @@ func (s *markerSearch) recall(t target) (marker.Tally, bool) {
 	if checked.HoldsErased {
 		return marker.Tally{Erased: 1}, true
 	}
-	if checked.Untested && checked.Tombstones < s.tombstonesFor(t) {
+	if tombstones := s.tombstonesFor(t); tombstones != 0 && tombstones != checked.Tombstones {
 		return marker.Tally{}, false
 	}
-	unchecked := s.set.Pending(marker.Checked{Markers: checked.Markers})
-	if unchecked.Empty() {
+	if s.set.HasOnly(checked.Markers) {
 		return marker.Tally{}, true
 	}
-	if t.days.From == nil || unchecked.Until(*t.days.From) != item.NoTime {
+	if t.days.From == nil || s.set.PendingOn(*t.days.From, checked).Reaches(*t.days.From) {
 		return marker.Tally{}, false
 	}
 	// The new markers are all for other days. Saying so spares readers their tests.
@@ -155,10 +172,10 @@ func (s *markerSearch) recall(t target) (marker.Tally, bool) {
 
 func (s *markerSearch) test(t target) (marker.Test, archive.ReadOptions) {
 	checked, _ := t.checked.Get(t.name)
-	pending := s.set.Pending(checked)
 	if t.days.From == nil {
-		return pending.Test, archive.ReadOptions{}
+		return s.set.Pending(checked).Test, archive.ReadOptions{}
 	}
+	pending := s.set.PendingOn(*t.days.From, checked)
 	return pending.Test, archive.ReadOptions{DeletedBy: new(pending.Until(*t.days.From))}
 }
 
@@ -173,9 +190,6 @@ func (s *markerSearch) remember(t target, found archive.Finding) {
 	if !checked.HoldsErased {
 		checked.Markers = s.set.Union(checked.Markers, found.Against.Markers)
 		checked.Untested = tally.Untested > 0
-		checked.Tombstones = 0
-	}
-	if checked.Untested && !checked.HoldsErased {
 		checked.Tombstones = found.Against.Tombstones
 	}
 	t.checked.Set(t.name, checked)

@@ -150,6 +150,7 @@ func (s *sweeper) finishReceipt() Receipt {
 		r.Later += tally.Later
 		r.Mentions += tally.Mentions
 	}
+	r.Problems = slices.Clone(r.Problems)
 	store.SortProblems(r.Problems)
 	r.Problems = slices.CompactFunc(r.Problems, func(a, b *store.Problem) bool { return a.URL == b.URL })
 	archive.SortSteps(r.Steps)

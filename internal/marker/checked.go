@@ -4,92 +4,132 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"ttlarchive/internal/format"
 )
 
 // Checked is what is known of one stored object. An object's name fixes its
 // content, so this stays true. The zero value knows nothing.
 type Checked struct {
-	// Markers are those that cover none of its rows.
+	// Markers are those whose terms cover none of its rows.
 	Markers Numbers `json:"markers,omitempty"`
 	// Untested means that a row lacks an attribute that one of them tests, so
 	// that a tombstone may cover it.
 	Untested bool `json:"untested,omitzero"`
-	// Tombstones counts those that there were when it was checked. They are never removed.
-	Tombstones int `json:"tombstones,omitzero"`
+	// Tombstones are those of its day, or of all days if it has none. They cover none of its rows either.
+	Tombstones Digest `json:"tombstones,omitzero"`
 	// HoldsErased means that another marker does cover a row.
 	HoldsErased bool `json:"holds_erased,omitzero"`
 }
 
 // Numbers is a set of markers, as sorted ranges of their numbers in the index.
-// Each range is its first and its last number.
-type Numbers [][2]int64
+type Numbers []Range
 
-func (n Numbers) contain(number int64) bool {
-	return slices.ContainsFunc(n, func(r [2]int64) bool { return r[0] <= number && number <= r[1] })
+// Range is its first number, its last number, and the Digest of the keys of the
+// markers in it. Under an index that has other markers there, it stands for none.
+type Range [3]uint64
+
+// span is the entries from..to-1 of an index.
+type span struct{ from, to int }
+
+// spansOf returns the entries of the index that some numbers stand for.
+func (x *index) spansOf(numbers Numbers) (spans []span) {
+	for _, r := range numbers {
+		found := span{from: x.position(int64(r[0])), to: x.position(int64(r[1]) + 1)}
+		if found.from < found.to && x.rangeOf(found) == r {
+			spans = append(spans, found)
+		}
+	}
+	return spans
 }
 
-// Pending returns the filter of the markers that may still cover a row of an object.
-func (s *Set) Pending(checked Checked) *Filter {
-	id := fmt.Sprint(checked.Markers, checked.Untested, checked.Tombstones)
+// position returns that of the first entry with at least this number.
+func (x *index) position(number int64) int {
+	i, _ := slices.BinarySearchFunc(x.Entries, number, func(e indexEntry, number int64) int {
+		return cmp.Compare(e.Number, number)
+	})
+	return i
+}
+
+func (x *index) rangeOf(s span) Range {
+	first := x.Entries[s.from]
+	last := x.Entries[s.to-1]
+	return Range{uint64(first.Number), uint64(last.Number), uint64(last.before + last.digest - first.before)}
+}
+
+// numbersOf joins spans into as few ranges as possible.
+func (x *index) numbersOf(spans []span) (numbers Numbers) {
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+	var joined []span
+	for _, s := range spans {
+		last := len(joined) - 1
+		if last >= 0 && s.from <= joined[last].to {
+			joined[last].to = max(joined[last].to, s.to)
+		} else {
+			joined = append(joined, s)
+		}
+	}
+	for _, s := range joined {
+		numbers = append(numbers, x.rangeOf(s))
+	}
+	return numbers
+}
+
+// Pending returns the filter of what may still cover a row of an object of any days.
+func (s *Set) Pending(checked Checked) *Filter { return s.pending(checked, s.AllTombstones()) }
+
+// PendingOn is Pending for an object of one day.
+func (s *Set) PendingOn(day format.Day, checked Checked) *Filter {
+	return s.pending(checked, s.TombstonesOn(day))
+}
+
+func (s *Set) pending(checked Checked, tombstones Digest) *Filter {
+	newTombstones := tombstones != 0 && tombstones != checked.Tombstones
+	id := fmt.Sprint(checked.Markers, checked.Untested, newTombstones)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.filters[id] != nil {
 		return s.filters[id]
 	}
-	f := &Filter{set: s, tombstonesSeen: checked.Tombstones}
+	f := &Filter{set: s, newTombstones: newTombstones, untested: checked.Untested && s.testsAttribute()}
+	spans := s.index.spansOf(checked.Markers)
 	for _, e := range s.entries {
-		switch {
-		case e.number == 0 || !checked.Markers.contain(e.number):
+		at := s.index.position(e.number)
+		if e.number == 0 || !slices.ContainsFunc(spans, func(s span) bool { return s.from <= at && at < s.to }) {
 			f.entries = append(f.entries, e)
-		case checked.Untested && e.marker.testsAttribute():
-			f.checked = append(f.checked, e)
 		}
 	}
 	s.filters[id] = f
 	return f
 }
 
+// HasOnly reports whether every marker of the set is among some numbers.
+func (s *Set) HasOnly(numbers Numbers) bool { return s.pending(Checked{Markers: numbers}, 0).Empty() }
+
 // All returns the numbers of all the set's registered markers.
-func (s *Set) All() Numbers {
-	var ranges Numbers
-	for _, e := range s.entries {
-		if e.number != 0 {
-			ranges = append(ranges, [2]int64{e.number, e.number})
-		}
-	}
-	return s.Union(ranges, nil)
-}
+func (s *Set) All() Numbers { return s.numbersOf(s.entries...) }
 
 // NumberOf returns the number of one marker, or none if it is not registered.
 func (s *Set) NumberOf(m *Marker) Numbers {
 	e := s.find(m.Key())
-	if e == nil || e.number == 0 {
+	if e == nil {
 		return nil
 	}
-	return Numbers{{e.number, e.number}}
+	return s.numbersOf(*e)
+}
+
+func (s *Set) numbersOf(entries ...entry) Numbers {
+	var spans []span
+	for _, e := range entries {
+		if e.number != 0 {
+			at := s.index.position(e.number)
+			spans = append(spans, span{from: at, to: at + 1})
+		}
+	}
+	return s.index.numbersOf(spans)
 }
 
 // Union returns the numbers that are in a or b, in as few ranges as possible.
 func (s *Set) Union(a, b Numbers) Numbers {
-	ranges := slices.Concat(a, b)
-	slices.SortFunc(ranges, func(a, b [2]int64) int { return cmp.Compare(a[0], b[0]) })
-	var joined Numbers
-	for _, r := range ranges {
-		last := len(joined) - 1
-		if last >= 0 && s.nothingBetween(joined[last][1], r[0]) {
-			joined[last][1] = max(joined[last][1], r[1])
-		} else {
-			joined = append(joined, r)
-		}
-	}
-	return joined
-}
-
-// nothingBetween reports whether no marker has, or can get, a number above low and below high.
-func (s *Set) nothingBetween(low, high int64) bool {
-	entries := s.index.Entries
-	next, _ := slices.BinarySearchFunc(entries, low+1, func(e indexEntry, number int64) int {
-		return cmp.Compare(e.Number, number)
-	})
-	return high <= low || next < len(entries) && entries[next].Number >= high
+	return s.index.numbersOf(s.index.spansOf(slices.Concat(a, b)))
 }

@@ -14,11 +14,11 @@ import (
 type Filter struct {
 	set     *Set
 	entries []entry
-	// checked are markers that cover none of the rows, but may have covered a
-	// fuller copy of one. So they call only for a look at the tombstones.
-	checked []entry
-	// tombstonesSeen is how many of those the rows have been checked against.
-	tombstonesSeen int
+	// untested means that a marker that the rows have been checked against may
+	// have covered a fuller copy of one.
+	untested bool
+	// newTombstones means that the rows have not been checked against all tombstones.
+	newTombstones bool
 
 	building sync.Once
 	probes   []*probe
@@ -35,24 +35,33 @@ type probe struct {
 	hashers sync.Pool
 }
 
-// Empty reports whether the filter has no marker.
-func (f *Filter) Empty() bool { return len(f.entries) == 0 && len(f.checked) == 0 }
+// Empty reports whether Test would keep every row.
+func (f *Filter) Empty() bool { return len(f.entries) == 0 && !f.untested && !f.newTombstones }
 
 // NeedsItem reports whether Test may look at a row's item, or at whether it has one.
 func (f *Filter) NeedsItem() bool {
-	return len(f.checked) > 0 || slices.ContainsFunc(f.entries, func(e entry) bool { return e.marker.testsAttribute() })
+	return f.untested || slices.ContainsFunc(f.entries, func(e entry) bool { return e.marker.testsAttribute() })
 }
 
-// Until is the latest moment of the markers that include a day, or item.NoTime
-// if none does. No dated row after it is covered.
+// Until is the time after which Test keeps every dated row of a day. It may be item.NoTime.
 func (f *Filter) Until(day format.Day) item.Time {
+	tombstones := f.set.tombstones[day]
+	mayBeAhead := f.newTombstones && tombstones != nil && tombstones.earliest < item.TimeOf((day+1).Start())
+	if f.untested || mayBeAhead {
+		return endOfTime
+	}
 	until := item.NoTime
-	for _, e := range slices.Concat(f.entries, f.checked) {
+	for _, e := range f.entries {
 		if e.marker.Contain(day) {
 			until = max(until, item.TimeOf(e.marker.Moment))
 		}
 	}
 	return until
+}
+
+// Reaches reports whether a row of a day can be covered.
+func (f *Filter) Reaches(day format.Day) bool {
+	return f.newTombstones || slices.ContainsFunc(f.entries, func(e entry) bool { return e.marker.Contain(day) })
 }
 
 // Covers reports whether a row has been erased.
@@ -67,12 +76,13 @@ func (f *Filter) Test(ctx context.Context, c *query.Candidate) (Finding, error) 
 	if err != nil {
 		return finding, err
 	}
-	seen := 0
-	if finding.Outcome == Kept && f.checked != nil && c.IsPartial() {
+	if finding.Outcome == Kept && f.untested && c.IsPartial() {
 		finding.Outcome = Untested
-		seen = f.tombstonesSeen
 	}
-	return f.set.consultTombstones(ctx, c, finding, seen)
+	if !f.newTombstones {
+		return finding, nil
+	}
+	return f.set.consultTombstones(ctx, c, finding)
 }
 
 func (f *Filter) testMarkers(ctx context.Context, c *query.Candidate) (Finding, error) {

@@ -1,9 +1,10 @@
 package marker
 
 import (
-	"bytes"
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"hash"
@@ -22,7 +23,7 @@ type Hash [sha256.Size / 2]byte
 // MarshalText implements encoding.TextMarshaler.
 func (h Hash) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h[:]), nil }
 
-// UnmarshalText reads a whole hash, as in a marker, or a half, as in the index.
+// UnmarshalText reads a whole hash, as in a marker, or a half, as in a tombstone or the index.
 func (h *Hash) UnmarshalText(text []byte) error {
 	var full fullHash
 	if len(text) != hex.EncodedLen(len(full)) && len(text) != hex.EncodedLen(len(h)) {
@@ -33,7 +34,12 @@ func (h *Hash) UnmarshalText(text []byte) error {
 	return err
 }
 
-func compareHashes(a, b Hash) int { return bytes.Compare(a[:], b[:]) }
+func compareHashes(a, b Hash) int {
+	if order := cmp.Compare(binary.BigEndian.Uint64(a[:]), binary.BigEndian.Uint64(b[:])); order != 0 {
+		return order
+	}
+	return cmp.Compare(binary.BigEndian.Uint64(a[8:]), binary.BigEndian.Uint64(b[8:]))
+}
 
 func (t *Term) holds(h Hash) bool {
 	_, found := slices.BinarySearchFunc(t.Hashes, h, compareHashes)

@@ -48,6 +48,19 @@ type indexEntry struct {
 	Size   int64  `json:"size"`
 	// Marker lacks its hashes if Size is over inlineBytes.
 	Marker *Marker `json:"marker"`
+
+	digest, before Digest // of its key, and of the keys of all earlier entries
+}
+
+// sumKeys must follow a change of the entries.
+func (x *index) sumKeys() {
+	var sum Digest
+	for i := range x.Entries {
+		entry := &x.Entries[i]
+		entry.digest = digestOf(entry.Key)
+		entry.before = sum
+		sum += entry.digest
+	}
 }
 
 // decodeIndex returns an empty index for one that is missing or damaged.
@@ -66,6 +79,7 @@ func decodeIndex(content []byte) *index {
 		}
 		entry.Marker.object = store.Object{Key: entry.Key, Size: entry.Size}
 	}
+	x.sumKeys()
 	return x
 }
 
@@ -134,7 +148,10 @@ func (s *Set) Register(ctx context.Context) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newSet(s.archive, s.entries, latest), nil
+	latest.sumKeys()
+	registered := newSet(s.archive, s.entries, latest)
+	registered.tombstones = s.tombstones
+	return registered, nil
 }
 
 // dropDeleted takes deleted markers out of the index, so that their hashes go too.

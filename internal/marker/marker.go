@@ -27,6 +27,9 @@ type Header struct {
 	Format int `json:"format"`
 	// Moment ends the erasure: an item that expires later is archived as usual.
 	Moment time.Time `json:"moment"`
+	// ByExpiry means that an imported row without a time of deletion is dated by its
+	// expiry, and that the lives of erased rows have tombstones. Every new marker has it.
+	ByExpiry bool `json:"by_expiry,omitzero"`
 	format.Days
 	// Salt is the archive's, copied so that a marker works without archive.json.
 	Salt string `json:"salt"`
@@ -36,7 +39,11 @@ type Header struct {
 
 // Spans reports whether a row is within the marker's days and not after its moment.
 func (h *Header) Spans(row *format.Row) bool {
-	return row.DeletedAt <= item.TimeOf(h.Moment) && h.Contain(row.Day()) // NoTime is before every time
+	deleted := row.DeletedAt
+	if h.ByExpiry && standsForLife(row) {
+		deleted = row.ExpiresAt
+	}
+	return deleted <= item.TimeOf(h.Moment) && h.Contain(row.Day()) // NoTime is before every time
 }
 
 // Marker is erasures/<hash>.json, as it is kept in memory.
@@ -66,7 +73,7 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 	}
 	moment = moment.UTC().Truncate(time.Millisecond)
 	m := &Marker{Header: Header{
-		Format: format.FirstVersion, Moment: moment, Days: s.Days, Salt: salt, Reference: reference,
+		Format: format.FirstVersion, Moment: moment, ByExpiry: true, Days: s.Days, Salt: salt, Reference: reference,
 	}}
 	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return needsFormat2(term.Field) }) {
 		m.Format = format.Version
@@ -90,12 +97,8 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 	if err != nil {
 		return nil, err
 	}
-	folder := format.ErasurePrefix
-	if m.Terms[0].Of == query.OfRow {
-		folder = m.From.Folder(format.TombstonePrefix)
-	}
 	m.content = content
-	m.object = store.Object{Key: folder + format.HashOf(content) + nameSuffix, Size: int64(len(content))}
+	m.object = store.Object{Key: format.ErasurePrefix + format.HashOf(content) + nameSuffix, Size: int64(len(content))}
 	return m, nil
 }
 

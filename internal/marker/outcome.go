@@ -17,7 +17,7 @@ const (
 	Erased           // it is selected, and goes
 	Untested         // it lacks what the selector asks about, and stays
 	Later            // it is selected, but was deleted after the moment, and stays
-	Partial          // it does not hold the value anywhere, but a fuller copy may have
+	Partial          // it is not selected, but a fuller copy, or the end of its life, may have been
 )
 
 // Finding is the Outcome for a row, and the marker that erases it, if one does.
@@ -76,23 +76,29 @@ func (s *Set) TestBy(m *Marker, selector *query.Selector) Test {
 		selects = selector.Test
 	}
 	return func(ctx context.Context, c *query.Candidate) (Finding, error) {
-		if !m.Contain(c.Row.Day()) {
-			return Finding{}, nil
+		var finding Finding
+		if m.Contain(c.Row.Day()) {
+			switch verdict := selects(c); {
+			case verdict == query.Yes && m.Spans(c.Row):
+				return Finding{Outcome: Erased, By: m}, nil
+			case verdict == query.Yes:
+				finding.Outcome = Later
+			case verdict == query.Unknown:
+				finding.Outcome = Untested
+			default:
+				finding.Mention = selector != nil && selector.OnlyMentioned(c)
+			}
+			if finding.Outcome == Kept && anywhere && c.IsPartial() {
+				finding.Outcome = Partial
+			}
 		}
-		verdict := selects(c)
-		switch {
-		case verdict == query.Yes && m.Spans(c.Row):
-			return Finding{Outcome: Erased, By: m}, nil
-		case verdict == query.Yes:
-			return Finding{Outcome: Later}, nil
-		case verdict == query.Unknown && m.Spans(c.Row):
-			return s.consultTombstones(ctx, c, Finding{Outcome: Untested}, 0)
-		}
-		finding := Finding{Mention: selector != nil && selector.OnlyMentioned(c)}
-		if anywhere && c.IsPartial() && m.Spans(c.Row) {
+		if finding.Outcome == Kept && standsForLife(c.Row) {
 			finding.Outcome = Partial
 		}
-		return s.consultTombstones(ctx, c, finding, 0)
+		if finding.Outcome == Kept {
+			return finding, nil
+		}
+		return s.consultTombstones(ctx, c, finding)
 	}
 }
 

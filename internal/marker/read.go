@@ -33,8 +33,8 @@ var (
 	errWrongName = errors.New("its name is not that of its content, so it is damaged, edited or misplaced: " +
 		"restore it, or delete it and run that erase again")
 	errTombstoneName = errors.New("its name is not that of its content, so it is damaged, edited or misplaced: " +
-		"restore it. Without it, an erased row can show again where the attribute that it was erased by is " +
-		"excluded. If you must delete it, erase those rows again by key")
+		"restore it. Without it, an erased row can come back by an import, or where the attribute that it was " +
+		"erased by is excluded. If you must delete it, erase those rows again by key")
 	errUnknownTerm = errors.New("it selects rows in a way that this build does not know: " +
 		"upgrade ttlarchive and the stack")
 )
@@ -128,16 +128,27 @@ func Read(ctx context.Context, archive store.Store, object store.Object) (*Marke
 	return markers[0], err
 }
 
-// readAll is for a caller that must stop without a marker, because going on
-// could show rows that were erased. So its error is never a *store.Problem.
 func readAll(ctx context.Context, archive store.Store, objects ...store.Object) ([]*Marker, error) {
 	markers := make([]*Marker, len(objects))
-	return markers, ReadEach(ctx, archive, objects, func(i int, m *Marker, err error) error {
+	return markers, readEachOrStop(ctx, archive, objects, func(i int, m *Marker) error {
+		markers[i] = m
+		return nil
+	})
+}
+
+// readEachOrStop is for a caller that must stop without a marker, because going on
+// could show rows that were erased. So its error is never a *store.Problem.
+func readEachOrStop(
+	ctx context.Context, archive store.Store, objects []store.Object, use func(i int, m *Marker) error,
+) error {
+	return ReadEach(ctx, archive, objects, func(i int, m *Marker, err error) error {
 		if problem, damaged := errors.AsType[*store.Problem](err); damaged {
 			return fmt.Errorf("read the erasure %s: %w", problem.URL, problem.Cause)
 		}
-		markers[i] = m
-		return err
+		if err != nil {
+			return err
+		}
+		return use(i, m)
 	})
 }
 

@@ -15,10 +15,11 @@ type Set struct {
 	archive store.Store
 	entries []entry // by key
 	index   *index
+	// tombstones are listed with the markers, and never change.
+	tombstones map[format.Day]*dayTombstones
 
-	mu         sync.Mutex
-	filters    map[string]*Filter // by what they leave out
-	tombstones *lazy[tombstoneListing]
+	mu      sync.Mutex
+	filters map[string]*Filter // by what they leave out
 }
 
 // entry is a marker of a Set.
@@ -34,6 +35,14 @@ func entryOf(m *Marker) entry { return entry{marker: m, whole: loaded(m)} }
 // Load returns the markers that are stored now. It reads only those that are in
 // neither the index nor known, which may be nil.
 func Load(ctx context.Context, archive store.Store, known *Set) (*Set, error) {
+	s, err := loadMarkers(ctx, archive, known)
+	if err != nil || s.Empty() {
+		return s, err
+	}
+	return s, s.listTombstones(ctx, known)
+}
+
+func loadMarkers(ctx context.Context, archive store.Store, known *Set) (*Set, error) {
 	objects, err := list(ctx, archive, format.ErasurePrefix)
 	if err != nil {
 		return nil, err
@@ -86,9 +95,6 @@ func newSet(archive store.Store, entries []entry, x *index) *Set {
 		entries: slices.Clone(entries),
 		index:   x,
 		filters: map[string]*Filter{},
-		tombstones: newLazy(func(ctx context.Context) (*tombstoneListing, error) {
-			return listTombstones(ctx, archive)
-		}),
 	}
 	slices.SortFunc(s.entries, func(a, b entry) int { return strings.Compare(a.marker.Key(), b.marker.Key()) })
 	indexed := x.byObject()
@@ -115,6 +121,10 @@ func (s *Set) find(key string) *entry {
 // Empty reports whether there are no markers.
 func (s *Set) Empty() bool { return len(s.entries) == 0 }
 
+func (s *Set) testsAttribute() bool {
+	return slices.ContainsFunc(s.entries, func(e entry) bool { return e.marker.testsAttribute() })
+}
+
 // Keys returns the keys of the markers, in order.
 func (s *Set) Keys() []string {
 	keys := make([]string, len(s.entries))
@@ -135,11 +145,19 @@ func (s *Set) Registered() bool {
 // Epoch names the numbering that a Checked refers to. It is empty without an index.
 func (s *Set) Epoch() string { return s.index.Epoch }
 
-// Since returns the filter of the markers that an earlier set lacks.
+// Since returns the filter of the markers and tombstones that an earlier set lacks.
 func (s *Set) Since(earlier *Set) *Filter {
+	f := s.Only(func(m *Marker) bool { return earlier.find(m.Key()) == nil })
+	f.newTombstones = s.AllTombstones() != earlier.AllTombstones()
+	f.untested = f.newTombstones && s.testsAttribute()
+	return f
+}
+
+// Only returns the filter of some markers' terms, without any tombstones.
+func (s *Set) Only(wanted func(*Marker) bool) *Filter {
 	f := &Filter{set: s}
 	for _, e := range s.entries {
-		if earlier.find(e.marker.Key()) == nil {
+		if wanted(e.marker) {
 			f.entries = append(f.entries, e)
 		}
 	}

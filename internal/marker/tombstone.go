@@ -1,24 +1,41 @@
 package marker
 
 import (
+	"bytes"
 	"context"
+	"path"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/go-json-experiment/json"
+
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 )
 
-// Tombstones collects the identities of rows that are erased by an attribute.
-// The zero value is ready, and may be used concurrently.
+// tombstonePages keeps a tombstone at 65,536 hashes, or 2.3 MB.
+const tombstonePages = 256
+
+// Tombstones collects the identities that a marker erases, but could not
+// recognize by its terms:
 //
-// A later copy of such a row can lack that attribute, if it has been excluded
-// since, and the marker cannot recognize that copy. A tombstone can: it is a
-// marker that holds hashes of identities. It is stored before the rows go.
+//   - a row that is erased by an attribute, since a later copy can lack that attribute
+//   - a row that is dated after the marker's moment
+//   - the row that an import would make of an erased row's life
+//
+// They are stored before the rows go. All but a few wait in a temporary file.
+// The zero value is ready, and may be used concurrently.
 type Tombstones struct {
-	mu   sync.Mutex
-	rows map[tombstoneID]map[string]bool
+	mu      sync.Mutex
+	file    *pageFile
+	lists   map[tombstoneID]*pagedList
+	hashers map[string]*hasher // by salt
+	err     error              // of the temporary file
+
+	token, eventID []byte // scratch space
 }
 
 type tombstoneID struct {
@@ -26,121 +43,98 @@ type tombstoneID struct {
 	day    format.Day
 }
 
-// Note adds a row, if it was erased by an attribute.
+// Note adds what a marker needs to keep an erased row, and its life, from coming back.
 func (t *Tombstones) Note(finding Finding, row *format.Row) {
-	if finding.Outcome != Erased || !finding.By.testsAttribute() {
+	if finding.Outcome != Erased || finding.Copy {
 		return
 	}
-	id := tombstoneID{marker: finding.By, day: row.Day()}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.rows == nil {
-		t.rows = map[tombstoneID]map[string]bool{}
+	t.add(finding.By, row)
+	if row.PK == nil || standsForLife(row) {
+		return
 	}
-	if t.rows[id] == nil {
-		t.rows[id] = map[string]bool{}
-	}
-	t.rows[id][string(query.AppendRowToken(nil, row))] = true
+	life := format.Row{PK: row.PK, SK: row.SK, Reason: imported, DeletedAt: item.NoTime, ExpiresAt: row.ExpiresAt}
+	t.eventID = life.AppendImportedID(t.eventID[:0])
+	life.EventID = t.eventID
+	t.add(finding.By, &life)
 }
 
-// Put stores the rows that have been noted.
+var imported = []byte(format.ReasonImported)
+
+// standsForLife reports whether a row is of an item whose deletion nobody saw.
+func standsForLife(row *format.Row) bool {
+	return row.DeletedAt == item.NoTime && bytes.Equal(row.Reason, imported)
+}
+
+// add adds an identity, unless the marker covers every row that has it.
+func (t *Tombstones) add(m *Marker, row *format.Row) {
+	if t.err != nil || !m.testsAttribute() && m.Spans(row) {
+		return
+	}
+	if t.lists == nil {
+		t.file = new(pageFile)
+		t.lists = map[tombstoneID]*pagedList{}
+		t.hashers = map[string]*hasher{}
+	}
+	id := tombstoneID{marker: m, day: row.Day()}
+	if t.lists[id] == nil {
+		t.lists[id] = &pagedList{file: t.file}
+	}
+	if t.hashers[m.Salt] == nil {
+		t.hashers[m.Salt] = newHasher(m.Salt)
+	}
+	t.token = query.AppendRowToken(t.token[:0], row)
+	t.err = t.lists[id].add(newRecord(t.hashers[m.Salt].short(t.token), 0))
+}
+
+// Put stores what has been noted since it last succeeded.
 func (t *Tombstones) Put(ctx context.Context, archive store.Store) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for id, tokens := range t.rows {
-		rows := &query.Selector{
-			Days:  format.OneDay(id.day),
-			Terms: []query.Term{{Field: query.Field{Of: query.OfRow}, Tokens: tokens}},
-		}
-		tombstone, err := New(rows, id.marker.Salt, id.marker.Moment, "")
-		if err != nil {
-			return err
-		}
-		if err := tombstone.Put(ctx, archive); err != nil {
-			return err
+	if t.err != nil || t.lists == nil {
+		return t.err
+	}
+	for id, list := range t.lists {
+		for from := 0; from <= len(list.pages); from += tombstonePages {
+			records, err := list.sorted(from, from+tombstonePages)
+			if err != nil {
+				return err
+			}
+			if err := id.put(ctx, archive, slices.Compact(records)); err != nil {
+				return err
+			}
 		}
 	}
+	t.file.remove()
+	t.lists = nil
 	return nil
 }
 
-// consultTombstones decides the case of a row that lacks what a marker asks about,
-// unless its day has no more tombstones than the row has been checked against.
-func (s *Set) consultTombstones(ctx context.Context, c *query.Candidate, finding Finding, seen int) (Finding, error) {
-	if finding.Outcome != Untested && finding.Outcome != Partial {
-		return finding, nil
+func (id tombstoneID) put(ctx context.Context, archive store.Store, records []record) error {
+	if len(records) == 0 {
+		return nil
 	}
-	listing, err := s.tombstones.get(ctx)
+	hashes := make([]Hash, len(records))
+	for i, r := range records {
+		hashes[i] = r.hash()
+	}
+	content, err := json.Marshal(&Marker{
+		Header: Header{
+			Format: format.FirstVersion, Moment: id.marker.Moment, Days: format.OneDay(id.day), Salt: id.marker.Salt,
+		},
+		Terms: []Term{{Field: query.Field{Of: query.OfRow}, Hashes: hashes}},
+	})
 	if err != nil {
-		return finding, err
+		return err
 	}
-	day := listing.days[c.Row.Day()]
-	if day == nil || len(day.objects) <= seen {
-		return finding, nil
-	}
-	tombstones, err := day.filter.get(ctx)
-	if err != nil {
-		return finding, err
-	}
-	byTombstone, err := tombstones.testMarkers(ctx, c)
-	if byTombstone.Outcome == Erased {
-		byTombstone.Copy = true
-		return byTombstone, err
-	}
-	return finding, err
+	folder := id.day.Folder(format.TombstonePrefix) + strings.TrimSuffix(path.Base(id.marker.Key()), nameSuffix)
+	return archive.Create(ctx, folder+"/"+format.HashOf(content)+nameSuffix, bytes.NewReader(content))
 }
 
-// tombstoneListing is made once for each Set. A day's tombstones are read on first use.
-type tombstoneListing struct {
-	days map[format.Day]*dayTombstones
-}
-
-type dayTombstones struct {
-	objects []store.Object
-	filter  *lazy[Filter]
-}
-
-func listTombstones(ctx context.Context, archive store.Store) (*tombstoneListing, error) {
-	objects, err := list(ctx, archive, format.TombstonePrefix)
-	listing := &tombstoneListing{days: map[format.Day]*dayTombstones{}}
-	for _, object := range objects {
-		day, _ := format.DayOfKey(object.Key)
-		tombstones := listing.days[day]
-		if tombstones == nil {
-			tombstones = new(dayTombstones)
-			tombstones.filter = newLazy(func(ctx context.Context) (*Filter, error) {
-				return readTombstones(ctx, archive, tombstones.objects)
-			})
-			listing.days[day] = tombstones
-		}
-		tombstones.objects = append(tombstones.objects, object)
-	}
-	return listing, err
-}
-
-func readTombstones(ctx context.Context, archive store.Store, objects []store.Object) (*Filter, error) {
-	markers, err := readAll(ctx, archive, objects...)
-	if err != nil {
-		return nil, err
-	}
-	f := new(Filter)
-	for _, m := range markers {
-		f.entries = append(f.entries, entryOf(m))
-	}
-	return f, nil
-}
-
-// CountTombstones counts, for each day, the tombstones that the set tests rows against.
-func (s *Set) CountTombstones(ctx context.Context) (map[format.Day]int, error) {
-	counts := map[format.Day]int{}
-	if !slices.ContainsFunc(s.entries, func(e entry) bool { return e.marker.testsAttribute() }) {
-		return counts, nil
-	}
-	listing, err := s.tombstones.get(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for day, tombstones := range listing.days {
-		counts[day] = len(tombstones.objects)
-	}
-	return counts, nil
+// markerKeyOf returns the key of the marker in whose folder a tombstone lies.
+// One that lies directly in its day's folder names none.
+func markerKeyOf(tombstoneKey string) (key string, named bool) {
+	folder := path.Base(path.Dir(tombstoneKey))
+	return format.ErasurePrefix + folder + nameSuffix, !strings.HasPrefix(folder, format.PartitionColumn+"=")
 }

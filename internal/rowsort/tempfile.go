@@ -37,3 +37,6 @@ func (f *TempFile) Remove() {
 	_ = f.file.Close() // nothing in it is wanted any more
 	_ = os.Remove(f.file.Name())
 }
+
+// WriteAt overwrites bytes that Write has added.
+func (f *TempFile) WriteAt(p []byte, offset int64) (int, error) { return f.file.WriteAt(p, offset) }
