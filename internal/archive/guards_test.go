@@ -13,6 +13,7 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
@@ -145,9 +146,12 @@ func TestARowThatCannotBeTestedEndsAReplacement(t *testing.T) {
 	archivetest.StoreRows(t, stored, rows)
 	var selector query.Selector
 	selector.Where(query.Field{Of: query.OfAttribute, Path: item.NewPath("user")}, "somebody")
-	archivetest.PutMarker(t, stored, selector, format.Day(2).Start())
-	flaky := storetest.Hooked{Store: stored, Before: func(_ storetest.Op, key string) error {
-		if strings.HasPrefix(key, format.TombstonePrefix) {
+	m := archivetest.PutMarker(t, stored, selector, format.Day(2).Start())
+	var tombstones marker.Tombstones
+	tombstones.Note(marker.Finding{Outcome: marker.Erased, By: m}, rows[1])
+	archivetest.Must(t, tombstones.Put(t.Context(), stored))
+	flaky := storetest.Hooked{Store: stored, Before: func(op storetest.Op, key string) error {
+		if op != storetest.List && strings.HasPrefix(key, format.TombstonePrefix) {
 			return storetest.ErrStaged
 		}
 		return nil

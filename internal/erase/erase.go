@@ -155,6 +155,12 @@ func (s *sweeper) endRequest(ctx context.Context, search *selectorSearch) error 
 		return err
 	}
 	s.report(foreign...)
+	if !s.dryRun && s.anyErased {
+		if err := s.loadErasures(ctx); err != nil {
+			return err
+		}
+		search.markTombstonesChecked(s.erasures.Set)
+	}
 	whole := len(s.receipt.Problems) == 0 && s.finishReceipt().Later == 0
 	if l := s.archive.Ledger(); l != nil && !s.dryRun && whole {
 		if err := l.MarkFinished(ctx, search.markerKeys()); err != nil {

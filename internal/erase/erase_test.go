@@ -130,7 +130,7 @@ func TestEraseRewritesOnlyFilesWithAMatch(t *testing.T) {
 	untouched := archivetest.Keys(t, stored, format.DataPrefix)
 	archivetest.Must(t, archivetest.Deliver(t, stored, typed, archivetest.Expiry(someDay, "a", theirs),
 		archivetest.Expiry(someDay, "b", others, `"set":{"NS":["1.50"]}`),
-		archivetest.Expiry(someDay+2, "alone", theirs), archivetest.Expiry(someDay+10, "later", theirs)))
+		archivetest.Expiry(someDay+2, "alone", theirs), archivetest.Expiry(someDay+10, "ahead", theirs)))
 	archivetest.Must(t, archivetest.Deliver(t, stored, settings.Text{ExcludeAttributes: "user"},
 		archivetest.Expiry(someDay+3, "untested", theirs)))
 	rows, keys := shownRows(t, stored), archivetest.Keys(t, stored, "")
@@ -140,10 +140,9 @@ func TestEraseRewritesOnlyFilesWithAMatch(t *testing.T) {
 	want := erase.Receipt{
 		Preview:  true,
 		Moment:   e.Moment,
-		Rows:     2,
-		Files:    2,
+		Rows:     3,
+		Files:    3,
 		Untested: 1,
-		Later:    1,
 		Problems: []*store.Problem{},
 	}
 	got := mustErase(t, stored, e)
@@ -155,8 +154,8 @@ func TestEraseRewritesOnlyFilesWithAMatch(t *testing.T) {
 		format.ErasurePrefix)[0]); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	archivetest.ExpectStored(t, stored, "b", "clean", "next day", "untested", "later")
-	if after := shownRows(t, stored); !slices.Equal(after, slices.Concat(rows[1:4], rows[5:])) {
+	archivetest.ExpectStored(t, stored, "b", "clean", "next day", "untested")
+	if after := shownRows(t, stored); !slices.Equal(after, slices.Concat(rows[1:4], rows[5:6])) {
 		t.Errorf("the rows were\n%s\nand are\n%s", strings.Join(rows, "\n"), strings.Join(after, "\n"))
 	}
 	now := archivetest.Keys(t, stored, "")

@@ -2,14 +2,12 @@ package erase_test
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/compact"
@@ -247,9 +245,9 @@ func TestAFailureObjectThatCannotBeWrittenAgainStays(t *testing.T) {
 }
 
 func TestRecordsThatAreNotErasedStay(t *testing.T) {
-	later := archivetest.Expiry(someDay+10, "a", theirs)
+	kept := archivetest.Expiry(someDay+10, "a", others)
 	untested := archivetest.Removal(someDay, `"Keys":{"id":{"S":"no-image"}}`)
-	for _, record := range []string{later, untested, strings.Replace(later, "REMOVE", "MODIFY", 1)} {
+	for _, record := range []string{kept, untested, strings.Replace(kept, "REMOVE", "MODIFY", 1)} {
 		failures := failuresOf(t, failure(2, archivetest.Expiry(someDay, "b", theirs), record))
 		r := mustErase(t, new(storetest.Memory), ofUser(failures))
 		if r.FailureRecords != 1 || !strings.Contains(texts(t, failures), record) {
@@ -347,15 +345,12 @@ func TestAnErasureSweepsItsOutputForOneThatOvertookIt(t *testing.T) {
 
 func TestARowThatStaysCountsOnceWhenItsFileIsSplit(t *testing.T) {
 	stored := new(storetest.Memory)
-	request := ofUser(nil)
-	request.Moment = someDay.Start().Add(time.Second)
-	second := request.Moment.Unix()
-	later := strings.Replace(archivetest.Expiry(someDay, "c", theirs), fmt.Sprint(second), fmt.Sprint(second+1), 1)
-	deliver(t, stored, archivetest.Expiry(someDay, "a", theirs), archivetest.Expiry(someDay, "b", others), later)
+	noImage := archivetest.Removal(someDay, `"Keys":{"id":{"S":"c"}}`)
+	deliver(t, stored, archivetest.Expiry(someDay, "a", theirs), archivetest.Expiry(someDay, "b", others), noImage)
 	a := archivetest.Open(t, stored)
 	a.Limits.TargetBytes = 0
-	r, err := erase.Run(t.Context(), a, request)
-	if err != nil || r.Later != 1 || len(archivetest.Files(t, stored)) != 2 {
+	r, err := erase.Run(t.Context(), a, ofUser(nil))
+	if err != nil || r.Untested != 1 || len(archivetest.Files(t, stored)) != 2 {
 		t.Errorf("got %+v and %v", r, err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"ttlarchive/internal/archive"
@@ -37,6 +38,9 @@ type selectorSearch struct {
 	resumed  atomic.Bool
 	// beyond holds the days outside the marker's in which an erased life may have a row.
 	beyond map[format.Day]bool
+	// decided holds the targets that have no row that a tombstone of the marker could identify.
+	decided []target
+	mu      sync.Mutex // guards decided
 }
 
 func (s *sweeper) newSelectorSearch(
@@ -125,8 +129,32 @@ func (s *selectorSearch) markChecked(t target, tally marker.Tally) {
 	if tally.Untested+tally.Partial > 0 {
 		checked.Untested = true
 		checked.Tombstones = 0
+	} else if tally.Later == 0 {
+		s.mu.Lock()
+		s.decided = append(s.decided, t)
+		s.mu.Unlock()
 	}
 	t.checked.Set(t.name, checked)
+}
+
+// markTombstonesChecked saves the maintainer from reading the decided targets for the marker's tombstones.
+func (s *selectorSearch) markTombstonesChecked(set *marker.Set) {
+	own := set.TombstonesOf(s.marker)
+	var all marker.Digest
+	for _, digest := range own {
+		all += digest
+	}
+	for _, t := range s.decided {
+		added := all
+		if t.days.From != nil {
+			added = own[*t.days.From]
+		}
+		checked, exists := t.checked.Get(t.name)
+		if exists && added != 0 && checked.Tombstones+added == tombstonesFor(set, t) {
+			checked.Tombstones += added
+			t.checked.Set(t.name, checked)
+		}
+	}
 }
 
 // markerSearch looks for the rows of each marker that a target has not been
@@ -141,11 +169,11 @@ func (s *sweeper) newMarkerSearch() *markerSearch {
 	return &markerSearch{set: s.erasures.Set, all: s.erasures.All(), dryRun: s.dryRun}
 }
 
-func (s *markerSearch) tombstonesFor(t target) marker.Digest {
+func tombstonesFor(set *marker.Set, t target) marker.Digest {
 	if t.days.From == nil {
-		return s.set.AllTombstones()
+		return set.AllTombstones()
 	}
-	return s.set.TombstonesOn(*t.days.From)
+	return set.TombstonesOn(*t.days.From)
 }
 
 func (s *markerSearch) recall(t target) (marker.Tally, bool) {
@@ -153,7 +181,7 @@ func (s *markerSearch) recall(t target) (marker.Tally, bool) {
 	if checked.HoldsErased {
 		return marker.Tally{Erased: 1}, true
 	}
-	if tombstones := s.tombstonesFor(t); tombstones != 0 && tombstones != checked.Tombstones {
+	if tombstones := tombstonesFor(s.set, t); tombstones != 0 && tombstones != checked.Tombstones {
 		return marker.Tally{}, false
 	}
 	if s.set.HasOnly(checked.Markers) {
@@ -180,7 +208,7 @@ func (s *markerSearch) test(t target) (marker.Test, archive.ReadOptions) {
 }
 
 func (s *markerSearch) against(t target) marker.Checked {
-	return marker.Checked{Markers: s.all, Tombstones: s.tombstonesFor(t)}
+	return marker.Checked{Markers: s.all, Tombstones: tombstonesFor(s.set, t)}
 }
 
 func (s *markerSearch) remember(t target, found archive.Finding) {

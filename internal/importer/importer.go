@@ -86,6 +86,9 @@ func Run(ctx context.Context, a *archive.Archive, options Options) (*Result, err
 	if err := j.readSources(ctx, files); err != nil {
 		return nil, errors.Join(append(j.problems, err)...)
 	}
+	if err := j.intake.PutTombstones(ctx); err != nil {
+		return nil, err
+	}
 	if err := j.readArchive(ctx); err != nil {
 		return nil, fmt.Errorf("%w\nNothing is imported, since the archive cannot tell which items it holds", err)
 	}

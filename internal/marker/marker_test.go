@@ -31,8 +31,9 @@ func where(s *query.Selector, value string, path ...string) *query.Selector {
 // If this changes, stored markers stop covering their rows. The values were
 // computed with Python's hmac and hashlib.
 func TestMarkerIsPinned(t *testing.T) {
-	const wantKey = "erasures/4ba720b43138480b0566944ed4f08de3.json"
-	const want = `{"format":1,"moment":"2024-10-04T12:00:00.123Z","from":"2024-10-04","salt":"salt","terms":[` +
+	const wantKey = "erasures/c75a0ba7f8f7210e40291848ae30f778.json"
+	const want = `{"format":1,"moment":"2024-10-04T12:00:00.123Z","by_expiry":true,` +
+		`"from":"2024-10-04","salt":"salt","terms":[` +
 		`{"of":"key","hashes":["5b5b048c71fd909061f9b6a50da084d1fe5ada85d1b34bf57b30f555e487b6f5",` +
 		`"864889fa45783fb6b9a52cc992f446c628d083e66fe4b5282c215a27ea812252"]},` +
 		`{"of":"attribute","path":"user.id",` +

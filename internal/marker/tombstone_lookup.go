@@ -108,6 +108,19 @@ func (s *Set) AllTombstones() (digest Digest) {
 	return digest
 }
 
+// TombstonesOf returns one marker's share of TombstonesOn, for each day.
+func (s *Set) TombstonesOf(m *Marker) map[format.Day]Digest {
+	digests := map[format.Day]Digest{}
+	for day, d := range s.tombstones {
+		for _, t := range d.objects {
+			if t.of != nil && t.of.Key() == m.Key() {
+				digests[day] += digestOf(t.Key)
+			}
+		}
+	}
+	return digests
+}
+
 // DaysBeyond returns the days outside a range that have tombstones of an erasure of that very range.
 func (s *Set) DaysBeyond(days format.Days) map[format.Day]bool {
 	beyond := map[format.Day]bool{}

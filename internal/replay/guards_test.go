@@ -8,6 +8,7 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
@@ -34,10 +35,13 @@ func TestAQuarantineObjectStaysUntilEachRecordIsElsewhere(t *testing.T) {
 	for prefix, failed := range map[string]storetest.Op{
 		format.DataPrefix:       storetest.Create,
 		format.QuarantinePrefix: storetest.Create,
-		format.TombstonePrefix:  storetest.List,
+		format.TombstonePrefix:  storetest.ReadAt,
 	} {
 		stored := halfMendable(t)
-		archivetest.PutMarker(t, stored, byUser, (quarantineDay + 1).Start())
+		m := archivetest.PutMarker(t, stored, byUser, (quarantineDay + 1).Start())
+		var tombstones marker.Tombstones
+		tombstones.Note(marker.Finding{Outcome: marker.Erased, By: m}, archivetest.NumberedRows(quarantineDay, 0, 1)[0])
+		must(t, tombstones.Put(t.Context(), stored))
 		object := archivetest.Keys(t, stored, format.QuarantinePrefix)[0]
 		flaky := storetest.Hooked{Store: stored, Before: func(op storetest.Op, key string) error {
 			if op == failed && strings.HasPrefix(key, prefix) {
