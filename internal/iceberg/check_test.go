@@ -61,6 +61,24 @@ func TestVerifyAndEraseReportAnotherEnginesObject(t *testing.T) {
 	s.expect(4)
 }
 
+func TestWhatASyncOfADirectoryBringsIsNoProblem(t *testing.T) {
+	s, keys := published(t)
+	for _, folder := range []string{"iceberg/", "iceberg/metadata/", "ledger/", "ledger/months/", "ledger/removed/"} {
+		s.write(folder+".lock", "")
+		s.write(folder+"."+strings.Repeat("A", 26)+".tmp", `{"format":2,"da`)
+	}
+	if problems := s.problems(); len(problems) > 0 {
+		t.Errorf("verify reports %v", problems)
+	}
+	if receipt := s.erase(keys[0]); len(receipt.Problems) > 0 {
+		t.Errorf("erase reports %v", receipt.Problems)
+	}
+	s.write("iceberg/data/.lock", "rows")
+	if problems := s.problems(); len(problems) != 1 {
+		t.Errorf("with content under the name of a lock, verify reports %v", problems)
+	}
+}
+
 func TestVerifyIsContentAtEveryStepOfCompaction(t *testing.T) {
 	s := siteIn(t, new(storetest.Memory), on)
 	watched := s.with(func(op storetest.Op, key string) error {

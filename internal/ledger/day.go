@@ -179,8 +179,10 @@ type Audit struct {
 // ErrNameUsed means that a new file has the name of one that is to be deleted.
 var ErrNameUsed = errors.New("another job has already written and replaced that file")
 
-func (d *Day) search(name string) (int, bool) {
-	return slices.BinarySearchFunc(d.Files, name, func(f File, name string) int {
+func (d *Day) search(name string) (int, bool) { return searchFiles(d.Files, name) }
+
+func searchFiles(files []File, name string) (int, bool) {
+	return slices.BinarySearchFunc(files, name, func(f File, name string) int {
 		return strings.Compare(f.Name, name)
 	})
 }

@@ -7,14 +7,12 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/store"
 )
 
 // Superseded is the Cause of the imported rows that were dropped as Outranked.
@@ -64,26 +62,34 @@ type Standing struct {
 type importedObject struct {
 	Format int             `json:"format"`
 	Groups []importedGroup `json:"groups"`
+	// Lost means that an earlier object is gone, so that this one may lack standings.
+	Lost bool `json:"lost,omitzero"`
+}
+
+// ruling is a standing, and when it was given. Of two for one copy, the later holds.
+type ruling struct {
+	Standing
+	Revision int64 `json:"revision,omitzero"`
 }
 
 type importedGroup struct {
-	Standing
+	ruling
 	Fingerprints []byte `json:"fingerprints"` // CopyIDs, one after another
 }
 
-// ImportedKey is the key of the object that has the standings of a day's imported rows.
-func ImportedKey(day format.Day) string {
-	return format.LedgerPrefix + "imported/" + day.String() + ".json"
-}
+const importedPrefix = format.LedgerPrefix + "imported/"
 
-// decodeImported gives an object that is missing or damaged as an empty one, so that every row stands.
-func decodeImported(content []byte) ([]importedGroup, error) {
-	var object importedObject
-	err := decode(content, &object)
+// ImportedKey is the key of the object that has the standings of a day's imported rows.
+func ImportedKey(day format.Day) string { return dayKey(importedPrefix, day) }
+
+// currentImported gives an object that is missing or damaged as an empty one, so that every row stands.
+func currentImported(content []byte, record *Day) (*importedObject, error) {
+	object := new(importedObject)
+	err := decode(content, object)
 	if errors.Is(err, errDamaged) {
-		return nil, nil
+		return &importedObject{Format: version, Lost: content != nil || record.HasSuperseded}, nil
 	}
-	return object.Groups, err
+	return object, err
 }
 
 func (l *Ledger) readImported(ctx context.Context, day format.Day) ([]importedGroup, error) {
@@ -91,20 +97,28 @@ func (l *Ledger) readImported(ctx context.Context, day format.Day) ([]importedGr
 	if err != nil {
 		return nil, err
 	}
-	groups, err := decodeImported(content)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", l.store.URL(ImportedKey(day)), err)
+	object, err := currentImported(content, new(Day))
+	return object.Groups, l.readError(ImportedKey(day), err)
+}
+
+// byCopy gives each copy what value makes of its ruling.
+func byCopy[T any](groups []importedGroup, value func(ruling) T) map[CopyID]T {
+	values := map[CopyID]T{}
+	for _, g := range groups {
+		for rest := g.Fingerprints; len(rest) >= len(CopyID{}); rest = rest[len(CopyID{}):] {
+			values[CopyID(rest)] = value(g.ruling)
+		}
 	}
-	return groups, nil
+	return values
+}
+
+func rulingsOf(groups []importedGroup) map[CopyID]ruling {
+	return byCopy(groups, func(r ruling) ruling { return r })
 }
 
 func standingsOf(groups []importedGroup) map[CopyID]Standing {
-	standings := map[CopyID]Standing{}
-	for _, g := range groups {
-		for rest := g.Fingerprints; len(rest) >= len(CopyID{}); rest = rest[len(CopyID{}):] {
-			standings[CopyID(rest)] = g.Standing
-		}
-	}
+	standings := byCopy(groups, func(r ruling) Standing { return r.Standing })
+	maps.DeleteFunc(standings, func(_ CopyID, standing Standing) bool { return standing == Standing{} })
 	return standings
 }
 
@@ -149,21 +163,19 @@ func (r Rulings) Note(day format.Day, id CopyID, standing Standing) {
 // RecordRulings stores one day's rulings in one write, so that a loser and its winner change places together.
 // The rows that they prefer must be stored already. Call Flush afterwards.
 func (l *Ledger) RecordRulings(ctx context.Context, day format.Day, r Rulings) error {
+	before, err := l.ReadDay(ctx, day)
+	if err != nil {
+		return err
+	}
 	hasLosers := false
-	err := store.Update(ctx, l.store, ImportedKey(day), func(content []byte) ([]byte, error) {
-		groups, err := decodeImported(content)
+	err = l.updateObject(ctx, ImportedKey(day), func(content []byte) ([]byte, error) {
+		object, err := currentImported(content, before)
 		if err != nil {
 			return nil, err
 		}
-		standings := standingsOf(groups)
-		for standing, ids := range r[day] {
-			for _, id := range ids {
-				standings[id] = standing
-			}
-		}
-		groups = groupsOf(standings)
-		hasLosers = slices.ContainsFunc(groups, func(g importedGroup) bool { return g.Verdict != Stands })
-		changed, err := encode(importedObject{Format: version, Groups: groups})
+		object.rule(r[day])
+		hasLosers = slices.ContainsFunc(object.Groups, func(g importedGroup) bool { return g.Verdict != Stands })
+		changed, err := encode(object)
 		if err != nil || bytes.Equal(changed, content) {
 			return nil, err
 		}
@@ -178,24 +190,103 @@ func (l *Ledger) RecordRulings(ctx context.Context, day format.Day, r Rulings) e
 	})
 }
 
-// groupsOf gives the same groups for the same standings.
-func groupsOf(standings map[CopyID]Standing) (groups []importedGroup) {
-	numbers := map[Standing][]uint64{}
-	for id, standing := range standings {
-		if standing != (Standing{}) {
-			numbers[standing] = append(numbers[standing], binary.BigEndian.Uint64(id[:]))
+func (o *importedObject) rule(standings map[Standing][]CopyID) {
+	revision := nextRevision(0)
+	for _, g := range o.Groups {
+		revision = max(revision, g.Revision+1)
+	}
+	// A winner is recorded even if nothing else is known of it, or a copy in which it has lost could outrank it.
+	hasLosers := false
+	for standing := range standings {
+		hasLosers = hasLosers || standing.Verdict != Stands
+	}
+	rulings := rulingsOf(o.Groups)
+	for standing, ids := range standings {
+		for _, id := range ids {
+			if earlier, known := rulings[id]; earlier.Standing != standing || !known && hasLosers {
+				rulings[id] = ruling{Standing: standing, Revision: revision}
+			}
 		}
 	}
-	inOrder := slices.SortedFunc(maps.Keys(numbers), func(a, b Standing) int {
-		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), cmp.Compare(a.Exported, b.Exported))
+	o.Groups = groupsOf(rulings)
+}
+
+// unite takes in the later rulings of a copy, and reports whether it had any.
+func (o *importedObject) unite(other *importedObject) (changed bool) {
+	rulings := rulingsOf(o.Groups)
+	for id, theirs := range rulingsOf(other.Groups) {
+		if ours, known := rulings[id]; !known || theirs.Revision > ours.Revision {
+			rulings[id] = theirs
+			changed = true
+		}
+	}
+	o.Groups = groupsOf(rulings)
+	return changed
+}
+
+// groupsOf gives the same groups for the same rulings.
+func groupsOf(rulings map[CopyID]ruling) (groups []importedGroup) {
+	numbers := map[ruling][]uint64{}
+	for id, r := range rulings {
+		numbers[r] = append(numbers[r], binary.BigEndian.Uint64(id[:]))
+	}
+	inOrder := slices.SortedFunc(maps.Keys(numbers), func(a, b ruling) int {
+		return cmp.Or(
+			cmp.Compare(a.Verdict, b.Verdict), cmp.Compare(a.Exported, b.Exported), cmp.Compare(a.Revision, b.Revision),
+		)
 	})
-	for _, standing := range inOrder {
-		g := importedGroup{Standing: standing}
-		slices.Sort(numbers[standing])
-		for _, n := range numbers[standing] {
+	for _, r := range inOrder {
+		g := importedGroup{ruling: r}
+		slices.Sort(numbers[r])
+		for _, n := range numbers[r] {
 			g.Fingerprints = binary.BigEndian.AppendUint64(g.Fingerprints, n)
 		}
 		groups = append(groups, g)
 	}
 	return groups
+}
+
+// importedKeeper is the keeper of a day's importedObject.
+type importedKeeper struct {
+	record   *Day
+	copies   importedObject
+	hasSound bool
+}
+
+func (k *importedKeeper) isWhole(content []byte) (bool, error) {
+	object, err := currentImported(content, k.record)
+	return err == nil && !object.Lost, err
+}
+
+func (k *importedKeeper) gather(content []byte) error {
+	object := new(importedObject)
+	if err := decode(content, object); err != nil {
+		return err
+	}
+	k.copies.unite(object)
+	k.hasSound = k.hasSound || !object.Lost
+	return nil
+}
+
+func (k *importedKeeper) mend(content []byte) ([]byte, error) {
+	object, err := currentImported(content, k.record)
+	if err != nil {
+		return nil, err
+	}
+	changed := object.unite(&k.copies)
+	if object.Lost && k.hasSound {
+		object.Lost = false
+	} else if !changed {
+		return nil, nil
+	}
+	return encode(object)
+}
+
+func (k *importedKeeper) accept(content []byte) ([]byte, error) {
+	object, err := currentImported(content, k.record)
+	if err != nil || !object.Lost {
+		return nil, err
+	}
+	object.Lost = false
+	return encode(object)
 }

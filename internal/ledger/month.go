@@ -192,8 +192,7 @@ func (l *Ledger) writeMonth(ctx context.Context, key string, updates []*update) 
 		// A day that seems new may have had a record, in a damaged part or in one that only a lost root named.
 		blank := Day{Lost: r.Lost || m.damaged, Unrooted: r.Lost && !m.damaged}
 		blocked := m.blocked()
-		// The revision follows the clock, so that it rises even if the part was lost or an older one put back.
-		revision := max(m.Revision+1, time.Now().UnixMicro())
+		revision := nextRevision(m.Revision)
 		changed := false
 		for _, u := range updates {
 			if blocked && !u.overwrite {
@@ -216,6 +215,9 @@ func (l *Ledger) writeMonth(ctx context.Context, key string, updates []*update) 
 	}
 	return err
 }
+
+// nextRevision follows the clock, so that it rises even if an object was lost or an older one put back.
+func nextRevision(last int64) int64 { return max(last+1, time.Now().UnixMicro()) }
 
 // apply makes a change on a copy of the day, so that one that fails leaves no trace.
 func (m *month) apply(u *update, revision int64, blank *Day) (changed bool, _ error) {

@@ -37,6 +37,10 @@ var dayObjects = []struct {
 	prefix:   removedPrefix,
 	required: func(d *Day) bool { return len(d.Removed) > 0 },
 	keeper:   func(d *Day) keeper { return &removedKeeper{record: d} },
+}, {
+	prefix:   importedPrefix,
+	required: func(d *Day) bool { return d.HasSuperseded },
+	keeper:   func(d *Day) keeper { return &importedKeeper{record: d} },
 }}
 
 func dayKey(prefix string, day format.Day) string { return prefix + day.String() + ".json" }

@@ -103,6 +103,7 @@ func (l Loss) same(other Loss) bool {
 // applyTo gives a record the decisions that it lacks.
 func (p *past) applyTo(d *Day) {
 	p.noteAdded(d)
+	own := slices.Clone(d.Files)
 	if d.Lost {
 		p.recoverFiles(d)
 	}
@@ -120,6 +121,15 @@ func (p *past) applyTo(d *Day) {
 		d.NoteLossy()
 	}
 	p.applyLosses(d)
+	// Whoever goes by Added to tell which files it has compared must take the recovered ones for new.
+	for i, file := range d.Files {
+		if _, found := searchFiles(own, file.Name); !found {
+			d.Files[i].Added = d.revision
+		}
+	}
+	if p.newest.value != nil {
+		d.Audit = cmp.Or(d.Audit, p.newest.value.Audit)
+	}
 }
 
 func (p *past) recoverFiles(d *Day) {
@@ -132,7 +142,6 @@ func (p *past) recoverFiles(d *Day) {
 	}
 	d.Lost = false
 	d.Unrooted = false
-	d.Audit = cmp.Or(d.Audit, earlier.Audit)
 	for _, file := range earlier.Files {
 		if i, found := d.search(file.Name); !found && !d.NameUsed(file.Name) {
 			d.Files = slices.Insert(d.Files, i, file)
