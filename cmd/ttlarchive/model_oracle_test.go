@@ -1,0 +1,361 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"ttlarchive/internal/format"
+)
+
+// choices are the settings that a history gets wrong, and corrects.
+type choices struct {
+	skip      string // a Kind
+	exclude   string // a list
+	retention int
+}
+
+// keeps returns what the settings let into the archive.
+func (c choices) keeps(s sighting) parts {
+	if s.kind == c.skip {
+		return 0
+	}
+	return allParts &^ c.excluded()
+}
+
+func (c choices) excluded() (excluded parts) {
+	for name := range strings.SplitSeq(c.exclude, ",") {
+		excluded |= excludable[name]
+	}
+	return excluded
+}
+
+func (c choices) retains(s sighting) bool {
+	return c.retention == 0 || s.day() > format.Today(time.Now()).LastExpired(c.retention)
+}
+
+// fate is what the oracle knows of one sighting. Where must and may differ, the product has latitude.
+type fate struct {
+	sighting
+
+	// must and may bound what shows after a repair, and undoMust and undoMay what --undo-rewrites can add.
+	must, may, undoMust, undoMay parts
+	// waitMust and waitMay bound what the quarantine holds after a repair. It has never held more than waited.
+	waitMust, waitMay, waited parts
+	// lacked has the attributes that some copy came without.
+	lacked parts
+	// barred is what a rewrite took, while the settings have said so ever since.
+	barred parts
+	// erased is what no reader may see, and no object may keep.
+	erased parts
+
+	mayBeErased bool
+	// yielded means that the row had to exist until better evidence came, or may have come.
+	yielded bool
+	// mayBeAway means that it may take a repair to see the row, and waitMayBeAway the same of the quarantine.
+	mayBeAway, waitMayBeAway bool
+	// mayBeExpired and expired mean that retention has deleted the row, and nothing has brought it back.
+	mayBeExpired, expired bool
+	// offered means that the archive has had a chance to count the deletion, and counted that it must have.
+	offered, counted bool
+}
+
+// oracle knows which deletions must exist, and with what content. It knows nothing of files.
+type oracle struct {
+	choices
+	fates []*fate
+	// rewrites has the settings of each confirmed rewrite.
+	rewrites []choices
+
+	// damaged means that objects were deleted or put back by hand since the last repair. Commands may then fail.
+	damaged bool
+	// forgetful means that the ledger was tampered with, so a decision that only it recorded may be gone.
+	forgetful bool
+	hasErased bool
+}
+
+func newOracle() *oracle {
+	o := new(oracle)
+	for _, l := range lives {
+		for from := range fromStream + 1 {
+			o.fates = append(o.fates, &fate{sighting: sighting{l, from}})
+		}
+	}
+	return o
+}
+
+func (o *oracle) fatesOf(l *life) []*fate {
+	const each = int(fromStream) + 1
+	first := slices.Index(lives, l) * each
+	return o.fates[first : first+each]
+}
+
+func (o *oracle) fateOf(s sighting) *fate { return o.fatesOf(s.life)[s.from] }
+
+// inSight reports whether a command that reads the archive is sure to meet the row.
+func (f *fate) inSight() bool { return f.must&partRow != 0 && !f.mayBeAway }
+
+// store notes a copy that has at least sure, and at most possible.
+func (o *oracle) store(f *fate, sure, possible parts) {
+	possible &= f.parts()
+	if possible == 0 {
+		return
+	}
+	f.offered = true
+	f.lacked |= f.parts() &^ sure &^ partRow
+	f.may |= possible
+	f.undoMay |= possible
+	f.expired = false
+	f.must |= sure & possible
+	f.undoMust |= sure & possible
+	f.counted = f.counted || sure != 0
+	// Better evidence supersedes an imported row. Only import has to see to that, so here the row may stay or go.
+	for _, worse := range o.fatesOf(f.life)[:f.from] {
+		worse.yielded = worse.yielded || worse.must != 0
+		worse.must, worse.undoMust = 0, 0
+	}
+}
+
+// archived notes records that came in under today's settings.
+func (o *oracle) archived(batch []sighting) {
+	for _, s := range batch {
+		o.store(o.fateOf(s), o.keeps(s), o.keeps(s))
+	}
+}
+
+// perhapsArchived notes records of a command that failed.
+func (o *oracle) perhapsArchived(batch []sighting) {
+	for _, s := range batch {
+		o.store(o.fateOf(s), 0, o.keeps(s))
+	}
+}
+
+// copiedIn notes rows that came by hand. A setting alone drops nothing that is stored.
+func (o *oracle) copiedIn(batch []sighting) {
+	for _, s := range batch {
+		o.store(o.fateOf(s), allParts, allParts)
+	}
+}
+
+// importedWhole notes the rows of another archive. They are copied whole, but the settings govern new rows,
+// so what the settings keep out may come or not.
+func (o *oracle) importedWhole(batch []sighting) {
+	for _, s := range batch {
+		o.store(o.fateOf(s), o.keeps(s), allParts)
+	}
+}
+
+// imported notes the items of an export: one row for each deletion, with the best evidence.
+func (o *oracle) imported(batch []sighting) {
+	for _, s := range batch {
+		f, all := o.fateOf(s), o.fatesOf(s.life)
+		better := all[s.from+1:]
+		kept := o.keeps(s)
+		switch {
+		case kept == 0 || slices.ContainsFunc(better, (*fate).inSight):
+		case slices.ContainsFunc(better, func(b *fate) bool { return b.undoMay|b.waited != 0 || b.mayBeErased }):
+			o.store(f, 0, kept) // the better row is out of sight, and import may know of it or not
+		case f.undoMay != 0:
+			o.store(f, partRow, kept) // the same evidence again need not add attributes
+		default:
+			superseded := slices.DeleteFunc(slices.Clone(all[:s.from]), func(w *fate) bool { return !w.inSight() })
+			o.store(f, kept, kept)
+			for _, worse := range superseded {
+				if !f.mayBeErased && !o.damaged {
+					worse.may = 0
+				}
+			}
+		}
+	}
+}
+
+// quarantined notes records that wait for a replay, with these parts.
+func (o *oracle) quarantined(s sighting, sure, possible parts) {
+	f := o.fateOf(s)
+	if possible == 0 {
+		return
+	}
+	f.offered = true
+	f.lacked |= allParts &^ sure &^ partRow
+	f.waitMust |= sure
+	f.waitMay |= possible
+	f.waited |= possible
+}
+
+// replayed applies today's settings to the quarantine, as to new records.
+func (o *oracle) replayed(succeeded bool) {
+	for _, f := range o.fates {
+		kept := o.keeps(f.sighting)
+		if f.waitMayBeAway || !succeeded {
+			o.store(f, 0, f.waitMay&kept)
+			f.waitMust &= kept
+			continue
+		}
+		o.store(f, f.waitMust&kept, f.waitMay&kept)
+		f.waitMust = 0
+		// No record says what a replay left out, so a repair may bring it back once the settings keep it.
+		if f.waitMay &^= kept; f.waitMay != 0 {
+			f.waitMay |= partRow
+		}
+	}
+}
+
+func (o *oracle) changed(to choices) {
+	for _, f := range o.fates {
+		if f.barred&partRow != 0 && to.skip != o.skip {
+			f.barred = 0
+		}
+		if f.barred&partRow == 0 {
+			f.barred &= to.excluded()
+		}
+	}
+	o.choices = to
+}
+
+func (o *oracle) rewritten(succeeded bool) {
+	o.rewrites = append(o.rewrites, o.choices)
+	for _, f := range o.fates {
+		lost := allParts &^ o.keeps(f.sighting)
+		if succeeded && !o.damaged && !f.mayBeAway {
+			f.barred |= lost & f.may
+			f.may &^= lost
+		}
+		f.must &^= lost
+	}
+}
+
+// retained notes a run of the maintainer.
+func (o *oracle) retained(succeeded bool) {
+	for _, f := range o.fates {
+		if !o.retains(f.sighting) {
+			f.expired = succeeded && !o.damaged
+			f.mayBeExpired, f.mayBeAway, f.waitMayBeAway = true, true, true
+		}
+	}
+}
+
+// erasure is a selection of erase.
+type erasure struct {
+	matches func(*life) bool
+	// by is the part of a row that the selection tests.
+	by   parts
+	days format.Days
+}
+
+func (o *oracle) erased(e erasure) {
+	o.hasErased = true
+	for _, l := range lives {
+		if !e.matches(l) {
+			continue
+		}
+		seen, covered := false, false
+		for _, f := range o.fatesOf(l) {
+			if !e.days.Contain(f.day()) || f.time().After(time.Now()) {
+				continue
+			}
+			covered = true
+			// A copy that lacks the attribute cannot be tested. It is erased only if a tombstone names it.
+			f.mayBeErased = true
+			f.erased |= e.by
+			held := f.inSight() && f.must&e.by != 0
+			if held || e.by == partRow {
+				f.erased = allParts
+			}
+			seen = seen || held
+		}
+		// An erased life stays erased, whatever day a full export would give it. If the erasure met no row, it
+		// cannot know whether an item that expired before its days was deleted within them.
+		unknown := !l.expires.After(time.Now()) && (e.days.To == nil || format.Today(l.expires) <= *e.days.To)
+		for _, f := range o.fatesOf(l)[:fromIncremental] {
+			f.mayBeErased = f.mayBeErased || covered || unknown
+			if seen {
+				f.erased = allParts
+			}
+		}
+	}
+}
+
+// vandalized notes that objects under a prefix were deleted, or replaced by older ones.
+func (o *oracle) vandalized(prefix string) {
+	touches := func(folder string) bool { return strings.HasPrefix(folder, prefix) }
+	if prefix == "state/" { // a cache never changes an answer
+		return
+	}
+	o.damaged = true
+	o.forgetful = o.forgetful || touches("ledger/")
+	for _, f := range o.fates {
+		f.mayBeAway = f.mayBeAway || touches(format.DataPrefix)
+		f.waitMayBeAway = f.waitMayBeAway || touches(format.QuarantinePrefix)
+		if touches("ledger/") { // where two sources disagree, the product keeps more
+			f.may |= f.undoMay
+			f.barred, f.expired = 0, false
+		}
+	}
+}
+
+// undeleted notes that the delete markers under a prefix were removed.
+func (o *oracle) undeleted(prefix string) {
+	for _, f := range o.fates {
+		switch prefix {
+		case format.QuarantinePrefix:
+			f.waitMay |= f.waited
+		case format.DataPrefix:
+			f.may |= f.undoMay
+			f.expired = false
+			if !o.hasErased { // which destroys versions, and keeps their other rows where only a repair looks
+				f.must |= f.undoMust & o.keeps(f.sighting)
+			}
+		}
+	}
+}
+
+func (o *oracle) repaired() {
+	o.damaged = false
+	for _, f := range o.fates {
+		if o.retains(f.sighting) { // else a repair need not fetch what retention is going to delete
+			f.mayBeAway, f.waitMayBeAway, f.mayBeExpired, f.expired = false, false, false, false
+		}
+	}
+}
+
+func (o *oracle) undone() {
+	for _, f := range o.fates {
+		f.may |= f.undoMay & o.keeps(f.sighting)
+		if f.may != 0 { // Skip alone drops no stored row, so it may get its attributes back
+			f.may |= f.undoMay &^ o.excluded()
+		}
+		if o.retains(f.sighting) {
+			f.must |= f.undoMust & o.keeps(f.sighting)
+		}
+	}
+}
+
+// settle follows each step. It gives up what any merge may drop from now on.
+func (o *oracle) settle() {
+	for _, f := range o.fates {
+		// Of two copies a merge need not keep an attribute that one lacks, and the settings still exclude.
+		thinned := f.lacked & o.excluded()
+		f.must &^= thinned
+		f.undoMust &^= thinned
+		f.waitMust &^= thinned
+		// A rewrite decides for as long as the settings say so, also on rows that come later.
+		for _, rewrite := range o.rewrites {
+			f.must &^= rewrite.excluded() & o.excluded()
+			if rewrite.skip == o.skip && f.kind == o.skip {
+				f.must = 0
+			}
+		}
+		if f.mayBeErased {
+			f.must, f.undoMust, f.waitMust = 0, 0, 0
+		}
+	}
+}
+
+// allowed is the most that may show after a repair and a compaction.
+func (f *fate) allowed() parts {
+	allowed := f.may &^ f.barred &^ f.erased
+	if f.expired || allowed&partRow == 0 {
+		return 0
+	}
+	return allowed
+}
