@@ -105,11 +105,6 @@ func (f ingestFlags) overrides() archive.Overrides {
 	return overrides
 }
 
-func completeWith(cmd *cobra.Command, flag string, choices ...string) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag,
-		cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
-}
-
 func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequest) error {
 	opened, err := a.openArchive(ctx)
 	if err != nil {

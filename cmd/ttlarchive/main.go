@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
@@ -103,6 +104,9 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	checkUsage(root)
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		registerChoices(root)
+	}
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -130,6 +134,26 @@ func addGroup(root *cobra.Command, title string, verbs ...*cobra.Command) {
 	for _, cmd := range verbs {
 		cmd.GroupID = title
 		root.AddCommand(cmd)
+	}
+}
+
+// choicesNote is the annotation of a flag that lists its values.
+const choicesNote = "choices"
+
+// completeWith gives the values that a shell offers for a flag.
+func completeWith(cmd *cobra.Command, flag string, choices ...string) {
+	cobra.CheckErr(cmd.Flags().SetAnnotation(flag, choicesNote, choices))
+}
+
+// registerChoices is only for a shell's request, because cobra keeps what is registered until the process ends.
+func registerChoices(root *cobra.Command) {
+	for _, cmd := range root.Commands() {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if choices := flag.Annotations[choicesNote]; choices != nil {
+				complete := cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
+				cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag.Name, complete))
+			}
+		})
 	}
 }
 
