@@ -35,9 +35,9 @@ test: ## Run the quick tests that need only Go
 
 HISTORIES ?= 100000
 
-model: ## Run the long tests, with HISTORIES seeded histories of the event source mapping, and of jobs beside a vandal
-	go test ./cmd/ttlarchive ./internal/remote -count=1 -timeout 0
-	go test ./cmd/archiver ./internal/maintain -count=1 -timeout 0 -histories $(HISTORIES)
+model: ## Run the long tests, with HISTORIES seeded histories of the event source mapping, of jobs beside a vandal, and of a user's steps
+	go test ./internal/remote -count=1 -timeout 0
+	go test ./cmd/archiver ./cmd/ttlarchive ./internal/maintain -count=1 -timeout 0 -histories $(HISTORIES)
 
 FUZZTIME ?= 10m
 FUZZ = go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME)

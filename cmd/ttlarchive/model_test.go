@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -31,7 +33,9 @@ var (
 // TestModelOfAUsersSteps plays seeded histories of commands and mistakes, ends each with a repair and a compaction,
 // and compares the archive with an oracle. It reports each kind of failure once.
 func TestModelOfAUsersSteps(t *testing.T) {
-	t.Setenv("GOMEMLIMIT", "off") // or ingest sets the limit of the whole process
+	t.Setenv("GOMEMLIMIT", "off")                    // or ingest sets the limit of the whole process
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // each simulation ends with a collection
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))  // which spins while it waits for another core
 	failed := map[string][]uint64{}
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		failure := play(t, seed, drawHistory(seed))
