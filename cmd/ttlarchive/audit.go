@@ -28,8 +28,8 @@ func (a *app) audit() *cobra.Command {
 CloudWatch metric TimeToLiveDeletedItemCount. It only reads.
 
 Deletions that were erased, quarantined, deleted by retention or dropped by a
-rewrite are accounted for. A day is complete, short, surplus or unknown, and only
-a short day exits 1. A day that imported rows make complete is shown as mended.
+rewrite are accounted for. A day is complete, mended, short, surplus or unknown,
+and only a short day exits 1. On a mended day, imported rows fill a gap.
 The metric has not been compared with a real table, and may not be exact.`,
 		Example: `  ttlarchive audit --stack sessions
   ttlarchive audit --archive ./archive --table Sessions --from 2026-12-01 --json`,
@@ -151,12 +151,8 @@ func (days auditTable) String() string {
 		if day.TableDeleted != nil {
 			deleted = strconv.FormatInt(*day.TableDeleted, 10)
 		}
-		verdict := string(day.Verdict)
-		if day.Mended() {
-			verdict = "mended"
-		}
 		fmt.Fprintf(table, "%v\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%s\t\n", day.Day, deleted, day.Archived, day.Erased,
-			day.Quarantined, day.Expired, day.Dropped, day.Imported, day.Missing, verdict)
+			day.Quarantined, day.Expired, day.Dropped, day.Imported, day.Missing, day.Verdict)
 	}
 	_ = table.Flush() // into memory
 	if notes := days.notes(); len(notes) > 0 {

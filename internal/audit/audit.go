@@ -26,8 +26,6 @@ const (
 	daysAtOnce = 4
 	// largeDayBytes is the size above which a day's merged files are not read.
 	largeDayBytes = 2e9
-	// lookBack is the day before a range, and the day that has the first claim on its surplus.
-	lookBack = 2
 )
 
 // Options says what to audit.
@@ -68,6 +66,7 @@ type Verdict string
 // The verdicts.
 const (
 	Complete Verdict = "complete"
+	Mended   Verdict = "mended" // whole only with imported rows
 	Short    Verdict = "short"
 	Surplus  Verdict = "surplus"
 	Unknown  Verdict = "unknown"
@@ -93,9 +92,6 @@ type Day struct {
 	ShortHours []int  `json:"short_hours,omitempty"`
 	NextStep   string `json:"next_step,omitempty"`
 }
-
-// Mended reports whether it took imported rows to make the day Complete.
-func (d Day) Mended() bool { return d.Verdict == Complete && d.Imported > 0 }
 
 // ErrNoTable means that neither the options nor the archive name a table.
 var ErrNoTable = errors.New("the archive does not name its table")
@@ -131,8 +127,11 @@ type auditor struct {
 	survey     *archive.Survey
 	files      map[format.Day][]archive.File
 	erasures   *archive.Erasures
+	erasedAt   map[ledger.Cause]time.Time
 	register   map[string]ledger.Erasure
 	tallies    map[format.Day]*tally
+	// compared is compaction's record, by day, of the ledger's revision up to which no two files share a row.
+	compared *archive.Progress[int64]
 }
 
 // begin reads all that the days have in common.
@@ -148,7 +147,7 @@ func begin(ctx context.Context, a *archive.Archive, options Options) (_ *auditor
 	}
 	around := format.Days{To: new(r.to + 1)}
 	if r.Days.From != nil {
-		around.From = new(max(*r.Days.From-lookBack, format.Undated))
+		around.From = new(max(*r.Days.From-1, format.Undated))
 	}
 	if err := r.readArchive(ctx, around); err != nil {
 		return nil, err
@@ -162,7 +161,7 @@ func begin(ctx context.Context, a *archive.Archive, options Options) (_ *auditor
 	if r.from > r.to {
 		return r, nil
 	}
-	r.readFrom = max(r.from-lookBack, format.Undated)
+	r.readFrom = max(r.from-1, format.Undated)
 	r.metric, err = readMetric(ctx, r.Options, r.readFrom, r.to+1)
 	if err != nil {
 		return nil, err
@@ -192,6 +191,11 @@ func (r *auditor) readArchive(ctx context.Context, days format.Days) (err error)
 		return err
 	}
 	r.erasures, err = r.archive.Erasures(ctx)
+	if err != nil {
+		return err
+	}
+	r.erasedAt = momentsOf(r.erasures)
+	r.compared, err = archive.OpenProgress[int64](ctx, r.archive, "distinct-days", "")
 	if err != nil {
 		return err
 	}
@@ -238,9 +242,6 @@ func (r *auditor) audit(ctx context.Context, from, to format.Day) ([]Day, error)
 		if err != nil {
 			return nil, err
 		}
-		if err := r.skipHistory(ctx, short[0].day); err != nil {
-			return nil, err
-		}
 	}
 	var days []Day
 	for day := from; day <= to; day++ {
@@ -249,25 +250,21 @@ func (r *auditor) audit(ctx context.Context, from, to format.Day) ([]Day, error)
 	return days, nil
 }
 
-// differences counts some days, and returns what evenOut leaves of the difference of each.
-func (r *auditor) differences(ctx context.Context, from, to format.Day) ([]int64, error) {
+// differences counts some days, and returns what evenOut leaves of the differences of each.
+func (r *auditor) differences(ctx context.Context, from, to format.Day) ([]ledger.Hours, error) {
 	if err := r.countDays(ctx, from, to); err != nil {
 		return nil, err
 	}
 	// A day outside the range is counted only if it could even out a difference.
-	first := from
-	for first > max(from-lookBack, format.Undated+1) && r.tallies[first].difference() != 0 {
+	first, last := from, to
+	if first > format.Undated+1 && r.tallies[first].differences()[0] != 0 {
 		first--
-		if err := r.countDays(ctx, first, first); err != nil {
-			return nil, err
-		}
 	}
-	last := to
-	if last < r.today && r.tallies[last].difference() != 0 {
+	if last < r.today && r.tallies[last].differences()[lastHour] != 0 {
 		last++
-		if err := r.countDays(ctx, last, last); err != nil {
-			return nil, err
-		}
+	}
+	if err := r.countDays(ctx, first, last); err != nil {
+		return nil, err
 	}
 	var tallies []*tally
 	for day := first; day <= last; day++ {

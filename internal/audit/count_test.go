@@ -56,11 +56,12 @@ func TestALargeDayReadsOnlyItsUnmergedFiles(t *testing.T) {
 	f.largeDayBytes = 1
 	f.feedMerged(someDay, 10)
 	merged := archivetest.Files(t, f.store)[0].Key()
-	f.feed(someDay, 10, 13)
-	late := f.feed(someDay, 12, 15)
-	archivetest.PutMarker(t, f.store, archivetest.ByKeys(late[0]), f.now)
+	records := f.expire(someDay, 1, "a", "b", "c", "d", "e")
+	f.ingest(records[:3]...)
+	f.ingest(records[2:]...)
+	archivetest.PutMarker(t, f.store, archivetest.ByKeys("c"), f.now)
 	archivetest.StoreContent(t, f.store, someDay, 0, []byte("no Parquet"))
-	f.deleted(someDay, 15)
+	f.deleted(someDay, 10)
 	f.expectText(f.expect(someDay, "complete archived=14 erased=1").NextStep, "verify --repair")
 	if reads := f.requested("Get "+merged, "ReadAt "+merged); len(reads) > 0 {
 		t.Errorf("it read %q", reads)

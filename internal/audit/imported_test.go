@@ -9,6 +9,7 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/ledger"
 )
 
@@ -25,9 +26,18 @@ func (f *fixture) compact() {
 	f.must(err)
 }
 
+// running is withCounts for an archive that began long before someDay.
+func running(t *testing.T, counts ...int) *fixture {
+	t.Helper()
+	f := withCounts(t, counts...)
+	f.feed(someDay-10, 0, 1)
+	f.changeManifest(func(m *archive.Manifest) { m.Cover(someDay - 10) })
+	return f
+}
+
 func TestImportedRowsMendAShortDay(t *testing.T) {
 	const complete = "complete archived=5"
-	const mended = "complete archived=5 imported=3"
+	const mended = "mended archived=5 imported=3"
 	const short = "short archived=5 missing=3"
 	for name, test := range map[string]struct {
 		counts   []int
@@ -40,21 +50,17 @@ func TestImportedRowsMendAShortDay(t *testing.T) {
 		"but not older ones": {[]int{8}, map[format.Day]int{-8: 3}, []string{short}},
 		"nor later ones":     {[]int{8, 5}, map[format.Day]int{1: 3}, []string{short, complete}},
 		"with no surplus":    {[]int{8, 5}, map[format.Day]int{0: 9}, []string{mended, complete}},
-		"after a neighbor":   {[]int{8, 2}, map[format.Day]int{0: 3}, []string{complete, complete}},
 		"oldest first":       {[]int{8, 8}, map[format.Day]int{-7: 3, 0: 3}, []string{mended, mended}},
 		"each once": {
 			[]int{8, 8}, map[format.Day]int{0: 4}, []string{mended, "short archived=5 imported=1 missing=2"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := withCounts(t, test.counts...)
+			f := running(t, test.counts...)
 			for day, rows := range test.imported {
 				f.importRows(someDay+day, 0, rows)
 			}
 			day := f.expect(someDay, test.want...)
-			if day.Mended() != (test.want[0] == mended) {
-				t.Errorf("mended is %t for %+v", day.Mended(), day)
-			}
 			if day.Verdict == Short {
 				f.expectText(day.NextStep, `"Closing a gap" in docs/guides/importing.md`)
 			}
@@ -85,6 +91,9 @@ func TestTheRangeChangesNoMending(t *testing.T) {
 				model.Imported++
 			}
 		}
+		if model.Imported > 0 {
+			model.Verdict = Mended
+		}
 		if model.Missing > 0 {
 			model.Verdict = Short
 		}
@@ -111,7 +120,7 @@ func TestAnImportedRowCountsOnceWhateverBecomesOfIt(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := withCounts(t, 9)
+			f := running(t, 9)
 			f.importRows(someDay-1, 0, 2)
 			f.importRows(someDay-1, 1, 3)
 			change(f)
@@ -130,13 +139,13 @@ func TestALargeDayCountsMergedAndNewImportedRows(t *testing.T) {
 }
 
 func TestAnImportEndsTheAlarmOfADayThatWasShort(t *testing.T) {
-	f := withCounts(t, 8)
+	f := running(t, 8)
 	f.expectAlarm(settles, 3)
 	f.importRows(someDay-3, 0, 2)
 	f.expectAlarm(settles.Add(oneDay), 1)
 	f.importRows(someDay, 2, 3)
 	f.expectAlarm(settles.Add(2*oneDay), 0)
-	if got := f.stored(); got.Verdict != "complete" || got.Missing != 0 {
+	if got := f.stored(); got.Verdict != "mended" || got.Missing != 0 {
 		t.Errorf("the ledger has %+v", got)
 	}
 }
@@ -163,4 +172,65 @@ func TestHistoryEndsWhereTheStreamBegins(t *testing.T) {
 	f.deleted(someDay-1, 2)
 	f.deleted(someDay+1, 2)
 	f.expect(someDay-1, "unknown", "complete archived=5", "short missing=2")
+}
+
+// importDeletion stores an imported row as an incremental export gives it.
+func (f *fixture) importDeletion(expired, deleted format.Day) {
+	rows := archivetest.ImportedRows(expired.Start().Add(12*time.Hour), 0, 1)
+	rows[0].DeletedAt = item.TimeOf(deleted.Start().Add(13 * time.Hour))
+	archivetest.StoreRows(f.t, f.store, rows)
+}
+
+func TestRowsThatExpiredBeforeTheArchiveBeganMendNothing(t *testing.T) {
+	f := withCounts(t, 5, 5, 6)
+	f.importRows(someDay-1, 1, 4)
+	f.importDeletion(someDay-2, someDay+2)
+	f.deleted(someDay-1, 3)
+	f.expect(someDay-1, "unknown", "complete archived=5", "complete archived=5", "short archived=5 missing=1")
+	f.expect(someDay+2, "short archived=5 missing=1")
+
+	f.importRows(someDay, 4, 5)
+	f.expect(someDay+2, "mended archived=5 imported=1")
+}
+
+func TestAnImportedDeletionMendsOnlyItsOwnDay(t *testing.T) {
+	f := running(t, 5, 6)
+	f.importDeletion(someDay-1, someDay)
+	f.expect(someDay, "complete archived=5", "short archived=5 missing=1")
+	f.deleted(someDay, 6)
+	f.expect(someDay, "mended archived=5 imported=1", "short archived=5 missing=1")
+}
+
+func TestALifeWithBetterEvidenceMendsNoOtherDeletion(t *testing.T) {
+	imported := archivetest.ImportedRows(someDay.Start().Add(12*time.Hour), 0, 1)[0]
+	fromStream := func(day format.Day) []*format.Row {
+		row := imported.Clone()
+		row.Reason = []byte(format.ReasonTTL)
+		row.DeletedAt = item.TimeOf(day.Start())
+		row.EventID = []byte("streamed")
+		return []*format.Row{row}
+	}
+	for name, change := range map[string]func(*fixture){
+		"from the stream":            func(f *fixture) { archivetest.StoreRows(f.t, f.store, fromStream(someDay+2)) },
+		"from the stream, weeks on":  func(f *fixture) { archivetest.StoreRows(f.t, f.store, fromStream(someDay+20)) },
+		"from an incremental export": func(f *fixture) { f.importDeletion(someDay, someDay+2) },
+		"outranked": func(f *fixture) {
+			rulings := ledger.Rulings{}
+			rulings.Note(someDay, ledger.CopyOf(imported), ledger.Standing{Verdict: ledger.Outranked})
+			f.must(f.open().Ledger().RecordRulings(f.t.Context(), someDay, rulings))
+		},
+		"superseded": func(f *fixture) {
+			var removals ledger.Removals
+			removals.Note(ledger.Superseded, imported)
+			f.must(f.open().Ledger().RecordRemovals(f.t.Context(), &removals))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := running(t, 6)
+			f.importRows(someDay, 0, 1)
+			f.expect(someDay, "mended archived=5 imported=1")
+			change(f)
+			f.expect(someDay, "short archived=5 missing=1")
+		})
+	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
@@ -16,8 +15,8 @@ import (
 
 // quarantinedDay is a day's TTL deletions that could not become rows.
 type quarantinedDay struct {
-	records deletions
-	damaged bool // an object could not be read
+	records map[deletionID]*format.Row // their identities
+	damaged bool                       // an object could not be read
 }
 
 func readQuarantine(
@@ -32,7 +31,7 @@ func readQuarantine(
 		day, ours := format.ParseQuarantineKey(object.Key)
 		if ours && days.Contain(day) {
 			objects = append(objects, object)
-			found[day] = &quarantinedDay{records: deletions{}}
+			found[day] = &quarantinedDay{records: map[deletionID]*format.Row{}}
 		}
 	}
 	var mu sync.Mutex
@@ -52,12 +51,12 @@ func readQuarantine(
 }
 
 // ttlRecords returns the TTL deletions in a quarantine object.
-func ttlRecords(s *settings.Settings, content store.Content) (_ deletions, readable bool) {
+func ttlRecords(s *settings.Settings, content store.Content) (_ map[deletionID]*format.Row, readable bool) {
 	_, entries, err := format.ReadQuarantine(content.Key, content.Bytes)
 	if content.Err != nil || err != nil {
 		return nil, false
 	}
-	records := deletions{}
+	records := map[deletionID]*format.Row{}
 	builder := ingest.NewBuilder(s)
 	var record stream.Record
 	for _, entry := range ingest.Unwrap(entries) {
@@ -70,7 +69,7 @@ func ttlRecords(s *settings.Settings, content store.Content) (_ deletions, reada
 		if row.EventID == nil && row.SequenceNumber == nil { // only its bytes tell it from another
 			id = hashID(entry.Record)
 		}
-		records[id] = ledger.HourOf(row)
+		records[id] = identityOf(row)
 	}
 	return records, true
 }

@@ -78,55 +78,12 @@ func (r *auditor) expiredWithoutLedger(day format.Day, record *ledger.Day) bool 
 	return unrecorded && day <= format.Today(r.survey.Ledger.Created).LastExpired(days)
 }
 
-// accounted adds up the deletions whose fate is known.
-func (t *tally) accounted() (hours ledger.Hours) {
-	for _, part := range []ledger.Hours{t.archived, t.erased, t.quarantined, t.expired, t.dropped} {
-		hours.Add(part)
-	}
-	return hours
-}
-
-// difference is positive for a surplus, negative for a shortfall, and 0 if there is no telling.
-func (t *tally) difference() int64 {
-	if t.table == nil || t.incomparable != "" {
-		return 0
-	}
-	accounted := t.accounted()
-	if t.unfinished { // both counts lag behind, and only the first hour bears on yesterday
-		return accounted[0] - t.table[0]
-	}
-	return accounted.Total() - t.table.Total()
-}
-
-// evenOut returns the differences of consecutive days, after each surplus has made
-// up what it can of a neighbor's shortfall. The metric and the stream do not share a
-// clock, so around midnight they can put one deletion on different days.
-func evenOut(tallies []*tally) []int64 {
-	differences := make([]int64, len(tallies))
-	for i, t := range tallies {
-		differences[i] = t.difference()
-	}
-	// A shortfall that may have another cause gets only what is left.
-	for _, withUncounted := range []bool{false, true} {
-		for i := 1; i < len(tallies); i++ {
-			short, over := i-1, i
-			if differences[short] > differences[over] {
-				short, over = over, short
-			}
-			moved := min(-differences[short], differences[over])
-			if moved > 0 && (withUncounted || tallies[short].uncounted == "") {
-				differences[short] += moved
-				differences[over] -= moved
-			}
-		}
-	}
-	return differences
-}
-
-// judge gives the verdict on a day, from the difference that evenOut has left
+// judge gives the verdict on a day, from the differences that evenOut has left
 // and the imported rows that stand in for its deletions.
-func (r *auditor) judge(t *tally, difference, standIns int64) Day {
-	difference += standIns
+func (r *auditor) judge(t *tally, differences ledger.Hours, standIns int64) Day {
+	missing, shortHours := missingOf(differences)
+	hasSurplus := differences.Total()+missing > 0
+	missing = max(missing-standIns, t.knownMissing)
 	day := Day{
 		Day:         t.day,
 		Archived:    t.archived.Total(),
@@ -145,25 +102,29 @@ func (r *auditor) judge(t *tally, difference, standIns int64) Day {
 		day.Reason = t.incomparable
 	case t.unfinished:
 		day.Reason = "today is not over"
-	case difference < 0 && r.firstDay <= t.day && t.day < r.streamFrom:
+	case missing > 0 && r.firstDay <= t.day && t.day < r.streamFrom:
 		day.Reason = "the archive was not yet running: of that time it holds only what was imported"
-	case difference < 0 && t.uncounted != "":
+	case missing > 0 && t.uncounted != "" && t.knownMissing == 0:
 		day.Reason = t.uncounted
-	case difference < 0:
+	case missing > 0:
 		day.Verdict = Short
-		day.Missing = -difference
-		day.ShortHours = t.shortHours()
+		day.Missing = missing
+		day.ShortHours = shortHours
+		day.Reason = whyShort(t, hasSurplus)
 		day.NextStep = r.stepForShort(t)
-	case difference > 0:
+	case t.restsOnDoubt():
+		day.Reason = "the numbers agree only if no deletion is counted twice, and for some that are gone " +
+			"the ledger cannot tell"
+	case standIns > 0:
+		day.Verdict = Mended
+		day.Reason = "imported rows stand in for the deletions that the stream did not bring"
+	case hasSurplus:
 		day.Verdict = Surplus
 		day.Reason = "the archive has more than DynamoDB counted: it may hold another table's rows, " +
 			"or the metric may be inexact"
-	case standIns > 0:
-		day.Verdict = Complete
-		day.Reason = "mended: imported rows stand in for the deletions that the stream did not bring"
 	default:
 		day.Verdict = Complete
-		if t.difference() != 0 {
+		if accounted := t.accounted(); accounted.Total() != t.table.Total() && t.doubtful.Total() == 0 {
 			day.Reason = "a neighboring day makes up the difference, which comes from the clocks"
 		}
 	}
@@ -173,13 +134,17 @@ func (r *auditor) judge(t *tally, difference, standIns int64) Day {
 	return day
 }
 
-func (t *tally) shortHours() (hours []int) {
-	for hour, accounted := range t.accounted() {
-		if accounted < t.table[hour] {
-			hours = append(hours, hour)
-		}
+// whyShort explains a shortfall that the day's totals do not show.
+func whyShort(t *tally, hasSurplus bool) string {
+	switch {
+	case t.knownMissing > 0:
+		return "the maintainer found this day short, and retention has deleted the rows that could show otherwise"
+	case t.storedAgain > 0:
+		return "deletions that were stored after retention had deleted this day are taken to be copies of the expired ones"
+	case hasSurplus:
+		return "the archive has more than DynamoDB counted in other hours, which makes up for nothing"
 	}
-	return hours
+	return ""
 }
 
 func (r *auditor) stepForShort(t *tally) string {

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -27,22 +28,51 @@ func withCounts(t *testing.T, counts ...int) *fixture {
 	return f
 }
 
-func TestANeighborMakesUpAShortfall(t *testing.T) {
+// differ gives an hour, counted from the start of someDay, its rows and DynamoDB's count.
+func (f *fixture) differ(hour, archived, counted int) {
+	day := someDay + format.Day(hour/24)
+	var keys []string
+	for i := range archived {
+		keys = append(keys, fmt.Sprint(hour, "-", i))
+	}
+	f.ingest(f.expire(day, hour%24, keys...)...)
+	f.points[someDay.Start().Add(time.Duration(hour)*time.Hour)] = float64(counted)
+}
+
+func TestASurplusMakesUpOnlyWhatTheClocksExplain(t *testing.T) {
 	const complete = "complete archived=5"
+	const surplus = "surplus archived=5"
+	const short = "short archived=5 missing=2"
+	type hours map[int][2]int // archived and counted
 	for name, test := range map[string]struct {
-		counts []int
-		want   []string
+		hours hours
+		want  []string
 	}{
-		"the next day":      {[]int{7, 3}, []string{complete, complete}},
-		"the previous day":  {[]int{3, 7}, []string{complete, complete}},
-		"both":              {[]int{4, 7, 4}, []string{complete, complete, complete}},
-		"in part":           {[]int{8, 4}, []string{"short archived=5 missing=2", complete}},
-		"with some to keep": {[]int{6, 2}, []string{complete, "surplus archived=5"}},
-		"only once":         {[]int{7, 3, 7}, []string{complete, complete, "short archived=5 missing=2"}},
-		"not from afar":     {[]int{7, 5, 3}, []string{"short archived=5 missing=2", complete, "surplus archived=5"}},
+		"after midnight":     {hours{23: {5, 7}, 24: {5, 3}}, []string{complete, complete}},
+		"before midnight":    {hours{23: {5, 3}, 24: {5, 7}}, []string{complete, complete}},
+		"in part":            {hours{23: {5, 8}, 24: {5, 4}}, []string{short, complete}},
+		"with some to keep":  {hours{23: {5, 6}, 24: {5, 2}}, []string{complete, surplus}},
+		"not to noon":        {hours{23: {5, 3}, 36: {5, 7}}, []string{surplus, short}},
+		"not from noon":      {hours{12: {5, 3}, 24: {5, 7}}, []string{surplus, short}},
+		"not a day apart":    {hours{0: {5, 3}, 24: {5, 7}}, []string{surplus, short}},
+		"only once":          {hours{22: {0, 2}, 23: {5, 3}, 24: {5, 7}}, []string{complete, short}},
+		"in the next hour":   {hours{11: {5, 3}, 12: {0, 2}}, []string{complete}},
+		"not in a later one": {hours{10: {5, 3}, 12: {0, 2}}, []string{short}},
+		"through a busy hour": {
+			hours{10: {5, 3}, 11: {24, 24}, 12: {0, 2}}, []string{"complete archived=29"},
+		},
+		"by five minutes of its deletions": {
+			hours{10: {5, 0}, 11: {24, 24}, 12: {0, 5}}, []string{"short archived=29 missing=3"},
+		},
+		"but not on from midnight": {
+			hours{23: {5, 3}, 24: {24, 24}, 25: {0, 2}}, []string{surplus, "short archived=24 missing=2"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := withCounts(t, test.counts...)
+			f := newFixture(t, format.Version)
+			for hour, counts := range test.hours {
+				f.differ(hour, counts[0], counts[1])
+			}
 			f.expect(someDay, test.want...)
 			for i, want := range test.want { // the range changes no verdict
 				f.expect(someDay+format.Day(i), want)
@@ -52,9 +82,11 @@ func TestANeighborMakesUpAShortfall(t *testing.T) {
 }
 
 func TestOnlyTodaysFirstHourMakesUpForYesterday(t *testing.T) {
-	f := withCounts(t, 7, 3)
+	f := newFixture(t, format.Version)
+	f.differ(23, 5, 7)
+	f.differ(24, 5, 3)
+	f.differ(25, 0, 100)
 	f.now = (someDay + 1).Start().Add(12 * time.Hour)
-	f.points[f.now] = 100
 	f.expect(someDay, "complete archived=5", "unknown archived=5")
 }
 
