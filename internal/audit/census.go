@@ -35,7 +35,7 @@ type census struct {
 	// waiting holds the quarantined deletions that are nowhere else, by eventOf.
 	waiting map[deletionID][]*format.Row
 
-	damaged, changing bool
+	damaged bool
 }
 
 // deletionID is a hash of a deletion's identity.
@@ -66,7 +66,6 @@ func (r *auditor) newCensus(ctx context.Context, day format.Day, record *ledger.
 	c := &census{
 		day:      day,
 		record:   record,
-		removed:  new(ledger.Removed),
 		returned: map[ledger.Cause]ledger.Hours{},
 		waiting:  map[deletionID][]*format.Row{},
 	}

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -74,9 +75,6 @@ func (r *auditor) count(ctx context.Context, t *tally) error {
 	t.unfinished = t.day >= r.today
 	t.table = r.tableCount(t.day, c.record)
 	t.incomparable = r.whyIncomparable(t)
-	if c.changing {
-		t.incomparable = "another job kept removing rows of this day while it was counted: run audit again"
-	}
 	t.uncounted = r.whyUncounted(t.day, c.record)
 	return nil
 }
@@ -91,7 +89,7 @@ func (r *auditor) takeCensus(ctx context.Context, day format.Day) (*census, erro
 	if counted, err := r.countByLedger(ctx, c); counted || err != nil {
 		return c, err
 	}
-	for counts := 1; ; counts++ {
+	for range maxCounts {
 		if err := r.countByReading(ctx, c); err != nil || r.archive.Ledger() == nil {
 			return c, err
 		}
@@ -99,9 +97,7 @@ func (r *auditor) takeCensus(ctx context.Context, day format.Day) (*census, erro
 		if err != nil {
 			return nil, err
 		}
-		c.changing = !reflect.DeepEqual(now.Removed, c.record.Removed) ||
-			!reflect.DeepEqual(now.Retention, c.record.Retention)
-		if !c.changing || counts == maxCounts {
+		if reflect.DeepEqual(now.Removed, c.record.Removed) && reflect.DeepEqual(now.Retention, c.record.Retention) {
 			return c, nil
 		}
 		c, err = r.newCensus(ctx, day, now)
@@ -109,6 +105,7 @@ func (r *auditor) takeCensus(ctx context.Context, day format.Day) (*census, erro
 			return nil, err
 		}
 	}
+	return nil, fmt.Errorf("count %v: another job keeps removing its rows: audit it again when that has ended", day)
 }
 
 // tableCount prefers CloudWatch, unless it has forgotten some of what the ledger has kept.

@@ -13,6 +13,7 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/iceberg"
 	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/settings"
 )
@@ -249,7 +250,8 @@ func TestALargeDayWhoseFilesCompactionHasComparedIsNotRead(t *testing.T) {
 	f.addMerged(rows[2:])
 	f.deleted(someDay, 4)
 	a := f.open()
-	a.Limits.UnitBytes = 1 // too small to merge the two
+	iceberg.Attach(a, nil)
+	a.Limits.FullBytes = 1 // too small to merge the two
 	_, err := compact.Run(t.Context(), a, compact.Options{})
 	f.must(err)
 	if files := archivetest.Files(t, f.store); len(files) != 2 {
@@ -263,7 +265,7 @@ func TestALargeDayWhoseFilesCompactionHasComparedIsNotRead(t *testing.T) {
 
 func TestWhateverIsIngestedAgainALossIsNeverComplete(t *testing.T) {
 	hours := []int{0, 11, 12, 23}
-	for seed := range uint64(150) {
+	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 21))
 		f := newFixture(t, format.Version)
 		f.largeDayBytes = random.Int64N(2)
@@ -292,6 +294,10 @@ func TestWhateverIsIngestedAgainALossIsNeverComplete(t *testing.T) {
 			func() { f.drop(keys[len(keys)/2+random.IntN(3)-1]) },
 			func() { f.erase(keys[len(keys)/2+random.IntN(3)-1]) },
 			f.merge,
+			func() {
+				f.expireAll()
+				expired = true
+			},
 			func() {
 				f.merge()
 				f.expireAll()

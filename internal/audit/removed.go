@@ -105,7 +105,8 @@ func (r *auditor) countExpired(t *tally, record *ledger.Day) {
 	copies := overlap(expired, stored) // most likely, they were archived again
 	t.storedAgain = copies.Total()
 	t.expired = without(expired, copies)
-	doubtful.Add(overlap(expired, r.removedAfterRetention(t, record, doubtful.Total() > 0)))
+	repeated := doubtful.Total() > 0 || deletedUnread(record.Retention)
+	doubtful.Add(overlap(expired, r.removedAfterRetention(t, record, repeated)))
 	doubtful = overlap(doubtful, t.expired)
 
 	// The maintainer's audit knows better, unless something has been lost since.
@@ -118,6 +119,12 @@ func (r *auditor) countExpired(t *tally, record *ledger.Day) {
 
 	imported, twice := sumFiles(t.day, files, format.ReasonImported)
 	t.importedRemoved += max(imported.Total()-twice.Total()-t.importedStored, 0)
+}
+
+// deletedUnread reports whether retention has deleted objects whose rows nobody had counted.
+func deletedUnread(retention *ledger.Retention) bool {
+	return len(retention.Quarantine) > 0 ||
+		slices.ContainsFunc(retention.Files, func(entry ledger.File) bool { return entry.Counts == nil })
 }
 
 func storedVerdict(record *ledger.Day) Verdict {

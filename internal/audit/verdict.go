@@ -51,8 +51,7 @@ func (r *auditor) whyUncounted(day format.Day, record *ledger.Day) string {
 		return "retention may have deleted this day when there was no ledger to count its rows"
 	}
 	if retention := record.Retention; retention != nil {
-		unread := slices.ContainsFunc(retention.Files, func(entry ledger.File) bool { return entry.Counts == nil })
-		if unread || len(retention.Quarantine) > 0 {
+		if deletedUnread(retention) {
 			return "retention deleted objects of this day whose rows had not been counted"
 		}
 		if !retention.Done && slices.ContainsFunc(retention.Files, r.isListed) {

@@ -35,7 +35,9 @@ func (f *fixture) differ(hour, archived, counted int) {
 	for i := range archived {
 		keys = append(keys, fmt.Sprint(hour, "-", i))
 	}
-	f.ingest(f.expire(day, hour%24, keys...)...)
+	if archived > 0 {
+		f.ingest(f.expire(day, hour%24, keys...)...)
+	}
 	f.points[someDay.Start().Add(time.Duration(hour)*time.Hour)] = float64(counted)
 }
 
