@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
@@ -57,6 +58,13 @@ func importedOf(counts ledger.Counts) int64 {
 	return hours.Total()
 }
 
+// hasLostRows reports whether someone has accepted a loss on a day, of something that can hold deletions.
+func hasLostRows(record *ledger.Day) bool {
+	return slices.ContainsFunc(record.Losses, func(loss ledger.Loss) bool {
+		return !strings.HasPrefix(loss.Key(), format.TombstonePrefix)
+	})
+}
+
 // count fills in a day's tally.
 func (r *auditor) count(ctx context.Context, t *tally) error {
 	c, err := r.takeCensus(ctx, t.day)
@@ -71,7 +79,7 @@ func (r *auditor) count(ctx context.Context, t *tally) error {
 	}
 	r.countExpired(t, c.record)
 	t.damaged = c.damaged || c.record.Lost
-	t.lossAccepted = len(c.record.Losses) > 0
+	t.lossAccepted = hasLostRows(c.record)
 	t.unfinished = t.day >= r.today
 	t.table = r.tableCount(t.day, c.record)
 	t.incomparable = r.whyIncomparable(t)

@@ -101,6 +101,14 @@ func TestADeletionInTwoPlacesDoesNotHideALossInItsHour(t *testing.T) {
 			},
 			"unknown archived=3 dropped=1",
 		},
+		"erased twice, without fingerprints": {
+			func(f *fixture, a string) {
+				f.erase("a")
+				f.deleteAll("ledger/removed/")
+				f.ingest(a)
+			},
+			"unknown archived=2 erased=2",
+		},
 		"erased and stored, without the marker": {
 			func(f *fixture, a string) {
 				f.erase("a")

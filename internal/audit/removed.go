@@ -2,6 +2,8 @@ package audit
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"path"
 	"slices"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ledger"
+	"ttlarchive/internal/store"
 )
 
 // overlap is the most deletions that two counts can have in common.
@@ -73,19 +76,62 @@ func (r *auditor) countRemoved(ctx context.Context, t *tally, c *census) error {
 			t.erased.Add(gone)
 		}
 	}
-	if c.removed == nil {
+	return r.doubtUnknownRemovals(ctx, t, c.record)
+}
+
+// doubtUnknownRemovals looks for removals whose fingerprints are gone. Nothing tells
+// whether those were stored or removed again.
+func (r *auditor) doubtUnknownRemovals(ctx context.Context, t *tally, record *ledger.Day) error {
+	if len(record.Removed) == 0 {
 		return nil
 	}
-	// Without its fingerprint, nothing tells whether a removed deletion is stored too.
-	for cause, counts := range c.record.Removed {
-		stored := t.quarantined
-		if r.canReturn(cause) {
-			stored.Add(t.archived)
-		}
-		unknown := without(counts.Of(format.ReasonTTL), c.removed.Counts()[cause].Of(format.ReasonTTL))
-		t.doubtful.Add(overlap(unknown, stored))
+	known, err := r.countFingerprints(ctx, t.day)
+	if err != nil {
+		return err
 	}
+	var unknown, visible ledger.Hours
+	for cause, counts := range record.Removed {
+		lacking := without(counts.Of(format.ReasonTTL), known[cause])
+		unknown.Add(lacking)
+		if r.canReturn(cause) {
+			visible.Add(overlap(lacking, t.archived))
+		}
+	}
+	others := visible
+	for _, part := range []ledger.Hours{t.quarantined, t.erased, t.dropped} {
+		others.Add(part)
+	}
+	t.doubtful = overlap(unknown, without(others, unknown))
 	return nil
+}
+
+// countFingerprints counts the TTL deletions that a day's object under ledger/removed/ can recognize.
+func (r *auditor) countFingerprints(ctx context.Context, day format.Day) (map[ledger.Cause]ledger.Hours, error) {
+	const fingerprintBytes = 8
+	content, _, err := r.archive.Store().Get(ctx, format.LedgerPrefix+"removed/"+day.String()+".json")
+	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrUnreadable) {
+		return nil, err
+	}
+	var object struct {
+		Groups []struct {
+			Cause        ledger.Cause  `json:"cause"`
+			Reason       format.Reason `json:"reason"`
+			Hour         uint8         `json:"hour"`
+			Fingerprints []byte        `json:"fingerprints"`
+		} `json:"groups"`
+	}
+	if json.Unmarshal(content, &object) != nil {
+		object.Groups = nil // a damaged object recognizes none
+	}
+	counts := map[ledger.Cause]ledger.Hours{}
+	for _, group := range object.Groups {
+		if group.Reason == format.ReasonTTL && int(group.Hour) < hoursInDay {
+			hours := counts[group.Cause]
+			hours[group.Hour] += int64(len(group.Fingerprints) / fingerprintBytes)
+			counts[group.Cause] = hours
+		}
+	}
+	return counts, nil
 }
 
 func isErasedRecord(cause ledger.Cause) bool {
@@ -113,7 +159,7 @@ func (r *auditor) countExpired(t *tally, record *ledger.Day) {
 	switch verdict := storedVerdict(record); {
 	case verdict == Short && (len(files) > 1 || len(record.Removed) > 0):
 		t.knownMissing = record.Audit.Missing
-	case verdict != Complete || len(record.Losses) > 0 || record.Lost:
+	case verdict != Complete || hasLostRows(record) || record.Lost:
 		t.doubtful.Add(doubtful)
 	}
 

@@ -58,7 +58,7 @@ func Settled(ctx context.Context, a *archive.Archive, options Options) (missing 
 	for day := today - alarmedDays; day < today; day++ {
 		last, _ := outcomes.Get(day.String())
 		// If another job has read the ledger, an accepted loss need not wait for the next round.
-		if len(a.Ledger().Cached(day).Losses) == 0 {
+		if !hasLostRows(a.Ledger().Cached(day)) {
 			missing += last.Alarming
 		}
 	}

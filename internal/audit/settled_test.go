@@ -104,6 +104,16 @@ func TestAnAcceptedLossEndsTheAlarm(t *testing.T) {
 	f.expectText(f.expect(someDay, "short missing=5").NextStep, "accepted")
 }
 
+func TestTheAcceptedLossOfATombstoneEndsNoAlarm(t *testing.T) {
+	for prefix, want := range map[string]int64{format.TombstonePrefix: 3, format.QuarantinePrefix: 0} {
+		f := withCounts(t, 8)
+		f.changeRecord(someDay, func(record *ledger.Day) {
+			record.AcceptLostObject(someDay.Folder(prefix)+"0.json", f.now)
+		})
+		f.expectAlarm(settles, want)
+	}
+}
+
 func TestANewStacksFirstTwoDaysDoNotAlarm(t *testing.T) {
 	for daysBefore, want := range map[format.Day]int64{1: 100, 2: 111} {
 		f := newFixture(t, format.Version)

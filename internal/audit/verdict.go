@@ -73,7 +73,7 @@ func (r *auditor) expiredWithoutLedger(day format.Day, record *ledger.Day) bool 
 	if r.archive.Ledger() == nil {
 		return day <= r.today.LastExpired(days)
 	}
-	unrecorded := record.Retention == nil && len(record.Files) == 0 && len(record.Losses) == 0
+	unrecorded := record.Retention == nil && len(record.Files) == 0 && !hasLostRows(record)
 	return unrecorded && day <= format.Today(r.survey.Ledger.Created).LastExpired(days)
 }
 
