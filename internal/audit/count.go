@@ -27,6 +27,8 @@ type tally struct {
 	storedAgain int64
 	// knownMissing is what the maintainer found missing, on a day whose counts can hide it now.
 	knownMissing int64
+	// knownWhole means that it found an expired day complete, and that nothing has been lost since.
+	knownWhole bool
 
 	// importedStored and importedRemoved count the imported rows that lie in the day, or were removed from it.
 	importedStored, importedRemoved int64

@@ -175,9 +175,9 @@ func (r *auditor) dropKnownLives(ctx context.Context, lives map[life][]*format.R
 	see := func(evidence *format.Row) {
 		mu.Lock()
 		defer mu.Unlock()
-		rows, sought := lives[lifeOf(evidence)]
-		if sought {
-			lives[lifeOf(evidence)] = slices.DeleteFunc(rows, func(row *format.Row) bool { return outranks(evidence, row) })
+		known := lifeOf(evidence)
+		if rows, sought := lives[known]; sought {
+			lives[known] = slices.DeleteFunc(rows, func(row *format.Row) bool { return outranks(evidence, row) })
 		}
 	}
 	days := format.Days{From: &from, To: new(to + searchedDays)}

@@ -239,11 +239,16 @@ func TestAWholeDayStaysCompleteAfterRetention(t *testing.T) {
 	f.ingest(records...)
 	f.expect(someDay, "complete archived=2 erased=1")
 
-	f, _ = whole()
+	f, records = whole()
 	f.drop("a")
 	f.expectAlarm(f.now, 0)
 	f.expireAll()
 	f.expect(someDay, "complete expired=2 dropped=1")
+
+	f.ingest(records[1:]...)
+	f.merge()
+	f.expireAll()
+	f.expect(someDay, "complete expired=4 dropped=1") // which is no surplus, as nothing tells the copies apart
 }
 
 func TestALargeDayWhoseFilesCompactionHasComparedIsNotRead(t *testing.T) {

@@ -153,14 +153,17 @@ func (r *auditor) countExpired(t *tally, record *ledger.Day) {
 	t.expired = without(expired, copies)
 	repeated := doubtful.Total() > 0 || deletedUnread(record.Retention)
 	doubtful.Add(overlap(expired, r.removedAfterRetention(t, record, repeated)))
-	doubtful = overlap(doubtful, t.expired)
+	t.doubtful.Add(overlap(doubtful, t.expired))
 
-	// The maintainer's audit knows better, unless something has been lost since.
-	switch verdict := storedVerdict(record); {
-	case verdict == Short && (len(files) > 1 || len(record.Removed) > 0):
-		t.knownMissing = record.Audit.Missing
-	case verdict != Complete || hasLostRows(record) || record.Lost:
-		t.doubtful.Add(doubtful)
+	// The maintainer has audited the day while its rows could be read.
+	switch storedVerdict(record) {
+	case Short:
+		if len(files) > 1 || len(record.Removed) > 0 {
+			t.knownMissing = record.Audit.Missing
+		}
+	case Complete:
+		t.knownWhole = !hasLostRows(record) && !record.Lost
+	default:
 	}
 
 	imported, twice := sumFiles(t.day, files, format.ReasonImported)

@@ -111,7 +111,7 @@ func (r *auditor) judge(t *tally, differences ledger.Hours, standIns int64) Day 
 		day.ShortHours = shortHours
 		day.Reason = whyShort(t, hasSurplus)
 		day.NextStep = r.stepForShort(t)
-	case t.restsOnDoubt():
+	case t.restsOnDoubt() && !t.knownWhole:
 		day.Reason = "the numbers agree only if no deletion is counted twice, and for some that are gone " +
 			"the ledger cannot tell"
 	case standIns > 0:
@@ -139,7 +139,7 @@ func whyShort(t *tally, hasSurplus bool) string {
 	case t.knownMissing > 0:
 		return "the maintainer found this day short, and retention has deleted the rows that could show otherwise"
 	case t.storedAgain > 0:
-		return "deletions that were stored after retention had deleted this day are taken to be copies of the expired ones"
+		return "deletions stored after retention deleted this day are taken to be copies of the expired ones"
 	case hasSurplus:
 		return "the archive has more than DynamoDB counted in other hours, which makes up for nothing"
 	}
