@@ -29,7 +29,9 @@ func expires(day format.Day) string { return fmt.Sprintf(`"ttl":{"N":"%d"}`, day
 func withExpiries(t *testing.T, records ...string) store.Store {
 	stored := new(storetest.Versioned)
 	archivetest.StoreSettings(t, stored, expiring)
-	archivetest.Must(t, archivetest.Deliver(t, stored, expiring, records...))
+	if records != nil {
+		archivetest.Must(t, archivetest.Deliver(t, stored, expiring, records...))
+	}
 	return stored
 }
 

@@ -76,9 +76,10 @@ func TestTombstoneIsPinned(t *testing.T) {
 	tombstones.Note(marker.Finding{Outcome: marker.Erased, By: m}, r.row())
 	archivetest.Must(t, tombstones.Put(t.Context(), stored))
 	folder := "tombstones/dt=2024-10-04/" + m.Key()[len(format.ErasurePrefix):][:32]
-	content, _, err := stored.Get(t.Context(), folder+"/"+format.HashOf([]byte(want))+".json")
-	if err != nil || string(content) != want {
-		t.Errorf("got %s and %v, want %s", content, err, want)
+	key := archivetest.Keys(t, stored, format.TombstonePrefix)[0]
+	content, _, err := stored.Get(t.Context(), key)
+	if err != nil || string(content) != want || key != folder+"/"+format.HashOf(content)+".json" {
+		t.Errorf("got %s with %s and %v, want %s", key, content, err, want)
 	}
 }
 
