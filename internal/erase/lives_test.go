@@ -129,6 +129,16 @@ func TestTheImportedRowOfAnErasedLifeGoesToo(t *testing.T) {
 	}
 }
 
+func TestCompactRemovesTheImportedRowOfAnErasedRecord(t *testing.T) {
+	stored := withExpiries(t)
+	importItem(t, stored, "a", expires(longAgo))
+	record := archivetest.Expiry(someDay, "a", theirs, expires(longAgo), flaw)
+	archivetest.Must(t, archivetest.Deliver(t, stored, expiring, record))
+	archivetest.PutMarker(t, stored, ofUser(nil).Selector, ofUser(nil).Moment)
+	archivetest.Must(t, compactAll(t, stored))
+	archivetest.ExpectStored(t, stored)
+}
+
 func TestARecordThatIntakeSkipsEndsItsLifeToo(t *testing.T) {
 	stored := withExpiries(t)
 	mustErase(t, stored, ofUser(nil))

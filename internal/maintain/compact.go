@@ -44,6 +44,12 @@ func finishErasures(ctx context.Context, a *archive.Archive, data erase.Receipt)
 	if err != nil || a.Manifest.Stack != "" {
 		return err
 	}
+	if records.QuarantineRecords > 0 || records.Versions > 0 { // their lives may have imported rows
+		data, err = erase.SweepData(ctx, a, format.Days{}, false)
+		if err != nil {
+			return err
+		}
+	}
 	return erase.MarkFinished(ctx, a, records, data)
 }
 

@@ -15,7 +15,7 @@ type Field struct {
 	// Lengths are those of the values: in bytes for a prefix, and in parts
 	// between separators for OfAnywhere. They say which pieces of a row are tokens.
 	Lengths    []int `json:"lengths,omitempty"`
-	IgnoreCase bool  `json:"ignore_case,omitempty"` // of OfAnywhere
+	IgnoreCase bool  `json:"ignore_case,omitzero"` // of OfAnywhere
 }
 
 // Part is the kind of a Field.
