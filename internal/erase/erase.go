@@ -95,7 +95,8 @@ func Run(ctx context.Context, a *archive.Archive, request Request) (Receipt, err
 		if err != nil {
 			return err
 		}
-		if err := s.sweepFor(search, func() error { return s.sweepEverywhere(ctx, search, request.Failures) }); err != nil {
+		err = s.sweepFor(search, func() error { return s.sweepEverywhere(ctx, search, request.Failures) })
+		if err != nil {
 			return err
 		}
 		return s.endRequest(ctx, search)

@@ -108,6 +108,13 @@ type history struct {
 	tombstones map[string]buried  // likewise
 	deleted    map[string][]byte
 	indexes    [][]byte
+	claims     []claim
+}
+
+// claim is the numbers that some markers once had.
+type claim struct {
+	numbers marker.Numbers
+	keys    []string
 }
 
 func pick[T any](h *history, values ...T) T { return values[h.random.IntN(len(values))] }
@@ -215,6 +222,7 @@ func (h *history) sweep() {
 	if content, _, err := h.stored.Get(h.Context(), format.MarkerIndexKey); err == nil {
 		h.indexes = append(h.indexes, content)
 	}
+	h.claims = append(h.claims, claim{set.All(), set.Keys()})
 	file := pick(h, h.files...)
 	before := pick(h, file.checked...)
 	var tally marker.Tally
@@ -298,6 +306,12 @@ func (h *history) replaceIndex() {
 // compare holds a reader against the oracle, with each of the short cuts that readers take.
 func (h *history) compare() {
 	set := h.load()
+	for _, c := range h.claims {
+		unclaimed := func(key string) bool { return !slices.Contains(c.keys, key) }
+		if set.HasOnly(c.numbers) && slices.ContainsFunc(set.Keys(), unclaimed) {
+			h.Fatalf("the numbers of %q pass for those of %q", c.keys, set.Keys())
+		}
+	}
 	for _, file := range h.files {
 		for _, checked := range file.checked {
 			pending := set.PendingOn(file.day, checked)

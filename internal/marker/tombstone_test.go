@@ -1,6 +1,10 @@
 package marker_test
 
 import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
 	"runtime"
 	"strconv"
 	"testing"
@@ -80,6 +84,24 @@ func TestTombstoneIsPinned(t *testing.T) {
 	content, _, err := stored.Get(t.Context(), key)
 	if err != nil || string(content) != want || key != folder+"/"+format.HashOf(content)+".json" {
 		t.Errorf("got %s with %s and %v, want %s", key, content, err, want)
+	}
+}
+
+func TestATombstoneThatNamesNoMarkerStillCoversACopy(t *testing.T) {
+	stored := store.Dir(t.TempDir())
+	archivetest.PutMarker(t, stored, *where(new(query.Selector), "ann", "user"), moment)
+	partial := modelRow{identity{key: "a", deleted: 1728000001000, expires: 1728000000000}, ""}.row()
+	mac := hmac.New(sha256.New, []byte("salt"))
+	mac.Write(query.AppendRowToken(nil, partial))
+	content := fmt.Appendf(nil, `{"format":1,"moment":"2024-10-04T12:00:00.123Z","from":"2024-10-04",`+
+		`"to":"2024-10-04","salt":"salt","terms":[{"of":"row","hashes":["%x"]}]}`, mac.Sum(nil))
+	key := "tombstones/dt=2024-10-04/" + format.HashOf(content) + ".json"
+	archivetest.Must(t, stored.Create(t.Context(), key, bytes.NewReader(content)))
+	set, err := marker.Load(t.Context(), stored, nil)
+	archivetest.Must(t, err)
+	covered, err := set.Pending(marker.Checked{}).Covers(t.Context(), new(query.Candidate).Stored(partial))
+	if err != nil || !covered {
+		t.Errorf("covered is %t; %v", covered, err)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
@@ -119,6 +120,23 @@ func TestJobErasesCopiesThatOnlyATombstoneIdentifies(t *testing.T) {
 		t.Errorf("got %+v and %v, want both copies erased, and another's row untested", got, err)
 	}
 	archivetest.ExpectStored(t, stored, private+"-b", private+"-c")
+}
+
+func TestJobErasesTheImportedRowOfALifeOnAnotherDay(t *testing.T) {
+	stored := emptyArchive(t)
+	expired := (firstDay - 100).Start()
+	archivetest.StoreRows(t, stored, archivetest.ImportedRows(expired, 0, 2))
+	deleted := archivetest.NumberedRows(firstDay, 0, 1)
+	deleted[0].ExpiresAt = item.TimeOf(expired)
+	deleted[0].Item = fmt.Appendf(nil, `{"user":%q}`, forgotten)
+	archivetest.StoreRows(t, stored, deleted)
+	request := userErasure()
+	request.Selector.Days = format.OneDay(firstDay)
+	got, err := (&player{t: t, stored: stored}).erase(request)
+	if err != nil || got.Rows != 2 {
+		t.Errorf("got %+v and %v, want the deletion and the imported row erased", got, err)
+	}
+	archivetest.ExpectStored(t, stored, "k0001")
 }
 
 func TestJobVerifiesLikeALocalRun(t *testing.T) {
