@@ -20,7 +20,7 @@ import (
 	"ttlarchive/internal/store/storetest"
 )
 
-var histories = flag.Int("histories", 150, "how many histories the model test plays")
+var histories = flag.Int("histories", 100, "how many histories the model test plays")
 
 const modelDays = 3
 
@@ -108,6 +108,7 @@ type history struct {
 	tombstones map[string]buried  // likewise
 	deleted    map[string][]byte
 	indexes    [][]byte
+	markers    []*marker.Marker
 	claims     []claim
 }
 
@@ -199,6 +200,7 @@ func (h *history) erase() {
 	}
 	archivetest.Must(h, m.Put(h.Context(), h.stored))
 	h.erasures[m.Key()] = e
+	h.markers = append(h.markers, m)
 }
 
 func (h *history) bury(finding marker.Finding, r modelRow) {
@@ -307,9 +309,13 @@ func (h *history) replaceIndex() {
 func (h *history) compare() {
 	set := h.load()
 	for _, c := range h.claims {
-		unclaimed := func(key string) bool { return !slices.Contains(c.keys, key) }
-		if set.HasOnly(c.numbers) && slices.ContainsFunc(set.Keys(), unclaimed) {
-			h.Fatalf("the numbers of %q pass for those of %q", c.keys, set.Keys())
+		claimed := set.Union(c.numbers, nil)
+		for _, m := range h.markers {
+			number := set.NumberOf(m)
+			among := number != nil && slices.Equal(set.Union(claimed, number), claimed)
+			if among && !slices.Contains(c.keys, m.Key()) {
+				h.Fatalf("the numbers of %q pass for that of %s", c.keys, m.Key())
+			}
 		}
 	}
 	for _, file := range h.files {
@@ -334,8 +340,9 @@ func TestMarkersAgreeWithAModel(t *testing.T) {
 			h := newHistory(t, seed)
 			toggleMarker := func() { h.toggle(slices.Sorted(maps.Keys(h.erasures))) }
 			toggleTombstone := func() { h.toggle(slices.Sorted(maps.Keys(h.tombstones))) }
-			for range 40 {
-				pick(h, h.erase, h.sweep, h.sweep, h.sweep, toggleMarker, toggleTombstone, h.replaceIndex)()
+			for range 60 {
+				pick(h, h.erase, h.sweep, h.sweep, h.sweep, toggleMarker, toggleMarker, toggleTombstone,
+					h.replaceIndex, h.replaceIndex)()
 				h.compare()
 			}
 		})
