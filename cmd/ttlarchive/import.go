@@ -11,6 +11,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/importer"
 	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/livetable"
 	"ttlarchive/internal/stream"
 )
 
@@ -18,16 +19,21 @@ func (a *app) importItems() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import SOURCE...",
 		Short: "Archive expired items from a table export, a scan or another archive",
-		Long: `Archive items that have no stream record, with the reason "imported".
+		Long: `Archive items that have no stream record, with the reason "imported", or copy
+the rows and the quarantine of another archive.
 
-A SOURCE is a full or incremental DynamoDB export, or files of items: {"Item":...}
-lines, the output of scan or query, or bare items, one a line or in an array. It
-may be a file, a directory, an s3:// object or prefix, or - for stdin.
+A SOURCE is a full or incremental DynamoDB export, an archive, or files of items:
+{"Item":...} lines, the output of scan or query, or bare items, one a line or in
+an array. It may be a file, a directory, an s3:// object or prefix, or - for stdin.
 
-Only items whose TTL has passed are taken, unless --all is given. An item that the
-archive holds with the same key and expiry is skipped, so importing again is harmless.`,
+Only items whose TTL has passed are taken, unless --all is given. With --stack,
+those that DynamoDB is going to delete are left to the stream.
+
+Each deletion keeps one row, with the best evidence: the stream, then an incremental
+export, then the later export. So importing again is harmless.`,
 		Example: `  ttlarchive import s3://my-bucket/exports --archive ./history --partition-key SessionID --dry-run
   ttlarchive import s3://my-bucket/exports --stack sessions --absent-from Sessions --from 2026-11-24
+  ttlarchive import s3://rescue-bucket --stack sessions
   ttlarchive import items.jsonl --plain --archive ./history --partition-key SessionID`,
 		Args: func(_ *cobra.Command, names []string) error {
 			if len(names) == 0 {
@@ -46,6 +52,9 @@ archive holds with the same key and expiry is skipped, so importing again is har
 		"the first `time` of expiry: a UTC day such as 2026-12-01, a time in RFC 3339, or 3h or 7d for that long ago")
 	flags.String("to", "", "the last `time` of expiry, included, in the same forms")
 	flags.StringVar(&options.AbsentFrom, "absent-from", "", "skip items whose keys this `table` still holds")
+	includeLive := flags.Bool("include-live", false, "with --stack, also take the items that DynamoDB is going to delete")
+	flags.BoolVar(&options.Replace, "replace", false,
+		"take an item in place of an imported row that differs, where nothing tells which is later")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "read and count everything, and store nothing")
 	asJSON := jsonFlag(cmd, "print the counts as one JSON object")
 
@@ -59,11 +68,15 @@ archive holds with the same key and expiry is skipped, so importing again is har
 		if err != nil {
 			return err
 		}
-		if flags.Changed("absent-from") {
-			if options.AbsentFrom == "" { // an unset shell variable must not archive live items
-				return usagef("--absent-from is empty: name a table, or leave the flag out")
-			}
+		switch absentFrom := flags.Changed("absent-from"); {
+		case absentFrom && options.AbsentFrom == "": // an unset shell variable must not archive live items
+			return usagef("--absent-from is empty: name a table, or leave the flag out")
+		case absentFrom && *includeLive:
+			return usagef("give --absent-from or --include-live, not both")
+		case absentFrom:
 			options.AWS, err = a.awsConfig(ctx)
+		case a.stack.Changed && !a.archive.Changed && !*includeLive:
+			err = a.nameStreamTable(ctx, &options)
 		}
 		if err != nil {
 			return err
@@ -71,6 +84,21 @@ archive holds with the same key and expiry is skipped, so importing again is har
 		return a.runImport(ctx, options, *asJSON)
 	})
 	return cmd
+}
+
+// nameStreamTable names the table whose stream the stack reads.
+func (a *app) nameStreamTable(ctx context.Context, options *importer.Options) error {
+	name, err := a.stackOutput(ctx, "TableName")
+	if err != nil {
+		return err
+	}
+	streamARN, err := a.stackOutput(ctx, "StreamArn")
+	if err != nil {
+		return err
+	}
+	options.StreamTable = livetable.OfStream(name, streamARN).String()
+	options.AWS, err = a.awsConfig(ctx)
+	return err
 }
 
 func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bool) error {
@@ -111,10 +139,11 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 	if options.DryRun {
 		a.say("this was a dry run: nothing was stored")
 	}
-	switch damaged := ingest.Count(result.Quarantined, "item"); {
-	case result.Quarantined > 0 && options.DryRun:
+	bad := result.Quarantined - result.CopiedQuarantine
+	switch damaged := ingest.Count(bad, "item"); {
+	case bad > 0 && options.DryRun:
 		return errors.Join(sourceErr, fmt.Errorf("%s would go to quarantine", damaged))
-	case result.Quarantined > 0:
+	case bad > 0:
 		return errors.Join(sourceErr, fmt.Errorf(
 			"%s could not be archived, and %s has each with its cause: fix the item in its file and import that again",
 			damaged, opened.Store().URL(format.QuarantinePrefix)))

@@ -40,6 +40,7 @@ func stackServer(t *testing.T, archive string) (*httptest.Server, *remotetest.Fa
 		}
 		const output = "<member><OutputKey>%s</OutputKey><OutputValue>%s</OutputValue></member>"
 		outputs := fmt.Sprintf(output+output, "ArchiveUrl", archive, "FailureUrl", failures)
+		outputs += fmt.Sprintf(output+output, "TableName", "Sessions", "StreamArn", "stream")
 		if r.PostFormValue("StackName") != "plain" {
 			outputs += fmt.Sprintf(output, "StateMachineArn", remotetest.StateMachine)
 		}

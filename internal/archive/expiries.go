@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -11,10 +12,17 @@ import (
 	"ttlarchive/internal/store"
 )
 
-// Expiries calls use for every stored row whose expires_at lies between two times, both included. A null
-// counts as item.NoTime. The rows have only their keys and times, and are use's to keep. They come in any order
-// and from several goroutines, and a row may come more than once. A file that is damaged or missing is an error.
-func (a *Archive) Expiries(ctx context.Context, from, to item.Time, use func([]*format.Row) error) error {
+// ExpiryScan reads the stored rows whose expires_at lies between From and To, both included. A null counts as
+// item.NoTime.
+type ExpiryScan struct {
+	From, To item.Time
+	// Use may keep the rows. They come in any order and from several goroutines, and a row may come more than
+	// once. An imported row is whole. Any other may have an empty Item in place of its own.
+	Use func(File, []*format.Row) error
+}
+
+// Expiries scans the whole archive. A file that is damaged or missing is an error.
+func (a *Archive) Expiries(ctx context.Context, scan ExpiryScan) error {
 	survey, err := a.Survey(ctx, format.Days{})
 	if err != nil {
 		return err
@@ -22,13 +30,27 @@ func (a *Archive) Expiries(ctx context.Context, from, to item.Time, use func([]*
 	if err := joinProblems(a.gapsForReader(survey)); err != nil {
 		return err
 	}
-	scan := expiryScan{archive: a, from: from, to: to, use: use}
-	days, ctx := errgroup.WithContext(ctx)
-	days.SetLimit(lightDaysAhead)
-	for _, day := range survey.Days {
-		days.Go(func() error { return scan.day(ctx, day) })
+	problems, err := a.ExpiriesIn(ctx, survey.Days, scan)
+	return errors.Join(err, joinProblems(problems))
+}
+
+// ExpiriesIn scans some days. It leaves a day at its first damaged or missing file, and returns those problems.
+func (a *Archive) ExpiriesIn(ctx context.Context, days []Day, scan ExpiryScan) ([]*store.Problem, error) {
+	problems := make([]*store.Problem, len(days))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(lightDaysAhead)
+	for i, day := range days {
+		group.Go(func() error {
+			err := expiryScan{archive: a, ExpiryScan: scan}.day(ctx, day)
+			if problem, damaged := errors.AsType[*store.Problem](err); damaged {
+				problems[i] = problem
+				return nil
+			}
+			return err
+		})
 	}
-	return days.Wait()
+	err := group.Wait()
+	return slices.DeleteFunc(problems, func(problem *store.Problem) bool { return problem == nil }), err
 }
 
 func joinProblems(problems []*store.Problem) (err error) {
@@ -39,9 +61,8 @@ func joinProblems(problems []*store.Problem) (err error) {
 }
 
 type expiryScan struct {
-	archive  *Archive
-	from, to item.Time
-	use      func([]*format.Row) error
+	ExpiryScan
+	archive *Archive
 }
 
 // day reads a day's files. If one is gone, it has been replaced, and the day is listed again.
@@ -80,25 +101,59 @@ func (s expiryScan) files(ctx context.Context, files []File) error {
 }
 
 func (s expiryScan) group(ctx context.Context, f *openFile, group int) error {
-	if may, err := f.content.MayExpireWithin(group, s.from, s.to); !may {
+	if may, err := f.content.MayExpireWithin(group, s.From, s.To); !may {
 		return f.wrapReadError(err)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	fetched, err := f.content.FetchColumns(group, format.KeysAndTimes)
+	rows, err := s.read(f, group, format.WithoutItems)
 	if err != nil {
-		return f.wrapReadError(err)
+		return err
+	}
+	// A row that has an expiry has an item, unless the expiry is part of its key.
+	keys := f.content.Layout.Keys
+	ttl := s.archive.Manifest.Settings.TTLAttribute
+	isKey := ttl != "" && (ttl == keys.Partition.Name || ttl == keys.Sort.Name)
+	if isKey || slices.ContainsFunc(rows, IsImported) {
+		rows, err = s.read(f, group, format.Projection{})
+		if err != nil {
+			return err
+		}
+		return s.Use(f.File, rows)
+	}
+	for _, row := range rows {
+		row.Item = []byte{}
+	}
+	return s.Use(f.File, rows)
+}
+
+func (s expiryScan) read(f *openFile, group int, columns format.Projection) (kept []*format.Row, _ error) {
+	fetched, err := f.content.FetchColumns(group, columns)
+	if err != nil {
+		return nil, f.wrapReadError(err)
 	}
 	rows, err := fetched.Decode()
 	if err != nil {
-		return f.wrapReadError(err)
+		return nil, f.wrapReadError(err)
 	}
-	var kept []*format.Row
 	for i := range rows {
-		if row := &rows[i]; s.from <= row.ExpiresAt && row.ExpiresAt <= s.to {
+		if row := &rows[i]; s.From <= row.ExpiresAt && row.ExpiresAt <= s.To {
 			kept = append(kept, row.Clone())
 		}
 	}
-	return s.use(kept)
+	return kept, nil
+}
+
+// IsImported reports whether a row came without a stream record.
+func IsImported(row *format.Row) bool { return format.Reason(row.Reason) == format.ReasonImported }
+
+// Outranks reports whether a row is better evidence of the deletion that an imported row of the same life stands
+// for. The stream gives whole seconds, where an incremental export gives more digits.
+func Outranks(row, imported *format.Row) bool {
+	const second = 1000
+	if imported.DeletedAt == item.NoTime {
+		return !IsImported(row) || row.DeletedAt != item.NoTime
+	}
+	return !IsImported(row) && row.DeletedAt/second == imported.DeletedAt/second
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/rowsort"
@@ -19,11 +20,18 @@ const markerRefresh = 5 * time.Second
 // It copies the selected rows to a sorter before it shows any. So a compaction
 // that replaces some files costs it only the reading of their replacements.
 func (a *Archive) Latest(ctx context.Context, q *Query, use func(*format.Row) error) error {
+	return a.LatestWithDoubt(ctx, q, func(row *format.Row, _ bool) error { return use(row) })
+}
+
+// LatestWithDoubt is Latest, and says of each row whether it is in doubt. That is an imported row
+// beside a selected row of its key that is better evidence, and may hold a newer item.
+func (a *Archive) LatestWithDoubt(ctx context.Context, q *Query, use func(row *format.Row, inDoubt bool) error) error {
 	erasures, listing, err := a.begin(ctx, q)
 	if err != nil {
 		return err
 	}
-	use = a.skipNewlyErased(ctx, erasures.Set, use)
+	var rows keyRows
+	show := a.skipNewlyErased(ctx, erasures.Set, func(row *format.Row) error { return use(row, rows.inDoubt()) })
 	m := newMerge(ctx, mergeLimits{memory: a.Limits.SortBytes})
 	defer m.close()
 	options := q.readOptions(erasures)
@@ -42,30 +50,47 @@ func (a *Archive) Latest(ctx context.Context, q *Query, use func(*format.Row) er
 		}
 	}
 
-	// Identity begins with the key, so the rows of a key come together. Those without
-	// deleted_at come first, however late they expired.
-	var last *format.Row
+	// Identity begins with the key, so the rows of a key come together.
 	var candidate query.Candidate
 	err = m.each(func(row *format.Row) error {
 		if !q.selects(candidate.Stored(row)) {
 			return nil
 		}
 		q.MarkFound(row)
-		sameKey := last != nil && last.PK != nil && format.CompareKeys(last, row) == 0
-		if last != nil && !sameKey {
-			if err := use(last); err != nil {
+		if last := rows.last; last != nil && (last.PK == nil || format.CompareKeys(last, row) != 0) {
+			if err := show(last); err != nil {
 				return err
 			}
+			rows = keyRows{}
 		}
-		if !sameKey || row.Time() >= last.Time() {
-			last = row
-		}
+		rows.add(row)
 		return nil
 	}, nil)
-	if err != nil || last == nil {
+	if err != nil || rows.last == nil {
 		return err
 	}
-	return use(last)
+	return show(rows.last)
+}
+
+// keyRows is what counts among the rows of one key.
+type keyRows struct {
+	last *format.Row
+	// witnessed is the last row from the stream, or else one that has a time of deletion.
+	witnessed *format.Row
+}
+
+// add takes rows in the order of identity. Those without deleted_at come first, however late they expired.
+func (k *keyRows) add(row *format.Row) {
+	if k.last == nil || row.Time() >= k.last.Time() {
+		k.last = row
+	}
+	if !IsImported(row) || k.witnessed == nil && row.DeletedAt != item.NoTime {
+		k.witnessed = row
+	}
+}
+
+func (k *keyRows) inDoubt() bool {
+	return IsImported(k.last) && k.witnessed != nil && Outranks(k.witnessed, k.last)
 }
 
 // collector is the job that reads each file's rows into a sorter.

@@ -11,8 +11,6 @@ var (
 	// WithoutItems leaves out what makes up most of a file. It keeps all that orders rows, and picks among copies.
 	WithoutItems = only(slices.Concat(IdentityColumns,
 		[]string{"reason", "expires_at", "source_table", "excluded_attributes", "cast_errors"})...)
-	// KeysAndTimes is not enough to tell two deletions of a key apart.
-	KeysAndTimes = only("pk", "sk", "reason", "deleted_at", "expires_at")
 	// ReasonAndTimes is enough to count the rows of one file.
 	ReasonAndTimes = only("reason", "deleted_at", "expires_at")
 

@@ -11,11 +11,13 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"ttlarchive/internal/input"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/rowsort"
 )
 
@@ -42,6 +44,8 @@ type exportSummary struct {
 	OutputFormat        string          `json:"outputFormat"`
 	ExportType          string          `json:"exportType"`
 	OutputView          string          `json:"outputView"`
+	ExportTime          time.Time       `json:"exportTime"`
+	ExportFromTime      time.Time       `json:"exportFromTime"`
 	FilterSpecification json.RawMessage `json:"filterSpecification"`
 }
 
@@ -102,6 +106,19 @@ func isMissing(err error) bool {
 }
 
 func (e *export) isIncremental() bool { return e.summary.ExportType == "INCREMENTAL_EXPORT" }
+
+// moment is the time as of which the export shows its items, or 0 if it does not say.
+// An incremental export's old images are those at the start of its window.
+func (e *export) moment() item.Time {
+	at := e.summary.ExportTime
+	if e.isIncremental() {
+		at = e.summary.ExportFromTime
+	}
+	if at.IsZero() {
+		return 0
+	}
+	return item.TimeOf(at)
+}
 
 func (e *export) isFiltered() bool {
 	return e.summary.FilterSpecification != nil && string(e.summary.FilterSpecification) != "null"

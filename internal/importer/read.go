@@ -43,6 +43,9 @@ func (j *job) readSources(ctx context.Context, sources []source) error {
 				return nil
 			}
 			r := &reader{job: j, source: s, ctx: readCtx}
+			if s.export != nil {
+				r.origin.exported = s.export.moment()
+			}
 			problem := r.read()
 			if r.stopped != nil {
 				return r.stopped
@@ -84,6 +87,7 @@ func (j *job) wrongKeys() error {
 type reader struct {
 	job    *job
 	source source
+	origin origin // of the next row
 	ctx    context.Context
 	run    *ingest.Run
 	counts Result
@@ -91,9 +95,11 @@ type reader struct {
 	// stopped ends the whole import. Other errors are the file's own.
 	stopped error
 
-	rows  []*format.Row // not yet in the sorter
-	bytes int
-	last  *format.Row
+	rows       []*format.Row // not yet in the sorter
+	bytes      int
+	last       *format.Row
+	layout     *format.Layout // which tells lastOrigin
+	lastOrigin origin
 }
 
 // read returns what is wrong with the file.
@@ -250,7 +256,18 @@ func (r *reader) keep(row *format.Row) error {
 			"without which they would count as one item: name it, or pass --sort-key '' if there is none",
 			r.source.Name, r.job.settings.PartitionKey)
 	}
+	return r.take(row)
+}
+
+// take puts a copy of a row on its way to the sorter.
+func (r *reader) take(row *format.Row) error {
+	r.origin.keys = row.Layout.Keys
+	if r.layout == nil || r.origin != r.lastOrigin {
+		r.layout = r.job.origins.layoutFor(r.origin)
+		r.lastOrigin = r.origin
+	}
 	r.last = row.Clone()
+	r.last.Layout = r.layout
 	r.rows = append(r.rows, r.last)
 	r.bytes += r.last.Size()
 	if r.bytes < handOverBytes {

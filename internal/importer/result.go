@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,13 +15,21 @@ import (
 // maxTTLDays is five years. DynamoDB never deletes an item whose TTL is older.
 const maxTTLDays = 5*365 + 1
 
-// Result counts what an import did. Each item that was read is in exactly one count besides Records.
+// Result counts what an import did. Each item that was read is in exactly one of Archived, Quarantined, Conflicts
+// and Skipped.
 type Result struct {
 	Records     int     `json:"records"`
 	Archived    int     `json:"archived"`
 	Quarantined int     `json:"quarantined"`
 	Files       int     `json:"files"`
 	Skipped     Skipped `json:"skipped"`
+	// Conflicts counts the items that differ from another of the same life, where nothing tells which is later.
+	Conflicts int `json:"conflicts"`
+	// Superseded counts the rows of earlier imports that have given way to better evidence.
+	Superseded int `json:"superseded"`
+
+	// CopiedQuarantine counts those of Quarantined that were in another archive's quarantine.
+	CopiedQuarantine int `json:"-"`
 
 	Warnings []string          `json:"-"`
 	Manifest *archive.Manifest `json:"-"` // archive.json after the import
@@ -29,8 +38,9 @@ type Result struct {
 	castErrors, keysOnly, undated, future, beyondRetention, ignoredByTTL int
 	// oddTTL counts among the not expired.
 	oddTTL int
-	// otherVersions counts among the already archived.
-	otherVersions int
+	// rivalItems and needLedger count among the conflicts: those with another item of this import,
+	// and those with a row that an archive of format 1 cannot give up.
+	rivalItems, needLedger int
 	// cutShort names the files that end before their scan or query does.
 	cutShort []string
 }
@@ -50,6 +60,7 @@ type Skipped struct {
 func (r *Result) add(source Result) {
 	r.Records += source.Records
 	r.Quarantined += source.Quarantined
+	r.CopiedQuarantine += source.CopiedQuarantine
 	r.oddTTL += source.oddTTL
 	r.cutShort = append(r.cutShort, source.cutShort...)
 	r.Skipped.NotExpired += source.Skipped.NotExpired
@@ -62,7 +73,8 @@ func (r *Result) add(source Result) {
 func (r *Result) addIngested(s ingest.Summary) {
 	r.Records += s.Records
 	r.Quarantined += s.Quarantined
-	r.Skipped.Filtered += s.Skipped.Filtered
+	r.Skipped.Filtered += s.Skipped.Filtered + s.Skipped.ApplicationDelete
+	r.Skipped.NotDeleted += s.Skipped.Insert + s.Skipped.Modify
 	r.Skipped.Erased += s.Skipped.Erased
 }
 
@@ -89,7 +101,36 @@ func (r *Result) String() string {
 	if causes != nil {
 		text += " (" + strings.Join(causes, ", ") + ")"
 	}
-	return fmt.Sprintf("%s, %d quarantined", text, r.Quarantined)
+	text += fmt.Sprintf(", %d quarantined", r.Quarantined)
+	if r.Conflicts > 0 {
+		text += ", " + ingest.Count(r.Conflicts, "conflict")
+	}
+	if r.Superseded > 0 {
+		text += "; " + ingest.Count(r.Superseded, "earlier row") + " superseded"
+	}
+	return text
+}
+
+// conflictError says how to settle the conflicts, or is nil if there are none.
+func (j *job) conflictError() error {
+	r := &j.result
+	var errs []error
+	for _, cause := range []counted{
+		{r.Conflicts - r.rivalItems - r.needLedger, "had the key and expiry of a row of the archive but other " +
+			"attributes, and nothing tells which is later, so the row stays: pass --replace to take the new item"},
+		{r.rivalItems, "had the key and expiry of another item of this import but other attributes, and nothing " +
+			"tells which is later, so only one is archived: import the right one by itself, with --replace"},
+		{r.needLedger, "would supersede a row, which an archive of format 1 cannot record: run ttlarchive compact, " +
+			"or deploy the archive's stack with this release, and then import again"},
+	} {
+		if cause.n > 0 {
+			errs = append(errs, errors.New(ingest.Count(cause.n, "item")+" "+cause.text))
+		}
+	}
+	if r.rivalItems > 0 && !j.sortKeyKnown {
+		errs = append(errs, errors.New("if the table has a sort key, import into a new archive with --sort-key"))
+	}
+	return errors.Join(errs...)
 }
 
 type counted struct {
@@ -118,7 +159,7 @@ func (j *job) count(row *format.Row) {
 	case retention > 0 && day <= today.LastExpired(retention):
 		r.beyondRetention++
 	}
-	if row.DeletedAt == item.NoTime && day != format.Undated && day < today-maxTTLDays {
+	if archive.IsImported(row) && row.DeletedAt == item.NoTime && day != format.Undated && day < today-maxTTLDays {
 		r.ignoredByTTL++
 	}
 }
@@ -145,15 +186,11 @@ func (j *job) warnings() (warnings []string) {
 		}
 		warnings = append(warnings, warning)
 	}
-	otherVersions := "had the key and expiry of another item of this import but other attributes, " +
-		"and only one of them is archived"
-	if !j.sortKeyKnown {
-		otherVersions += ": if the table has a sort key, import into a new archive with --sort-key"
-	}
 	for _, warning := range []counted{
 		{r.oddTTL, "had a TTL that is not a Number of seconds, but for example a string or milliseconds, and counted " +
 			"as not expired: correct the file, or pass --all"},
-		{r.otherVersions, otherVersions},
+		{r.CopiedQuarantine, "came from the other archive's quarantine, and went into this one's: " +
+			"ttlarchive replay tries each again"},
 		{r.keysOnly, "had no old image, so only the keys are archived"},
 		{r.castErrors, "had a value that did not fit its typed column: see cast_errors; the value is still in item"},
 		{r.undated, "had no TTL, so dt is 1970-01-01, which find reads and a stack's Athena table does not"},

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/input"
 )
@@ -22,8 +23,9 @@ type source struct {
 	unchecked bool
 }
 
-// findSources turns the arguments into files. An export is read by its manifest, and not by what lies in its folder.
-func (j *job) findSources(ctx context.Context) ([]source, error) {
+// findSources turns the arguments into files and other archives.
+// An export is read by its manifest, and not by what lies in its folder.
+func (j *job) findSources(ctx context.Context) (_ []source, archives []*archive.Archive, _ error) {
 	// The arguments are taken together, since a shell's * names each part of an export on its own.
 	var files []input.File
 	named := map[string]bool{}
@@ -31,6 +33,14 @@ func (j *job) findSources(ctx context.Context) ([]source, error) {
 		found, err := j.Finder.Files(ctx, name)
 		if err != nil {
 			j.noteProblem(name, err)
+		}
+		other, err := j.openOtherArchive(ctx, name, found)
+		if err != nil {
+			return nil, nil, err
+		}
+		if other != nil {
+			archives = append(archives, other)
+			continue
 		}
 		for _, file := range found {
 			if !named[cleanName(file)] {
@@ -40,7 +50,7 @@ func (j *job) findSources(ctx context.Context) ([]source, error) {
 		}
 	}
 	sources, err := j.expandExports(ctx, files)
-	return sources, cmp.Or(err, ctx.Err())
+	return sources, archives, cmp.Or(err, ctx.Err())
 }
 
 // cleanName is the same for x/a and ./x/a.
@@ -123,19 +133,26 @@ func isExportData(name string) bool {
 
 // adopt checks that an export is of the archive's table.
 func (j *job) adopt(e *export) error {
-	table := e.table()
-	switch {
-	case j.table == "":
-		j.table = table
-	case table != "" && table != j.table && !j.AnyTable:
-		return fmt.Errorf("%s: this export is of the table %q, but the archive holds %q: "+
-			"use another archive, or pass --any-table", e.folder, table, j.table)
+	if err := j.adoptTable(e.table()); err != nil {
+		return fmt.Errorf("%s: this export is %w", e.folder, err)
 	}
 	if e.isFiltered() {
 		j.warn("%s: this export was made with a filter, so it may lack items, or attributes of them", e.folder)
 	}
 	if j.Plain {
 		return fmt.Errorf("%s: the items of an export have types: leave out --plain", e.folder)
+	}
+	return nil
+}
+
+// adoptTable checks a source's table, which may be unknown, against the archive's.
+func (j *job) adoptTable(table string) error {
+	switch {
+	case j.table == "":
+		j.table = table
+	case table != "" && table != j.table && !j.AnyTable:
+		return fmt.Errorf("of the table %q, but the archive holds %q: use another archive, or pass --any-table",
+			table, j.table)
 	}
 	return nil
 }

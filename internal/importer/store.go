@@ -1,144 +1,140 @@
 package importer
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/rowsort"
+	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/sink"
 )
 
-// readArchive adds to the sorter a stub for each row that the archive holds, if an item may be the same.
+// readArchive adds to the sorter each row of the archive that may be of the same life as a new row.
 func (j *job) readArchive(ctx context.Context) error {
 	if j.sorted == 0 {
 		return nil
 	}
-	return j.archive.Expiries(ctx, j.earliest, j.latest, func(rows []*format.Row) error {
-		for _, row := range rows {
-			row.Layout = nil // or the sorter would keep one for each file
-		}
-		return j.sorter.Add(rows)
+	return j.archive.Expiries(ctx, archive.ExpiryScan{
+		From: j.earliest,
+		To:   j.latest,
+		Use:  func(_ archive.File, rows []*format.Row) error { return addStored(j.sorter, rows) },
 	})
 }
 
-// isStub tells a row of the archive from a row to import.
-func isStub(row *format.Row) bool { return row.Layout == nil }
-
-// compareExpiryAndKey returns zero for two rows with the same key and expiry.
-func compareExpiryAndKey(a, b *format.Row) int {
-	if a.ExpiresAt != b.ExpiresAt {
-		return cmp.Compare(a.ExpiresAt, b.ExpiresAt)
-	}
-	return format.CompareKeys(a, b)
-}
-
-// compareByExpiry is compareExpiryAndKey, with the copy that counts first: the archive's, and then the one that
-// knows its deletion. The order is total, so the same sources give the same files, however they are read.
-func compareByExpiry(a, b *format.Row) int {
-	if c := compareExpiryAndKey(a, b); c != 0 {
-		return c
-	}
-	switch {
-	case isStub(a) && !isStub(b):
-		return -1
-	case isStub(b) && !isStub(a):
-		return 1
-	}
-	return cmp.Or(
-		cmp.Compare(b.DeletedAt, a.DeletedAt),
-		cmp.Compare(len(b.Item), len(a.Item)),
-		bytes.Compare(b.SourceTable, a.SourceTable),
-		bytes.Compare(a.Item, b.Item),
-		bytes.Compare(b.ItemTypes, a.ItemTypes),
-	)
-}
-
-// sortByExpiry sorts the expiries beside the pointers, which spares most comparisons a cache miss.
-func sortByExpiry(rows []*format.Row) {
-	type entry struct {
-		expiry item.Time
-		row    *format.Row
-	}
-	entries := make([]entry, len(rows))
-	for i, row := range rows {
-		entries[i] = entry{expiry: row.ExpiresAt, row: row}
-	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		if a.expiry != b.expiry {
-			return cmp.Compare(a.expiry, b.expiry)
-		}
-		return compareByExpiry(a.row, b.row)
-	})
-	for i := range entries {
-		rows[i] = entries[i].row
-	}
-}
-
-// storeNewRows stores the first row of each key and expiry, unless that is a stub. The rows come
-// in the order of expiry, so a batch spans few days, and its files are large.
+// storeNewRows stores the new rows that are the best evidence of their deletions, and then drops the rows that
+// they beat. The rows come in the order of expiry, so a batch spans few days, and its files are large.
 func (j *job) storeNewRows(ctx context.Context) error {
-	prepare := func(ctx context.Context, days []format.Day) error { return j.intake.Prepare(ctx, j.table, days) }
-	w := &writer{
-		job:     j,
-		sink:    sink.New(ctx, j.intake.Store(), sink.Background, prepare),
-		layouts: map[format.Keys]*format.Layout{},
-	}
-	absent := &absentFilter{ctx: ctx, table: j.live, next: w.add, skipped: &j.result.Skipped.StillInTable}
-	var first *format.Row
-	err := rowsort.Merge(j.sorter.Cursors(), compareByExpiry, func(row *format.Row) error {
-		isFirst := first == nil || compareExpiryAndKey(first, row) != 0
-		if isFirst {
-			first = row
+	w := &writer{job: j, docket: newDocket(j.archive, ledger.CopyOf), layouts: map[format.Keys]*format.Layout{}}
+	w.sink = sink.New(ctx, j.intake.Store(), sink.Background, w.prepare)
+	live := &liveFilter{job: j, ctx: ctx, table: j.live, next: w.carryOut}
+	err := eachLife(j.sorter, func(l life) error {
+		for _, row := range l {
+			row.origin = j.origins.of[row.Layout]
 		}
-		switch {
-		case isStub(row):
-			return nil
-		case isFirst:
-			return absent.add(row)
-		case !isStub(first) && !sameItem(first, row):
-			j.result.otherVersions++
+		if err := w.docket.lookUp(ctx, l); err != nil {
+			return err
 		}
-		j.result.Skipped.AlreadyArchived++
-		return nil
+		l.judge(j.Replace)
+		return live.add(l)
 	})
 	if err == nil {
-		err = absent.flush()
+		err = live.flush()
 	}
 	totals, writeErr := w.sink.Close()
 	j.result.Files = int(totals.Files)
+	j.result.Superseded = w.docket.superseded
 	if err := cmp.Or(err, writeErr); err != nil || j.result.Records == 0 {
 		return err
 	}
-	return prepare(ctx, nil) // the settings count even if every item was skipped
+	if err := w.prepare(ctx, nil); err != nil || j.DryRun { // the settings count even if every item was skipped
+		return err
+	}
+	return j.record(ctx, w.docket)
 }
 
-// sameItem reports whether two rows hold the same attributes, in any order.
-func sameItem(a, b *format.Row) bool {
-	if bytes.Equal(a.Item, b.Item) {
-		return true
+// record stores what the import has learned in the ledger, and drops the rows that have lost.
+func (j *job) record(ctx context.Context, d *docket) error {
+	if d.ledger == nil && j.intake.Manifest().Format > format.FirstVersion { // this import has started the archive
+		d.ledger = ledger.Open(j.archive.Store())
 	}
-	var first, second item.Item
-	if first.DecodePlain(a.Item, a.ItemTypes) != nil || second.DecodePlain(b.Item, b.ItemTypes) != nil {
-		return false
+	if d.ledger == nil {
+		return nil
 	}
-	return bytes.Equal(fingerprint(first.Root()), fingerprint(second.Root()))
-}
-
-func fingerprint(image item.Value) []byte {
-	return format.AppendEventID(nil, nil, image, item.NoTime, nil)
+	return j.archive.KeepProgress(ctx, func() error {
+		// A row of the stream that has come since the archive was read must not pass as settled.
+		settled, err := openSettled(ctx, j.archive)
+		if err != nil {
+			return err
+		}
+		if len(d.rulings) > 0 {
+			settled.Finish()
+		}
+		report, err := d.close(ctx)
+		for _, problem := range report.Problems {
+			err = errors.Join(err, problem)
+		}
+		if report.reprieved > 0 {
+			err = errors.Join(err, fmt.Errorf("%s could not be superseded, as a compaction ran at the same time",
+				ingest.Count(report.reprieved, "row")))
+		}
+		return err
+	})
 }
 
 // writer fills in the typed columns of rows, and stores them.
 type writer struct {
 	job     *job
+	docket  *docket
 	sink    *sink.Sink
 	layouts map[format.Keys]*format.Layout
 	row     format.Row
 	image   item.Item
+}
+
+// prepare comes before each batch of rows is stored.
+func (w *writer) prepare(ctx context.Context, days []format.Day) error {
+	if w.job.DryRun {
+		return nil
+	}
+	if err := w.docket.takeBackVerdicts(ctx); err != nil {
+		return err
+	}
+	return w.job.intake.Prepare(ctx, w.job.table, days)
+}
+
+// carryOut does what has been judged of a life.
+func (w *writer) carryOut(l life) error {
+	result := &w.job.result
+	hasLoser := slices.ContainsFunc(l, func(row *witness) bool { return row.fate == outranked || row.fate == outdated })
+	blocked := hasLoser && w.docket.ledger == nil
+	if !blocked {
+		w.docket.note(l)
+	}
+	for _, row := range l {
+		switch {
+		case row.fate == toStore && blocked:
+			result.Conflicts++
+			result.needLedger++
+		case row.fate == toStore:
+			if err := w.add(row.Row); err != nil {
+				return err
+			}
+		case row.fate == redundant:
+			result.Skipped.AlreadyArchived++
+		case row.fate == inConflict:
+			result.Conflicts++
+		case row.fate == inRivalry:
+			result.Conflicts++
+			result.rivalItems++
+		}
+	}
+	return nil
 }
 
 func (w *writer) add(sorted *format.Row) error {

@@ -8,11 +8,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/store"
 )
 
 // Superseded is the Cause of the imported rows that were dropped as Outranked.
@@ -81,6 +84,17 @@ const importedPrefix = format.LedgerPrefix + "imported/"
 
 // ImportedKey is the key of the object that has the standings of a day's imported rows.
 func ImportedKey(day format.Day) string { return dayKey(importedPrefix, day) }
+
+// ImportedDays returns, in order, the days into which rows have been imported.
+func (l *Ledger) ImportedDays(ctx context.Context) (days []format.Day, _ error) {
+	objects, err := store.Collect(l.store.List(ctx, importedPrefix))
+	for _, object := range objects {
+		if day, err := format.ParseDay(strings.TrimSuffix(path.Base(object.Key), ".json")); err == nil {
+			days = append(days, day)
+		}
+	}
+	return days, err
+}
 
 // currentImported gives an object that is missing or damaged as an empty one, so that every row stands.
 func currentImported(content []byte, record *Day) (*importedObject, error) {
@@ -152,11 +166,16 @@ func (l *Ledger) Superseded(ctx context.Context, day format.Day) (func(*format.R
 // Rulings collects new standings, in eight bytes each.
 type Rulings map[format.Day]map[Standing][]CopyID
 
-// Note gives a copy in a day a standing.
-func (r Rulings) Note(day format.Day, id CopyID, standing Standing) {
+// NoteDay marks a day as one that has imported rows.
+func (r Rulings) NoteDay(day format.Day) {
 	if r[day] == nil {
 		r[day] = map[Standing][]CopyID{}
 	}
+}
+
+// Note gives a copy in a day a standing.
+func (r Rulings) Note(day format.Day, id CopyID, standing Standing) {
+	r.NoteDay(day)
 	r[day][standing] = append(r[day][standing], id)
 }
 

@@ -2,6 +2,7 @@
 package livetable
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -35,6 +36,8 @@ type Table struct {
 	Name   string // or its ARN
 	Keys   format.Keys
 	Client *dynamodb.Client
+	// ExpiresBy, if it is set, names the attribute that Holds reads as each item's expiry.
+	ExpiresBy string
 }
 
 // Open describes a table. Its client keeps that many connections open.
@@ -54,6 +57,17 @@ func Open(
 			name, config.Region, err)
 	}
 	return &Table{Name: name, Keys: KeysOf(described.Table), Client: client}, described.Table, nil
+}
+
+// TTL returns the attribute that the table's items expire by, if it names one, and whether TTL is on.
+func (t *Table) TTL(ctx context.Context) (attribute string, on bool, _ error) {
+	reply, err := t.Client.DescribeTimeToLive(ctx, &dynamodb.DescribeTimeToLiveInput{TableName: &t.Name})
+	if err != nil {
+		return "", false, fmt.Errorf("ask for the TTL attribute of the table %q: %w", t.Name, err)
+	}
+	ttl := cmp.Or(reply.TimeToLiveDescription, new(types.TimeToLiveDescription))
+	on = ttl.TimeToLiveStatus == types.TimeToLiveStatusEnabled || ttl.TimeToLiveStatus == types.TimeToLiveStatusEnabling
+	return aws.ToString(ttl.AttributeName), on, nil
 }
 
 // KeysOf returns a table's key schema.
@@ -93,14 +107,15 @@ func KeyOf(row *format.Row) Key { return Key{PK: string(row.PK), SK: string(row.
 // ErrLookUpDenied is the error of Holds for a caller who may not read the table.
 var ErrLookUpDenied = errors.New("that needs dynamodb:BatchGetItem on it")
 
-// Holds returns those of up to BatchKeys distinct keys that the table has, by consistent reads.
-// It asks again for keys that a busy table leaves unprocessed, until ctx ends. Its error quotes no key.
-func (t *Table) Holds(ctx context.Context, keys []Key) (map[Key]bool, error) {
+// Holds returns those of up to BatchKeys distinct keys that the table has, each with its expiry or item.NoTime.
+// It reads consistently, and asks again for keys that a busy table leaves unprocessed, until ctx ends.
+// Its error quotes no key.
+func (t *Table) Holds(ctx context.Context, keys []Key) (map[Key]item.Time, error) {
 	wanted, err := t.request(keys)
 	if err != nil {
 		return nil, lookUpError(err)
 	}
-	held := map[Key]bool{}
+	held := map[Key]item.Time{}
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		input := &dynamodb.BatchGetItemInput{RequestItems: map[string]types.KeysAndAttributes{t.Name: wanted}}
 		reply, err := t.Client.BatchGetItem(ctx, input)
@@ -110,7 +125,8 @@ func (t *Table) Holds(ctx context.Context, keys []Key) (map[Key]bool, error) {
 		// There is one table, which the reply may call by its name where the request gave its ARN.
 		for _, items := range reply.Responses {
 			for _, found := range items {
-				held[Key{PK: keyText(found[t.Keys.Partition.Name]), SK: keyText(found[t.Keys.Sort.Name])}] = true
+				key := Key{PK: keyText(found[t.Keys.Partition.Name]), SK: keyText(found[t.Keys.Sort.Name])}
+				held[key] = expiryOf(found[t.ExpiresBy])
 			}
 		}
 		wanted.Keys = nil
@@ -149,6 +165,10 @@ func (t *Table) request(keys []Key) (types.KeysAndAttributes, error) {
 		wanted.ProjectionExpression = new("#pk, #sk")
 		wanted.ExpressionAttributeNames["#sk"] = t.Keys.Sort.Name
 	}
+	if t.ExpiresBy != "" && t.ExpiresBy != t.Keys.Partition.Name && t.ExpiresBy != t.Keys.Sort.Name {
+		*wanted.ProjectionExpression += ", #ttl"
+		wanted.ExpressionAttributeNames["#ttl"] = t.ExpiresBy
+	}
 	for _, key := range keys {
 		image := item.Keys(
 			item.Scalar{Name: t.Keys.Partition.Name, Type: t.Keys.Partition.Type, Text: []byte(key.PK)},
@@ -161,6 +181,15 @@ func (t *Table) request(keys []Key) (types.KeysAndAttributes, error) {
 		wanted.Keys = append(wanted.Keys, values)
 	}
 	return wanted, nil
+}
+
+func expiryOf(value types.AttributeValue) item.Time {
+	text, isNumber := value.(*types.AttributeValueMemberN)
+	if !isNumber {
+		return item.NoTime
+	}
+	number, _ := item.ParseNumber([]byte(text.Value))
+	return number.Epoch(item.Seconds)
 }
 
 // keyText formats a key attribute as a row does.

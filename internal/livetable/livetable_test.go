@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/livetable"
 )
 
@@ -39,7 +40,7 @@ func TestHoldsKnowsAKeyInAnySpelling(t *testing.T) {
 	}
 	present := livetable.Key{PK: "1500", SK: "QUJD"}
 	held, err := table.Holds(t.Context(), []livetable.Key{present, {PK: "1500", SK: "WFla"}})
-	if err != nil || !maps.Equal(held, map[livetable.Key]bool{present: true}) {
+	if err != nil || !maps.Equal(held, map[livetable.Key]item.Time{present: item.NoTime}) {
 		t.Errorf("got %v, %v", held, err)
 	}
 }

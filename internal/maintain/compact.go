@@ -10,6 +10,7 @@ import (
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/importer"
 	"ttlarchive/internal/store"
 )
 
@@ -23,6 +24,12 @@ func Compact(ctx context.Context, a *archive.Archive, options compact.Options) (
 	}
 	if ctx.Err() != nil || report.Preview && (err != nil || len(report.Steps) > 0) {
 		return report, err // in a preview, what is left to sweep depends on what the merges would write
+	}
+	if err == nil && !report.Preview && a.Delegate == nil { // workers belong to a stack, whose maintainer does this
+		var settled importer.Report
+		settled, err = importer.Settle(ctx, a, options.Days)
+		report.Steps = append(report.Steps, settled.Steps...)
+		report.Problems = joinProblems(report.Problems, settled.Problems)
 	}
 	swept, sweepErr := erase.SweepData(ctx, a, options.Days, report.Preview)
 	report.Steps = append(report.Steps, swept.Steps...)

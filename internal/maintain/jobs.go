@@ -10,6 +10,7 @@ import (
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/importer"
 	"ttlarchive/internal/replay"
 )
 
@@ -31,6 +32,7 @@ func (r *run) jobs(ctx context.Context) []job {
 		{"audit", 0.3, r.audit},
 		{"tidying", 0.1, r.tidyJobs},
 		{compactionJob, compactionShare, r.compact},
+		{"imports", 0.5, r.settleImports},
 		// Last, because a merge checks each file that it reads, and leaves versions behind.
 		{erasureJob, 1, r.sweepData},
 	}
@@ -126,6 +128,13 @@ func (r *run) compact(ctx context.Context) error {
 	if err == nil || report.Backlog > 0 { // an attempt that stops before its listing knows no backlog
 		r.report.Backlog = report.Backlog
 	}
+	r.report.Damaged = joinProblems(r.report.Damaged, report.Problems)
+	return err
+}
+
+func (r *run) settleImports(ctx context.Context) error {
+	report, err := importer.Settle(ctx, r.archive, r.ownDays())
+	r.report.Merges += len(report.Steps)
 	r.report.Damaged = joinProblems(r.report.Damaged, report.Problems)
 	return err
 }

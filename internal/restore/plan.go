@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,9 +50,9 @@ func (j *job) plan(ctx context.Context) (Plan, error) {
 	p.sample = newKeySample()
 	now := item.TimeOf(time.Now())
 	var image item.Item
-	err := j.rows(ctx, func(row *format.Row) error {
+	err := j.rows(ctx, func(row *format.Row, stale string) error {
 		j.OnChecked()
-		if cause := j.decode(row, &image); cause != "" {
+		if cause := cmp.Or(stale, j.decode(row, &image)); cause != "" {
 			p.Refused[cause]++
 			return ctx.Err()
 		}

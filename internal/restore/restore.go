@@ -6,13 +6,11 @@ package restore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"ttlarchive/internal/archive"
-	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
@@ -83,11 +81,15 @@ func Restore(ctx context.Context, request Request, progress Progress) (*Result, 
 	if err := target.useTTLAttribute(request.TTLAttribute, request.TTL); err != nil {
 		return nil, err
 	}
+	quarantine, err := readQuarantine(ctx, &request, target.Keys, progress.OnWarning)
+	if err != nil {
+		return nil, err
+	}
 	j := &job{
 		Options:  request.Options,
 		Progress: progress,
 		table:    target,
-		rows:     latestRows(request.Archive, request.Selector, progress.OnProblem),
+		rows:     latestRows(request.Archive, request.Selector, quarantine, progress.OnProblem),
 	}
 
 	plan, err := j.plan(ctx)
@@ -142,35 +144,4 @@ type job struct {
 	table   *table
 	rows    rowSource // read twice: to plan, and to write
 	written *writtenList
-}
-
-// A rowSource calls use with one row for each key.
-type rowSource func(ctx context.Context, use func(*format.Row) error) error
-
-// latestRows reads the latest selected row of each key. It fails if a row may have
-// been missed, because an older row of that key would then be restored in its place.
-func latestRows(files *archive.Archive, selector query.Selector, onProblem func(*store.Problem)) rowSource {
-	const advice = "or leave those days out with --from and --to"
-	return func(ctx context.Context, use func(*format.Row) error) error {
-		var damaged, untested int
-		q := &archive.Query{
-			Selector:      selector,
-			StopAtProblem: true,
-			OnProblem: func(problem *store.Problem) {
-				damaged++
-				onProblem(problem)
-			},
-			OnUntested: func() { untested++ },
-		}
-		err := files.Latest(ctx, q, use)
-		switch {
-		case errors.Is(err, archive.ErrIncomplete):
-			return fmt.Errorf("%s could not be read, so an older row of an item may be taken for its latest: "+
-				"run ttlarchive verify, %s", ingest.Count(damaged, "file"), advice)
-		case err == nil && untested > 0:
-			return fmt.Errorf("the selection reaches %s that it cannot test, as an attribute was excluded "+
-				"or there is no old image: select by --keys, %s", ingest.Count(untested, "row"), advice)
-		}
-		return err
-	}
 }

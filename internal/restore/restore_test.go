@@ -37,7 +37,7 @@ func randomJob(t *testing.T, endpoint string, items int, seed uint64) *job {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rows := func(_ context.Context, use func(*format.Row) error) (err error) {
+	rows := func(_ context.Context, use func(*format.Row, string) error) (err error) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		for i := 0; i < items && err == nil; i++ {
 			key := fmt.Sprint("secret-", i)
@@ -46,7 +46,7 @@ func randomJob(t *testing.T, endpoint string, items int, seed uint64) *job {
 			err = use(&format.Row{
 				PK: []byte(key), Item: image.AppendPlain(nil), ItemTypes: image.AppendTypes(nil),
 				Layout: &format.Layout{Keys: table.Keys},
-			})
+			}, "")
 		}
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"ttlarchive/internal/livetable"
@@ -40,12 +39,9 @@ func openTable(ctx context.Context, config aws.Config, name, archivedTTL string)
 	default:
 	}
 
-	ttl, err := t.Client.DescribeTimeToLive(ctx, &dynamodb.DescribeTimeToLiveInput{TableName: &name})
+	t.ttlAttribute, _, err = t.TTL(ctx)
 	if err != nil && !livetable.ParseRef(name).IsElsewhere(ctx, config) {
-		return nil, fmt.Errorf("ask for the TTL attribute of the table %q: %w", name, err)
-	}
-	if err == nil && ttl.TimeToLiveDescription != nil {
-		t.ttlAttribute = aws.ToString(ttl.TimeToLiveDescription.AttributeName)
+		return nil, err
 	}
 	if t.ttlAttribute == "" {
 		t.ttlAttribute = archivedTTL

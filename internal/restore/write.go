@@ -76,12 +76,12 @@ func (j *job) write(ctx context.Context) (Outcome, error) {
 	defer stop()
 
 	var image item.Item
-	err := j.rows(ctx, func(row *format.Row) error {
+	err := j.rows(ctx, func(row *format.Row, stale string) error {
 		key := Rejection{PK: string(row.PK), RowID: query.IDOf(row)}
 		if row.SK != nil {
 			key.SK = new(string(row.SK))
 		}
-		if cause := j.decode(row, &image); cause != "" { // archived since the plan was made
+		if cause := cmp.Or(stale, j.decode(row, &image)); cause != "" { // archived since the plan was made
 			return w.reject(key, "one of the rows with "+cause)
 		}
 		removeReplicaAttributes(&image)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strings"
 	"testing/fstest"
+	"time"
 )
 
 // Folder holds the manifests of every export that Export makes.
@@ -44,6 +45,17 @@ func Export(table string, incremental bool, texts ...string) fstest.MapFS {
 		`{%s"tableArn":"arn:aws:dynamodb:us-east-1:111122223333:table/%s","itemCount":%d,`+
 			`"outputFormat":"DYNAMODB_JSON"}`, kind, table, items)}
 	return files
+}
+
+// At gives an export its time, which for an incremental one is the start of its window.
+func At(export fstest.MapFS, moment time.Time) fstest.MapFS {
+	summary := export[Folder+"/manifest-summary.json"]
+	member := "exportTime"
+	if bytes.Contains(summary.Data, []byte("INCREMENTAL_EXPORT")) {
+		member = "exportFromTime"
+	}
+	summary.Data = fmt.Appendf(nil, `{%q:%q,%s`, member, moment.Format(time.RFC3339), summary.Data[1:])
+	return export
 }
 
 // Item returns the line of a full export for a session that expires at a Unix time.

@@ -20,6 +20,16 @@ const LostReply = "lost reply"
 // Item is an item in DynamoDB JSON.
 type Item map[string]json.RawMessage
 
+func (i Item) only(names map[string]string) Item {
+	projected := Item{}
+	for _, name := range names {
+		if i[name] != nil {
+			projected[name] = i[name]
+		}
+	}
+	return projected
+}
+
 // Table has the string key SessionID, and answers to any name.
 type Table struct {
 	TTLAttribute string // empty if TTL is off
@@ -51,6 +61,14 @@ func (t *Table) Put(key string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.items[key] = Item{"SessionID": fmt.Appendf(nil, `{"S":%q}`, key)}
+}
+
+// PutExpiring adds an item that has its key, and ExpiresAt in epoch seconds.
+func (t *Table) PutExpiring(key, expiresAt string) {
+	t.Put(key)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.items[key]["ExpiresAt"] = fmt.Appendf(nil, `{"N":%q}`, expiresAt)
 }
 
 // Items returns what the table holds, by key.
@@ -85,12 +103,13 @@ func (t *Table) Reads() int {
 	return t.reads
 }
 
-// batchGet leaves some keys of a large batch unprocessed, as a busy table does. It serves only keys.
+// batchGet leaves some keys of a large batch unprocessed, as a busy table does. It serves only projections.
 func (t *Table) batchGet(w http.ResponseWriter, r *http.Request) {
 	const maxKeys, processedKeys = 100, 60
 	type batch struct {
-		Keys                 []map[string]struct{ S string }
-		ProjectionExpression string
+		Keys                     []map[string]struct{ S string }
+		ProjectionExpression     string
+		ExpressionAttributeNames map[string]string
 	}
 	var get struct{ RequestItems map[string]batch }
 	if json.NewDecoder(r.Body).Decode(&get) != nil || t.ReadFault != "" {
@@ -107,13 +126,15 @@ func (t *Table) batchGet(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		if len(asked.Keys) > processedKeys {
-			left[name] = batch{Keys: asked.Keys[processedKeys:], ProjectionExpression: asked.ProjectionExpression}
+			rest := asked
+			rest.Keys = asked.Keys[processedKeys:]
+			left[name] = rest
 			asked.Keys = asked.Keys[:processedKeys]
 		}
 		for _, key := range asked.Keys {
 			t.reads++
 			if live := t.items[key["SessionID"].S]; live != nil {
-				found[name] = append(found[name], Item{"SessionID": live["SessionID"]})
+				found[name] = append(found[name], live.only(asked.ExpressionAttributeNames))
 			}
 		}
 	}

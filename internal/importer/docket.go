@@ -1,0 +1,260 @@
+package importer
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"ttlarchive/internal/archive"
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
+	"ttlarchive/internal/ledger"
+	"ttlarchive/internal/store"
+)
+
+// daysInFlight bounds the days whose standings are in memory while they are stored.
+const daysInFlight = 4
+
+// docket carries the fates of imported rows to the ledger, and from there to the files.
+type docket struct {
+	archive *archive.Archive
+	ledger  *ledger.Ledger // nil in format 1
+	idOf    func(*format.Row) ledger.CopyID
+
+	standings map[format.Day]map[ledger.CopyID]ledger.Standing
+	expiryDay format.Day // of the last life
+	// takeBacks lift the verdicts on copies that are about to be stored again.
+	takeBacks  ledger.Rulings
+	rulings    ledger.Rulings
+	hasLosers  map[format.Day]bool
+	superseded int
+}
+
+func newDocket(a *archive.Archive, idOf func(*format.Row) ledger.CopyID) *docket {
+	return &docket{
+		archive:   a,
+		ledger:    a.Ledger(),
+		idOf:      idOf,
+		standings: map[format.Day]map[ledger.CopyID]ledger.Standing{},
+		takeBacks: ledger.Rulings{},
+		rulings:   ledger.Rulings{},
+		hasLosers: map[format.Day]bool{},
+	}
+}
+
+// lookUp gives a life's imported rows their standings. Lives must come in the order of expiry.
+func (d *docket) lookUp(ctx context.Context, l life) (err error) {
+	if day := format.DayOf(max(l[0].ExpiresAt, 0)); day != d.expiryDay {
+		d.expiryDay = day
+		maps.DeleteFunc(d.standings, func(read format.Day, _ map[ledger.CopyID]ledger.Standing) bool {
+			return read < day
+		})
+	}
+	for _, w := range l {
+		if !archive.IsImported(w.Row) {
+			continue
+		}
+		w.id = d.idOf(w.Row)
+		day := w.Day()
+		if d.ledger == nil || len(l) == 1 && w.isNew() && !d.ledger.Cached(day).HasSuperseded {
+			continue // most rows of most imports
+		}
+		if d.standings[day] == nil {
+			d.standings[day], err = d.ledger.Standings(ctx, day)
+			if err != nil {
+				return err
+			}
+		}
+		w.standing = d.standings[day][w.id]
+	}
+	return nil
+}
+
+// note takes in the fates of a life. It must come before the life's new rows are stored.
+func (d *docket) note(l life) {
+	for i, w := range l {
+		if !archive.IsImported(w.Row) {
+			continue
+		}
+		// A stored copy shares its standing with the same copy in another file, and with one that is stored anew.
+		isTwin := func(other *witness) bool { return other.id == w.id && other.fate == toStore }
+		isRepeat := func(other *witness) bool { return other.id == w.id && other.isStored() }
+		if w.isStored() && (slices.ContainsFunc(l, isTwin) || slices.ContainsFunc(l[:i], isRepeat)) {
+			continue
+		}
+		switch w.fate {
+		case kept, toStore:
+			d.noteWinner(w, len(l) > 1)
+		case outranked:
+			d.noteLoser(w, ledger.Outranked)
+		case outdated:
+			d.noteLoser(w, ledger.Outdated)
+		case redundant, inConflict, inRivalry:
+		}
+	}
+}
+
+func (d *docket) noteWinner(w *witness, contested bool) {
+	d.rulings.NoteDay(w.Day())
+	standing := ledger.Standing{Exported: max(w.latest, w.standing.Exported)}
+	if w.standing.Verdict != ledger.Stands {
+		d.takeBacks.Note(w.Day(), w.id, standing)
+	}
+	if standing != w.standing || contested && w.isNew() {
+		d.rulings.Note(w.Day(), w.id, standing)
+	}
+}
+
+func (d *docket) noteLoser(w *witness, verdict ledger.Verdict) {
+	d.hasLosers[w.Day()] = true
+	d.superseded++
+	d.rulings.Note(w.Day(), w.id, ledger.Standing{Verdict: verdict, Exported: w.standing.Exported})
+}
+
+// takeBackVerdicts must come before the copies are stored, or a merge would drop them again.
+func (d *docket) takeBackVerdicts(ctx context.Context) error {
+	err := d.record(ctx, d.takeBacks)
+	if err == nil {
+		clear(d.takeBacks)
+	}
+	return err
+}
+
+func (d *docket) record(ctx context.Context, rulings ledger.Rulings) error {
+	days, ctx := errgroup.WithContext(ctx)
+	days.SetLimit(daysInFlight)
+	for _, day := range slices.Sorted(maps.Keys(rulings)) {
+		days.Go(func() error { return d.ledger.RecordRulings(ctx, day, rulings) })
+	}
+	return days.Wait()
+}
+
+// Report is what became of the files that held superseded rows.
+type Report struct {
+	Steps    []archive.Step
+	Problems []*store.Problem
+
+	// reprieved counts the outdated rows whose better copy is gone.
+	reprieved int
+}
+
+// close records the rulings, and replaces the files that hold losers. The winners must be stored.
+func (d *docket) close(ctx context.Context) (Report, error) {
+	if err := d.record(ctx, d.rulings); err != nil || len(d.hasLosers) == 0 {
+		return Report{}, err
+	}
+	erasures, err := d.archive.TrackErasures(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	var report Report
+	for _, day := range slices.Sorted(maps.Keys(d.hasLosers)) {
+		job := &dropper{docket: d, erasures: erasures, report: &report}
+		if err := job.run(ctx, day); err != nil {
+			return report, err
+		}
+	}
+	return report, nil
+}
+
+// dropper is the archive.Job that replaces the files of one day that hold superseded rows.
+// It does not pick the rows: a replacement leaves out those that the ledger has a verdict on.
+type dropper struct {
+	*docket
+	erasures *archive.Erasures
+	report   *Report
+	due      map[string]bool // by key
+}
+
+func (j *dropper) run(ctx context.Context, day format.Day) error {
+	for {
+		listing, err := j.archive.List(ctx, format.OneDay(day))
+		if err != nil {
+			return err
+		}
+		if err := j.findDue(ctx, day, listing.Days); err != nil {
+			return err
+		}
+		results, err := j.archive.RunJob(ctx, j, listing.Days, nil)
+		j.report.Problems = append(j.report.Problems, archive.ProblemsOf(results)...)
+		// A merge that began before the rulings may have moved the losers to another file.
+		if err != nil || len(results) == 0 || !results[0].Relisted {
+			return err
+		}
+	}
+}
+
+// findDue finds the files that hold a loser, and those that may hold the better copy of an outdated row.
+// A merge can drop that copy before the ruling is recorded. The outdated row then stands again.
+func (j *dropper) findDue(ctx context.Context, day format.Day, listed []archive.Day) error {
+	j.due = map[string]bool{}
+	verdictOn, err := j.ledger.Superseded(ctx, day)
+	if err != nil || verdictOn == nil {
+		return err
+	}
+	var mu sync.Mutex
+	outdatedCopies := map[ledger.CopyID]ledger.CopyID{} // to their identities
+	standsIn := map[ledger.CopyID]string{}              // a file's key, by identity
+	see := func(file archive.File, rows []*format.Row) error {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, row := range rows {
+			verdict := verdictOn(row)
+			switch {
+			case verdict == ledger.Outranked:
+				j.due[file.Key()] = true
+			case verdict == ledger.Outdated:
+				j.due[file.Key()] = true
+				outdatedCopies[ledger.CopyOf(row)] = identityOf(*row)
+			case archive.IsImported(row):
+				standsIn[identityOf(*row)] = file.Key()
+			}
+		}
+		return nil
+	}
+	everyRow := archive.ExpiryScan{From: item.NoTime, To: math.MaxInt64, Use: see}
+	problems, err := j.archive.ExpiriesIn(ctx, listed, everyRow)
+	if err != nil || len(problems) > 0 {
+		j.report.Problems = append(j.report.Problems, problems...)
+		clear(j.due)
+		return err
+	}
+	reprieves := ledger.Rulings{}
+	for id, identity := range outdatedCopies {
+		if key, found := standsIn[identity]; found {
+			j.due[key] = true
+		} else {
+			reprieves.Note(day, id, ledger.Standing{})
+			j.report.reprieved++
+		}
+	}
+	return j.record(ctx, reprieves)
+}
+
+// identityOf is the same for all copies of a row.
+func identityOf(row format.Row) ledger.CopyID {
+	row.Item = nil
+	row.ItemTypes = nil
+	row.Excluded = nil
+	return ledger.CopyOf(&row)
+}
+
+// Plan implements archive.Job.
+func (j *dropper) Plan(day archive.Day) []archive.Unit {
+	due := archive.Pick(day.Files, func(file archive.File) bool { return j.due[file.Key()] })
+	return j.archive.Limits.Units("supersede", due)
+}
+
+// Run implements archive.Job.
+func (j *dropper) Run(ctx context.Context, unit archive.Unit) (archive.Result, error) {
+	result, err := j.archive.Replace(ctx, archive.Replacement{Unit: unit, Erasures: j.erasures})
+	j.erasures.NoteReplacement(result)
+	if len(result.Removed) > 0 {
+		j.report.Steps = append(j.report.Steps, result.Step)
+	}
+	return result, err
+}
