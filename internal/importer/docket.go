@@ -3,15 +3,12 @@ package importer
 import (
 	"context"
 	"maps"
-	"math"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/item"
 	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/store"
 )
@@ -151,110 +148,11 @@ func (d *docket) close(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	var report Report
+	job := &dropper{docket: d, erasures: erasures}
 	for _, day := range slices.Sorted(maps.Keys(d.hasLosers)) {
-		job := &dropper{docket: d, erasures: erasures, report: &report}
-		if err := job.run(ctx, day); err != nil {
-			return report, err
+		if err := job.dropLosers(ctx, day); err != nil {
+			return job.report, err
 		}
 	}
-	return report, nil
-}
-
-// dropper is the archive.Job that replaces the files of one day that hold superseded rows.
-// It does not pick the rows: a replacement leaves out those that the ledger has a verdict on.
-type dropper struct {
-	*docket
-	erasures *archive.Erasures
-	report   *Report
-	due      map[string]bool // by key
-}
-
-func (j *dropper) run(ctx context.Context, day format.Day) error {
-	for {
-		listing, err := j.archive.List(ctx, format.OneDay(day))
-		if err != nil {
-			return err
-		}
-		if err := j.findDue(ctx, day, listing.Days); err != nil {
-			return err
-		}
-		results, err := j.archive.RunJob(ctx, j, listing.Days, nil)
-		j.report.Problems = append(j.report.Problems, archive.ProblemsOf(results)...)
-		// A merge that began before the rulings may have moved the losers to another file.
-		if err != nil || len(results) == 0 || !results[0].Relisted {
-			return err
-		}
-	}
-}
-
-// findDue finds the files that hold a loser, and those that may hold the better copy of an outdated row.
-// A merge can drop that copy before the ruling is recorded. The outdated row then stands again.
-func (j *dropper) findDue(ctx context.Context, day format.Day, listed []archive.Day) error {
-	j.due = map[string]bool{}
-	verdictOn, err := j.ledger.Superseded(ctx, day)
-	if err != nil || verdictOn == nil {
-		return err
-	}
-	var mu sync.Mutex
-	outdatedCopies := map[ledger.CopyID]ledger.CopyID{} // to their identities
-	standsIn := map[ledger.CopyID]string{}              // a file's key, by identity
-	see := func(file archive.File, rows []*format.Row) error {
-		mu.Lock()
-		defer mu.Unlock()
-		for _, row := range rows {
-			verdict := verdictOn(row)
-			switch {
-			case verdict == ledger.Outranked:
-				j.due[file.Key()] = true
-			case verdict == ledger.Outdated:
-				j.due[file.Key()] = true
-				outdatedCopies[ledger.CopyOf(row)] = identityOf(*row)
-			case archive.IsImported(row):
-				standsIn[identityOf(*row)] = file.Key()
-			}
-		}
-		return nil
-	}
-	everyRow := archive.ExpiryScan{From: item.NoTime, To: math.MaxInt64, Use: see}
-	problems, err := j.archive.ExpiriesIn(ctx, listed, everyRow)
-	if err != nil || len(problems) > 0 {
-		j.report.Problems = append(j.report.Problems, problems...)
-		clear(j.due)
-		return err
-	}
-	reprieves := ledger.Rulings{}
-	for id, identity := range outdatedCopies {
-		if key, found := standsIn[identity]; found {
-			j.due[key] = true
-		} else {
-			reprieves.Note(day, id, ledger.Standing{})
-			j.report.reprieved++
-		}
-	}
-	return j.record(ctx, reprieves)
-}
-
-// identityOf is the same for all copies of a row.
-func identityOf(row format.Row) ledger.CopyID {
-	row.Item = nil
-	row.ItemTypes = nil
-	row.Excluded = nil
-	return ledger.CopyOf(&row)
-}
-
-// Plan implements archive.Job.
-func (j *dropper) Plan(day archive.Day) []archive.Unit {
-	due := archive.Pick(day.Files, func(file archive.File) bool { return j.due[file.Key()] })
-	return j.archive.Limits.Units("supersede", due)
-}
-
-// Run implements archive.Job.
-func (j *dropper) Run(ctx context.Context, unit archive.Unit) (archive.Result, error) {
-	result, err := j.archive.Replace(ctx, archive.Replacement{Unit: unit, Erasures: j.erasures})
-	j.erasures.NoteReplacement(result)
-	if len(result.Removed) > 0 {
-		j.report.Steps = append(j.report.Steps, result.Step)
-	}
-	return result, err
+	return job.report, nil
 }

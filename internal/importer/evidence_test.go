@@ -262,3 +262,22 @@ func TestSettleRepeatsNoWork(t *testing.T) {
 	settleWithout((expiryDay + 1).Folder(format.DataPrefix))
 	expectStates(t, into, "a=stream", "b=stream", "c=old")
 }
+
+func TestADayOfManyFullFilesLosesEveryOutdatedRow(t *testing.T) {
+	into := new(storetest.Memory)
+	text := ""
+	var want []string
+	for _, key := range []string{"a", "b", "c", "d", "e", "f", "g"} {
+		mustImport(t, into, exportAt(t, 1, snapshotLine(key, "old")))
+		text += snapshotLine(key, "new")
+		want = append(want, key+"=new")
+	}
+	a := archivetest.Open(t, into)
+	a.Limits.UnitBytes = 1
+	_, err := importer.Run(t.Context(), a, exportAt(t, 2, text))
+	archivetest.Must(t, err)
+	if files := archivetest.Files(t, into); len(files) != 1 {
+		t.Errorf("got %d files, want each old one merged with the new one", len(files))
+	}
+	expectStates(t, into, want...)
+}
