@@ -97,7 +97,7 @@ func (d *docket) note(l life) {
 
 func (d *docket) noteWinner(w *witness, contested bool) {
 	d.rulings.NoteDay(w.Day())
-	standing := ledger.Standing{Exported: max(w.latest, w.standing.Exported)}
+	standing := ledger.Standing{Exported: max(w.latest, w.asOf())}
 	if w.standing.Verdict != ledger.Stands {
 		d.takeBacks.Note(w.Day(), w.id, standing)
 	}

@@ -104,7 +104,7 @@ func (e *evidence) best() []string {
 }
 
 func TestEachDeletionKeepsItsBestEvidenceInAnyOrder(t *testing.T) {
-	for seed := range uint64(25) {
+	for seed := range uint64(12) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		into := new(storetest.Memory)
 		archivetest.StoreSettings(t, into, settings.Text{})

@@ -120,6 +120,14 @@ type witness struct {
 func (w *witness) isNew() bool    { return w.Layout != nil }
 func (w *witness) isStored() bool { return w.Layout == nil }
 
+// asOf is the time of the row's export, or 0. An item can change back, so a new row has only its own source's time.
+func (w *witness) asOf() item.Time {
+	if w.isNew() {
+		return w.exported
+	}
+	return w.standing.Exported
+}
+
 // fate is what becomes of a witness.
 type fate int
 
@@ -231,7 +239,7 @@ func addToVersion(versions []*version, w *witness) []*version {
 	}
 	v := versions[i]
 	v.copies = append(v.copies, w)
-	v.exported = max(v.exported, w.exported, w.standing.Exported)
+	v.exported = max(v.exported, w.asOf())
 	v.hasNew = v.hasNew || w.isNew()
 	v.hasStored = v.hasStored || w.isStored()
 	return versions
