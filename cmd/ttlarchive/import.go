@@ -52,7 +52,8 @@ export, then the later export. So importing again is harmless.`,
 		"the first `time` of expiry: a UTC day such as 2026-12-01, a time in RFC 3339, or 3h or 7d for that long ago")
 	flags.String("to", "", "the last `time` of expiry, included, in the same forms")
 	flags.StringVar(&options.AbsentFrom, "absent-from", "", "skip items whose keys this `table` still holds")
-	includeLive := flags.Bool("include-live", false, "with --stack, also take the items that DynamoDB is going to delete")
+	includeLive := flags.Bool("include-live", false,
+		"with --stack, also take the items that DynamoDB is going to delete")
 	flags.BoolVar(&options.Replace, "replace", false,
 		"take an item in place of an imported row that differs, where nothing tells which is later")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "read and count everything, and store nothing")

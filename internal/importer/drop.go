@@ -123,7 +123,8 @@ func (l *losers) add(file archive.File, rows []*format.Row, verdictOn func(*form
 		case ledger.Outranked:
 			l.outranked[index]++
 		case ledger.Outdated:
-			l.outdated = append(l.outdated, outdatedCopy{id: ledger.CopyOf(row), identity: identityOf(*row), file: index})
+			loser := outdatedCopy{id: ledger.CopyOf(row), identity: identityOf(*row), file: index}
+			l.outdated = append(l.outdated, loser)
 		case ledger.Stands:
 			l.standsIn[identityOf(*row)] = index
 		}

@@ -1,6 +1,7 @@
 package importer_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,9 +39,9 @@ func deletionLine(key, state string, day format.Day) string {
 		day.Start().Add(1234*time.Millisecond).UnixMicro(), key, image(key, state))
 }
 
-func deliver(t *testing.T, into store.Store, key, state string, day format.Day) {
+func deliver(t *testing.T, into store.Store, key string, day format.Day) {
 	t.Helper()
-	members := fmt.Sprintf(`"Keys":{"SessionID":{"S":%q}},"OldImage":%s`, key, image(key, state))
+	members := fmt.Sprintf(`"Keys":{"SessionID":{"S":%q}},"OldImage":%s`, key, image(key, "stream"))
 	archivetest.Must(t, archivetest.Deliver(t, into, settings.Text{}, archivetest.Removal(day, members)))
 }
 
@@ -119,24 +120,24 @@ func TestEachDeletionKeepsItsBestEvidenceInAnyOrder(t *testing.T) {
 		newExport := func() importer.Options {
 			export := 1 + random.IntN(6)
 			incremental := random.IntN(4) == 0
-			text := ""
+			var text strings.Builder
 			for range 4 {
 				key, e, day := pick()
 				if incremental {
-					text += deletionLine(key, fmt.Sprint("incremental", export), day)
+					text.WriteString(deletionLine(key, fmt.Sprint("incremental", export), day))
 					e.increments[day] = max(e.increments[day], export)
 				} else {
-					text += snapshotLine(key, snapshotState(export))
+					text.WriteString(snapshotLine(key, snapshotState(export)))
 					e.snapshot = max(e.snapshot, export)
 				}
 			}
-			return exportAt(t, export, text)
+			return exportAt(t, export, text.String())
 		}
 		for range 12 {
 			if random.IntN(4) == 0 {
 				key, e, day := pick()
 				e.streamed[day] = true
-				deliver(t, into, key, "stream", day)
+				deliver(t, into, key, day)
 				mustCompact(t, into)
 			} else {
 				options := newExport()
@@ -229,7 +230,7 @@ func TestASupersededRowThatReturnsGoesAgain(t *testing.T) {
 	content, _, err := into.Get(t.Context(), file.Key())
 	archivetest.Must(t, err)
 	mustImport(t, into, exportAt(t, 2, snapshotLine("a", "new")))
-	deliver(t, into, "b", "stream", expiryDay+2)
+	deliver(t, into, "b", expiryDay+2)
 	mustCompact(t, into)
 	archivetest.StoreContent(t, into, expiryDay, 0, content)
 	mustCompact(t, into)
@@ -239,7 +240,7 @@ func TestASupersededRowThatReturnsGoesAgain(t *testing.T) {
 func TestSettleRepeatsNoWork(t *testing.T) {
 	into := new(storetest.Memory)
 	archivetest.StoreSettings(t, into, settings.Text{})
-	deliver(t, into, "a", "stream", expiryDay+1)
+	deliver(t, into, "a", expiryDay+1)
 	settleWithout := func(prefix string) {
 		t.Helper()
 		guarded := storetest.Hooked{Store: into, Before: func(op storetest.Op, key string) error {
@@ -258,26 +259,54 @@ func TestSettleRepeatsNoWork(t *testing.T) {
 	mustImport(t, into, exportAt(t, 1, snapshotLine("b", "old")+snapshotLine("c", "old")))
 	mustCompact(t, into)
 	settleWithout(format.DataPrefix + "dt=")
-	deliver(t, into, "b", "stream", expiryDay+2)
+	deliver(t, into, "b", expiryDay+2)
 	settleWithout((expiryDay + 1).Folder(format.DataPrefix))
 	expectStates(t, into, "a=stream", "b=stream", "c=old")
 }
 
 func TestADayOfManyFullFilesLosesEveryOutdatedRow(t *testing.T) {
 	into := new(storetest.Memory)
-	text := ""
+	var text strings.Builder
 	var want []string
 	for _, key := range []string{"a", "b", "c", "d", "e", "f", "g"} {
 		mustImport(t, into, exportAt(t, 1, snapshotLine(key, "old")))
-		text += snapshotLine(key, "new")
+		text.WriteString(snapshotLine(key, "new"))
 		want = append(want, key+"=new")
 	}
 	a := archivetest.Open(t, into)
 	a.Limits.UnitBytes = 1
-	_, err := importer.Run(t.Context(), a, exportAt(t, 2, text))
+	_, err := importer.Run(t.Context(), a, exportAt(t, 2, text.String()))
 	archivetest.Must(t, err)
 	if files := archivetest.Files(t, into); len(files) != 1 {
 		t.Errorf("got %d files, want each old one merged with the new one", len(files))
 	}
 	expectStates(t, into, want...)
+}
+
+func TestAnArchiveOfFormat1TakesABetterRowOnceItIsCompacted(t *testing.T) {
+	into := new(storetest.Memory)
+	deliver(t, into, "a", expiryDay+1) // files without a ledger make it format 1
+	mustImport(t, into, exportAt(t, 1, snapshotLine("b", "old")))
+	better := exportAt(t, 1, deletionLine("b", "deleted", expiryDay+1))
+	result, err := runImport(t, into, better)
+	if result == nil || result.Conflicts != 1 || !strings.Contains(fmt.Sprint(err), "run ttlarchive compact") {
+		t.Fatalf("got %v and %v", result, err)
+	}
+	expectStates(t, into, "a=stream", "b=old")
+	mustCompact(t, into)
+	mustImport(t, into, better)
+	expectStates(t, into, "a=stream", "b=deleted")
+}
+
+func TestTheMaintainerDropsWhatTheStreamOutranks(t *testing.T) {
+	into := new(storetest.Memory)
+	mustImport(t, into, exportAt(t, 1, snapshotLine("a", "old")+snapshotLine("b", "old")))
+	deliver(t, into, "a", expiryDay+2)
+	maintainer := &maintain.Maintainer{
+		Archive: into, Failures: new(storetest.Memory),
+		CheckStream: func(context.Context) (string, error) { return "", nil },
+	}
+	_, err := maintainer.Run(t.Context())
+	archivetest.Must(t, err)
+	expectStates(t, into, "a=stream", "b=old")
 }

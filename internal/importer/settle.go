@@ -2,6 +2,7 @@ package importer
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -13,10 +14,8 @@ import (
 	"ttlarchive/internal/rowsort"
 )
 
-// openSettled opens the digests of the days' files, as they were when Settle last looked at them.
-func openSettled(ctx context.Context, a *archive.Archive) (*archive.Progress[string], error) {
-	return archive.OpenProgress[string](ctx, a, "settled", "")
-}
+// settledName is that of Settle's progress: a digest of each day's files, as they were when it last read them.
+const settledName = "settled"
 
 // Settle drops the imported rows that the rows of some days outrank, as when the stream has brought the deletion of
 // an item that was imported. It reads only the days that have changed, and without imports it makes one request.
@@ -42,7 +41,11 @@ func Settle(ctx context.Context, a *archive.Archive, days format.Days) (Report, 
 	if s.imported == nil {
 		return Report{}, nil
 	}
-	err = a.KeepProgress(ctx, func() error { return s.run(ctx, listing.Days, days) })
+	settled, err := archive.OpenProgress[string](ctx, a, settledName, fmt.Sprint(imported))
+	if err != nil {
+		return Report{}, err
+	}
+	err = a.KeepProgress(ctx, func() error { return s.run(ctx, settled, listing.Days, days) })
 	return s.report, err
 }
 
@@ -53,11 +56,9 @@ type settler struct {
 	report   Report
 }
 
-func (s *settler) run(ctx context.Context, listed []archive.Day, wanted format.Days) error {
-	settled, err := openSettled(ctx, s.archive)
-	if err != nil {
-		return err
-	}
+func (s *settler) run(
+	ctx context.Context, settled *archive.Progress[string], listed []archive.Day, wanted format.Days,
+) error {
 	changed := slices.DeleteFunc(slices.Clone(listed), func(day archive.Day) bool {
 		digest, _ := settled.Get(day.Day.String())
 		return digest == digestOf(day) || !wanted.Contain(day.Day)

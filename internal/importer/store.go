@@ -66,15 +66,13 @@ func (j *job) record(ctx context.Context, d *docket) error {
 	if d.ledger == nil {
 		return nil
 	}
-	return j.archive.KeepProgress(ctx, func() error {
+	if len(d.rulings) > 0 {
 		// A row of the stream that has come since the archive was read must not pass as settled.
-		settled, err := openSettled(ctx, j.archive)
-		if err != nil {
+		if err := j.archive.Store().Delete(ctx, format.StatePrefix+settledName+".json"); err != nil {
 			return err
 		}
-		if len(d.rulings) > 0 {
-			settled.Finish()
-		}
+	}
+	return j.archive.KeepProgress(ctx, func() error {
 		report, err := d.close(ctx)
 		for _, problem := range report.Problems {
 			err = errors.Join(err, problem)
