@@ -99,6 +99,10 @@ func Open(ctx context.Context, s store.Store) (*Archive, error) {
 	if err != nil {
 		return nil, err
 	}
+	return open(ctx, s, m)
+}
+
+func open(ctx context.Context, s store.Store, m *Manifest) (*Archive, error) {
 	a := &Archive{
 		Manifest: m,
 		Limits:   DefaultLimits,
@@ -111,9 +115,19 @@ func Open(ctx context.Context, s store.Store) (*Archive, error) {
 		},
 	}
 	a.declared.Store(new(m.Columns))
-	hasLedger := m.Format == format.Version
-	if !m.Stored() {
-		hasLedger, err = ledger.Exists(ctx, s)
+	if m.Stored() {
+		if m.Format == format.Version {
+			a.useLedger()
+		}
+		return a, nil
+	}
+	hasLedger, err := ledger.Exists(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	lost, err := hadSettings(ctx, s, hasLedger)
+	if lost {
+		a.lockWrites(ErrMissing)
 	}
 	if hasLedger {
 		a.useLedger()
@@ -128,7 +142,7 @@ func (a *Archive) MustExist(ctx context.Context) error {
 	if a.Manifest.Stored() {
 		return nil
 	}
-	if a.Ledger() != nil {
+	if a.Ledger() != nil || a.SettingsLost() != nil {
 		return a.recoverColumns(ctx)
 	}
 	for _, prefix := range []string{format.DataPrefix, format.QuarantinePrefix} {
@@ -159,7 +173,7 @@ func (a *Archive) Store() store.Store { return a.store }
 // can be listed and read. A File's Key is then that of the version.
 func (a *Archive) Versions() *Archive {
 	versions := *a
-	versions.store = a.store.Noncurrent()
+	versions.store = store.VersionsOf(a.store)
 	versions.noncurrent = true
 	return &versions
 }

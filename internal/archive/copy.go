@@ -1,18 +1,16 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
-	"fmt"
 	"io"
-	"slices"
-	"time"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/rowsort"
+	"ttlarchive/internal/rule"
 	"ttlarchive/internal/store"
 )
 
@@ -27,50 +25,58 @@ type Copy struct {
 func (a *Archive) Replica(s store.Store) *Archive {
 	replica := *a
 	replica.store = s
+	replica.noncurrent = false
 	return &replica
 }
 
-// CheckCopy reads a whole copy, and reports whether it holds an erased row. It
-// returns a *store.Problem if the copy does not match its name.
-func (a *Archive) CheckCopy(ctx context.Context, c Copy, erasures *Erasures) (holdsErased bool, _ error) {
-	all := erasures.Pending(marker.Checked{})
-	err := c.In.Visit(ctx, c.File, ReadOptions{Thorough: true}, func(row *query.Candidate) error {
-		erased, err := all.Covers(ctx, row)
-		holdsErased = holdsErased || erased
-		return err
-	})
-	return holdsErased, err
+// CheckCopy reads a whole copy. It returns a *store.Problem if that does not match its name.
+func CheckCopy(ctx context.Context, c Copy) error {
+	_, err := c.In.describe(ctx, c.File)
+	return err
 }
 
-// BringBack makes a copy's rows current again, less those that are erased. An
+// BringBack makes a copy's rows current again, as far as the rule keeps them. An
 // erased row is not stored even for a moment.
 func (a *Archive) BringBack(ctx context.Context, c Copy, erasures *Erasures) error {
-	holdsErased, err := a.CheckCopy(ctx, c, erasures)
+	decisions, err := a.decisionsForCopies(ctx, c.Day)
 	if err != nil {
 		return err
 	}
-	if holdsErased {
-		result, err := a.Replace(ctx, c.replacement(erasures))
-		erasures.NoteReplacement(result)
+	request := Replacement{Unit: Unit{Day: c.Day, Inputs: []File{c.File}}, Erasures: erasures.Unchecked()}
+	r, err := a.newReplacer(request, c.In, decisions)
+	if err != nil {
 		return err
 	}
-	file := File{Object: store.Object{Key: c.Name(), Size: c.Size}, DataName: c.DataName}
+	unchanged := !decisions.Record.IsRetired(c.Name())
+	judge := decisions.For(deletedSource(c.File, erasures))
+	options := ReadOptions{Thorough: true, OnOpen: func(_ File, content *format.File) error {
+		unchanged = unchanged && content.HasFieldIDs(*a.declared.Load())
+		return nil
+	}}
+	err = c.In.Visit(ctx, c.File, options, func(row *query.Candidate) error {
+		verdict, err := judge.Judge(ctx, row)
+		unchanged = unchanged && verdict.Drop == rule.None && verdict.Without == nil
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if !unchanged {
+		result, err := r.run(ctx, r.replaceInputs)
+		return cmp.Or(err, result.Problems.first())
+	}
 	if err := a.putCopy(ctx, c); err != nil {
 		return err
 	}
-	if a.Ledger() == nil {
-		_, err := a.describe(ctx, file)
-		return err
-	}
-	before, err := a.Ledger().ReadDay(ctx, c.Day)
-	if err != nil {
-		return err
-	}
-	return a.adopt(ctx, file, before)
+	file := File{Object: store.Object{Key: c.Name(), Size: c.Size}, DataName: c.DataName}
+	return a.adopt(ctx, file, decisions.Record)
 }
 
-func (c Copy) replacement(erasures *Erasures) Replacement {
-	return Replacement{Unit: Unit{Day: c.Day, Inputs: []File{c.File}}, Erasures: erasures, from: c.In}
+// deletedSource describes a copy to the rule. Progress speaks of current files, so every marker counts.
+func deletedSource(file File, erasures *Erasures) rule.Source {
+	source := sourceOf(file, erasures.Pending(marker.Checked{}))
+	source.Deleted = true
+	return source
 }
 
 // putCopy goes through the disk, so that the bytes that it checks are those that it stores.
@@ -92,36 +98,7 @@ func (a *Archive) putCopy(ctx context.Context, c Copy) error {
 	return a.store.Create(ctx, c.Name(), temp)
 }
 
-// EraseFromExpired makes the version of a file that retention has deleted safe to
-// delete. It leaves a new version in its place, without the erased rows, so that
-// the other rows can still be brought back.
-func (a *Archive) EraseFromExpired(ctx context.Context, version Copy, erasures *Erasures) error {
-	request := version.replacement(erasures)
-	var isCurrent bool // a repair, or a merge that raced with retention, has stored the same rows
-	request.commit = func(record *ledger.Day, inputs []string, outputs []ledger.File) error {
-		isCurrent = slices.ContainsFunc(outputs, func(output ledger.File) bool {
-			_, listed := record.File(output.Name)
-			return listed
-		})
-		if isCurrent {
-			return record.Replace(inputs, outputs)
-		}
-		record.ReplaceExpired(inputs, outputs, time.Now().UTC())
-		return nil
-	}
-	result, err := a.Replace(ctx, request)
-	erasures.NoteReplacement(result)
-	if err != nil {
-		return fmt.Errorf("keep the other rows of %s: %w", version.In.store.URL(version.Key()), err)
-	}
-	if isCurrent {
-		return nil
-	}
-	if err := a.store.Delete(ctx, namesOf(result.Added)...); err != nil {
-		return err
-	}
-	return a.Ledger().Update(ctx, version.Day, func(record *ledger.Day) error {
-		record.FinishExpiry()
-		return nil
-	})
+// Unchecked returns the same markers, with no file checked against them.
+func (e *Erasures) Unchecked() *Erasures {
+	return &Erasures{Set: e.Set, Files: NewProgress[marker.Checked](), Versions: NewProgress[marker.Checked]()}
 }

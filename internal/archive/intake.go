@@ -44,6 +44,9 @@ type Intake struct {
 
 // Intake returns the way into the archive, if the overrides may replace its settings.
 func (a *Archive) Intake(ctx context.Context, overrides Overrides) (*Intake, error) {
+	if err := a.MustHaveSettings(); err != nil {
+		return nil, err
+	}
 	in := &Intake{archive: a, store: a.store, overrides: overrides, latest: newManifest()}
 	if a.Manifest.Stored() {
 		in.latest = new(*a.Manifest)

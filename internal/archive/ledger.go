@@ -2,9 +2,7 @@ package archive
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ledger"
@@ -67,7 +65,7 @@ func (a *Archive) AdoptAll(ctx context.Context, days format.Days) error {
 // KindReconcile is the kind of a Reconciler's units.
 const KindReconcile Kind = "reconcile"
 
-// Reconciler is the job for the merged files that the ledger does not list. Such
+// Reconciler is the job for the merged files that the ledger does not know. Such
 // a file is new, older than the ledger, or left by a crash. It is never a problem.
 type Reconciler struct {
 	archive *Archive
@@ -88,32 +86,27 @@ func (r *Reconciler) Plan(day Day) []Unit {
 	return r.archive.Limits.Units(KindReconcile, Pick(day.Files, func(file File) bool {
 		_, listed := record.File(file.Name())
 		_, seen := r.seen.Get(file.Name())
-		return file.Generation > 0 && !listed && !seen
+		return file.Generation > 0 && !listed && !seen && !record.IsRetired(file.Name())
 	}))
 }
 
-// Run implements Job. It adopts the unknown files, and deletes the retired ones.
+// Run implements Job. It adopts the files.
 func (r *Reconciler) Run(ctx context.Context, unit Unit) (Result, error) {
 	a := r.archive
 	before, err := a.Ledger().ReadDay(ctx, unit.Day)
 	if err != nil {
 		return Result{}, err
 	}
-	retired := Pick(unit.Inputs, func(file File) bool { return before.IsRetired(file.Name()) })
-	unknown := Pick(unit.Inputs, func(file File) bool { return !before.IsRetired(file.Name()) })
-	result, err := EachFile(ctx, unknown, func(ctx context.Context, file File) error {
+	if err := a.Ledger().Writable(unit.Day); err != nil {
+		return Result{}, err
+	}
+	result, err := EachFile(ctx, unit.Inputs, func(ctx context.Context, file File) error {
 		return a.adopt(ctx, file, before)
 	})
 	if err != nil {
 		return result, err
 	}
-	if len(unknown) > 0 {
-		if err := a.Publish(ctx, unit.Day); err != nil {
-			return result, err
-		}
-	}
-	result.Removed, err = a.deleteRetired(ctx, retired, before)
-	return result, err
+	return result, a.Publish(ctx, unit.Day)
 }
 
 // Name implements PortableJob.
@@ -131,18 +124,29 @@ func (r *Reconciler) Record(receipt Receipt) {
 
 // describe reads a whole file, and returns its entry for the ledger.
 func (a *Archive) describe(ctx context.Context, file File) (ledger.File, error) {
-	entry := ledger.File{Name: file.Name(), Size: file.Size}
-	options := &ReadOptions{Thorough: true, groupsAhead: groupsAhead, OnOpen: func(_ File, content *format.File) error {
-		entry.Format = content.Version()
-		return nil
-	}}
-	err := a.eachStoredRow(ctx, file, options, entry.Count)
+	entry, _, err := a.inspect(ctx, file)
 	return entry, err
 }
 
+func (a *Archive) inspect(ctx context.Context, file File) (entry ledger.File, opened *format.File, _ error) {
+	entry = ledger.File{Name: file.Name(), Size: file.Size}
+	options := &ReadOptions{Thorough: true, groupsAhead: groupsAhead, OnOpen: func(_ File, content *format.File) error {
+		entry.Format = content.Version()
+		opened = content
+		return nil
+	}}
+	err := a.eachStoredRow(ctx, file, options, entry.Count)
+	return entry, opened, err
+}
+
+// adopt reads a file, and lists it in the ledger. It leaves out one with another archive's
+// field ids, whose values Iceberg would show in the wrong columns. Compaction writes that anew.
 func (a *Archive) adopt(ctx context.Context, file File, before *ledger.Day) error {
-	entry, err := a.describe(ctx, file)
-	if err != nil {
+	entry, content, err := a.inspect(ctx, file)
+	if err != nil || a.Ledger() == nil {
+		return err
+	}
+	if ours, err := a.HasOurFieldIDs(ctx, content); !ours {
 		return err
 	}
 	err = a.Ledger().Update(ctx, file.Day, func(record *ledger.Day) error {
@@ -153,33 +157,6 @@ func (a *Archive) adopt(ctx context.Context, file File, before *ledger.Day) erro
 		a.Advance()
 	}
 	return err
-}
-
-// deleteRetired finishes a replacement that a crash has cut short, if every file
-// that may have replaced the retired ones can be read. Otherwise they stay, and
-// are merged like any other.
-func (a *Archive) deleteRetired(ctx context.Context, retired []File, record *ledger.Day) ([]File, error) {
-	if len(retired) == 0 || record.Lost || record.Losses != nil || record.Retention != nil {
-		return nil, nil
-	}
-	oldest := slices.MinFunc(retired, func(a, b File) int { return a.Generation - b.Generation })
-	for _, entry := range record.Files {
-		successor := FileOf(entry)
-		if successor.Generation <= oldest.Generation {
-			continue
-		}
-		_, err := a.describe(ctx, successor)
-		if _, damaged := errors.AsType[*store.Problem](err); damaged || errors.Is(err, store.ErrNotFound) {
-			return nil, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if err := a.DeleteFiles(ctx, retired[0].Day, namesOf(retired)...); err != nil {
-		return nil, err
-	}
-	return retired, nil
 }
 
 // FileOf returns the file that an entry of the ledger describes.

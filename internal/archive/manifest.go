@@ -35,6 +35,10 @@ type Manifest struct {
 	FirstDay *format.Day `json:"first_day"`
 	// Salt keys the hashes in erasure markers.
 	Salt string `json:"salt"`
+	// Revision rises with each change, so that a repair can tell the newest of several versions.
+	Revision int64 `json:"revision,omitzero"`
+	// FilterRevision is the Revision that last changed Only or Skip.
+	FilterRevision int64 `json:"filter_revision,omitzero"`
 
 	stored bool
 }
@@ -83,7 +87,7 @@ func decodeManifest(archive store.Store, content []byte) (*Manifest, error) {
 		return m, nil
 	}
 	if _, newer := errors.AsType[*format.NewerError](err); !newer {
-		err = fmt.Errorf("%w: restore it, or remove it and give the settings again; no row depends on it", err)
+		err = fmt.Errorf("%w (%w): %s", ErrSettingsDamaged, err, settingsAdvice)
 	}
 	return nil, fmt.Errorf("read %s: %w", archive.URL(format.ManifestKey), err)
 }
@@ -102,6 +106,7 @@ func UpdateManifest(ctx context.Context, archive store.Store, change func(*Manif
 			return nil, err
 		}
 		before, _ := m.encode() // it has just been decoded
+		was := m.Settings
 		if err := change(m); err != nil {
 			return nil, err
 		}
@@ -111,10 +116,17 @@ func UpdateManifest(ctx context.Context, archive store.Store, change func(*Manif
 			}
 		}
 		after, err = m.encode()
-		if m.Stored() && bytes.Equal(before, after) {
-			return nil, err
+		if !m.Stored() || err != nil {
+			return after, err
 		}
-		return after, err
+		if bytes.Equal(before, after) {
+			return nil, nil
+		}
+		m.Revision++
+		if was.Only != m.Settings.Only || was.Skip != m.Settings.Skip {
+			m.FilterRevision = m.Revision
+		}
+		return m.encode()
 	})
 	return m, err
 }

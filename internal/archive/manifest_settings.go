@@ -130,3 +130,16 @@ func (a *Archive) declare(ctx context.Context, columns format.Columns) (format.C
 	a.declared.Store(&all)
 	return all, nil
 }
+
+// HasOurFieldIDs reports whether a file's columns have the ids that this archive gives them.
+func (a *Archive) HasOurFieldIDs(ctx context.Context, content *format.File) (bool, error) {
+	if content.HasFieldIDs(*a.declared.Load()) {
+		return true, nil
+	}
+	m, err := LoadManifest(ctx, a.store) // a column may just have been declared
+	if err != nil || !m.Stored() {
+		return false, err
+	}
+	a.declared.Store(&m.Columns)
+	return content.HasFieldIDs(m.Columns), nil
+}

@@ -171,6 +171,26 @@ func (m *merge) each(use func(*format.Row) error, lost func(winner, loser *forma
 	}
 }
 
+// eachDeletion calls use with all the copies of each deletion, the winner first. The slice is used again.
+func (m *merge) eachDeletion(use func(copies []*format.Row) error) error {
+	var copies []*format.Row
+	flush := func() error {
+		if len(copies) == 0 {
+			return nil
+		}
+		return use(copies)
+	}
+	err := m.each(func(winner *format.Row) error {
+		err := flush()
+		copies = append(copies[:0], winner)
+		return err
+	}, func(_, loser *format.Row) { copies = append(copies, loser) })
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
 func (m *merge) sendSorted(send func([]*format.Row) error) error {
 	var batch []*format.Row
 	size := 0

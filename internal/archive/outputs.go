@@ -16,11 +16,13 @@ const writeBufferBytes = 256 << 10
 // outputs writes merged rows to as few files as their size and layouts allow.
 type outputs struct {
 	archive *Archive
-	name    format.DataName            // less the hash
-	open    map[*format.Layout]*output // mostly just one
-	closed  []*output
-	stored  []File
-	entries []ledger.File // of the stored files
+	name    format.DataName // less the hash
+	// inPlaceOf, if set, is the version that they are kept for. They are then no current files.
+	inPlaceOf *store.Object
+	open      map[*format.Layout]*output // mostly just one
+	closed    []*output
+	stored    []File
+	entries   []ledger.File // of the stored files
 }
 
 // output is a file on its way. It goes to the disk first, since its name is a
@@ -110,11 +112,7 @@ func (o *outputs) pendingBytes() (bytes int64) {
 func (o *outputs) putAll(ctx context.Context) error {
 	for _, file := range o.closed {
 		stored := o.nameFor(file)
-		if err := o.archive.store.Create(ctx, stored.Key(), file.temp); err != nil {
-			return err
-		}
-		file.temp.Remove()
-		entry, err := o.archive.describe(ctx, stored)
+		entry, err := o.put(ctx, stored, file.temp)
 		if err != nil {
 			return err
 		}
@@ -127,6 +125,22 @@ func (o *outputs) putAll(ctx context.Context) error {
 	}
 	o.closed = nil
 	return nil
+}
+
+// put stores a file, and reads it back.
+func (o *outputs) put(ctx context.Context, file File, content *rowsort.TempFile) (_ ledger.File, err error) {
+	in := o.archive
+	if o.inPlaceOf == nil {
+		err = in.store.Create(ctx, file.Key(), content)
+	} else {
+		file.Object, err = store.VersionsOf(in.store).Keep(ctx, file.Key(), content, *o.inPlaceOf)
+		in = in.Versions()
+	}
+	if err != nil {
+		return ledger.File{}, err
+	}
+	content.Remove()
+	return in.describe(ctx, file)
 }
 
 // nameFor names a file by its hash. If the same content has been written and

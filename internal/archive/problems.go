@@ -20,6 +20,14 @@ func (p Problems) Sorted() []*store.Problem {
 	return problems
 }
 
+// first returns one of the problems, or nil.
+func (p Problems) first() error {
+	if len(p) == 0 {
+		return nil
+	}
+	return p.Sorted()[0]
+}
+
 // IsDamage reports whether err is the problem of a file whose content is wrong,
 // as opposed to one that is misplaced, out of reach, or of a newer release.
 func IsDamage(err error) bool {

@@ -7,21 +7,20 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/rule"
 	"ttlarchive/internal/store"
 )
 
-// Edit may change a row on its way into a new file, or drop it. It may use
-// scratch to decode the item.
-type Edit func(row *format.Row, scratch *item.Item) (keep bool, err error)
-
 // Replacement asks that files of one day be replaced by new ones. The new files
-// hold each row of the inputs once, except the rows that are erased.
+// hold each row of the inputs once, as far as the rule keeps it.
 type Replacement struct {
 	Unit
 	Erasures *Erasures
@@ -29,13 +28,10 @@ type Replacement struct {
 	Columns format.Columns
 	// OnlyColumns drops the inputs' other typed columns, and casts every value anew.
 	OnlyColumns bool
-	// Edit, if set, sees the winning copy of each row.
-	Edit Edit
-
-	// from, if set, holds the inputs, which are then copies of this archive's files.
-	from *Archive
-	// commit, if set, takes the place of ledger.Day.Replace.
-	commit func(record *ledger.Day, inputs []string, outputs []ledger.File) error
+	// Confirmed means that the user has agreed to drop what today's filters and exclusions leave out.
+	Confirmed bool
+	// Complete, if set, may add to each row before the rule takes anything out. It may decode the item into scratch.
+	Complete func(row *format.Row, scratch *item.Item) error
 }
 
 // Step describes one replacement, for a report.
@@ -71,39 +67,127 @@ func SortSteps(steps []Step) {
 // An output is never taken back. If the work fails half way, its rows are
 // duplicates, which readers hide. Give the result to Erasures.NoteReplacement.
 func (a *Archive) Replace(ctx context.Context, request Replacement) (Result, error) {
-	generation, err := a.nextGeneration(request.Inputs)
+	r, err := a.replacerOfFiles(ctx, request)
 	if err != nil {
 		return Result{}, err
 	}
+	return r.run(ctx, r.replaceInputs)
+}
+
+// MeasureLoss returns what Replace would take from the rows by the settings. It passes over damaged files.
+func (a *Archive) MeasureLoss(ctx context.Context, request Replacement) (Loss, error) {
+	r, err := a.replacerOfFiles(ctx, request)
+	if err != nil {
+		return Loss{}, err
+	}
 	limits, release, err := a.reserveMerge(ctx, request.Inputs)
+	if err != nil {
+		return Loss{}, err
+	}
+	defer release()
+	m := newMerge(ctx, mergeLimits{memory: limits.memory})
+	defer m.close()
+	if err := m.open(a, r.Inputs, &ReadOptions{OnOpen: r.opened, keepIn: r.admit}); err != nil {
+		return Loss{}, err
+	}
+	err = m.eachDeletion(func(copies []*format.Row) error {
+		_, err := r.settle(ctx, copies)
+		return err
+	})
+	return r.loss, err
+}
+
+// replacer writes the rows of some files anew.
+type replacer struct {
+	Replacement
+	archive *Archive
+	// from holds the inputs. If it is not the archive itself, they are versions or a replica's files.
+	from      *Archive
+	decisions *rule.Day
+	// keeps says whether a row with this verdict is written.
+	keeps   func(*format.Row, *rule.Verdict) bool
+	outputs *outputs
+
+	tombstones marker.Tombstones
+	removals   ledger.Removals
+	layouts    layoutCache
+	// lossy means that rows or attributes are left out which the settings could call back.
+	lossy atomic.Bool
+
+	// These are for the goroutine that writes.
+	combined         *rule.Rule
+	candidate        query.Candidate
+	scratch          item.Item
+	rows, duplicates int64
+	loss             Loss
+
+	mu     sync.Mutex
+	inputs map[string]*input // by key
+}
+
+// input is what reading an input has shown.
+type input struct {
+	layout *format.Layout
+	tally  marker.Tally
+	copies int64
+}
+
+func (a *Archive) replacerOfFiles(ctx context.Context, request Replacement) (*replacer, error) {
+	decisions, err := a.decisions(ctx, request.Day)
+	if err != nil {
+		return nil, err
+	}
+	return a.newReplacer(request, a, decisions)
+}
+
+func (a *Archive) newReplacer(request Replacement, from *Archive, decisions *rule.Day) (*replacer, error) {
+	generation, err := a.nextGeneration(request.Inputs)
+	// A row that is put together from several copies can match a marker that none of them does.
+	combined := sourceOf(File{Object: store.Object{Stored: time.Now()}}, request.Erasures.Pending(marker.Checked{}))
+	combined.Confirmed = request.Confirmed
+	return &replacer{
+		Replacement: request,
+		archive:     a,
+		from:        from,
+		decisions:   decisions,
+		keeps:       func(_ *format.Row, v *rule.Verdict) bool { return v.Drop == rule.None },
+		outputs:     newOutputs(a, format.DataName{Day: request.Day, Generation: generation}),
+		combined:    decisions.For(combined),
+		inputs:      map[string]*input{},
+	}, err
+}
+
+// run stores the outputs and the tombstones, and then calls finish with the inputs that it has taken.
+func (r *replacer) run(ctx context.Context, finish func(context.Context, []File) error) (Result, error) {
+	if l := r.archive.Ledger(); l != nil {
+		if err := l.Writable(r.Day); err != nil { // or each try would leave another output
+			return Result{}, err
+		}
+	}
+	limits, release, err := r.archive.reserveMerge(ctx, r.Inputs)
 	if err != nil {
 		return Result{}, err
 	}
 	defer release()
-	limits.deadline, _ = ctx.Deadline()
-
-	r := &replacer{
-		Replacement: request,
-		archive:     a,
-		outputs:     newOutputs(a, format.DataName{Day: request.Day, Generation: generation}),
-		inputs:      map[string]*input{},
-	}
 	defer r.outputs.discard()
+	limits.deadline, _ = ctx.Deadline()
 	taken, problems, err := r.write(ctx, limits)
-	if err == nil && len(problems) > 0 && request.from != nil {
-		err = problems.Sorted()[0]
-	}
 	if err != nil || len(problems) > 0 {
 		return Result{Added: r.outputs.stored, Problems: problems}, err
 	}
 	if r.outputs.pendingBytes() <= wholeBytes {
 		release() // what is left is waiting for the store, and needs little space
 	}
-	err = r.finish(ctx, taken)
+	err = r.outputs.putAll(ctx)
+	if err == nil {
+		err = r.tombstones.Put(ctx, r.archive.store)
+	}
+	if err == nil {
+		err = finish(ctx, taken)
+	}
 	if err != nil {
 		return Result{Added: r.outputs.stored}, err
 	}
-
 	return r.result(taken), nil
 }
 
@@ -113,7 +197,7 @@ func (r *replacer) result(taken []File) Result {
 	step.OutputBytes = SizeOf(r.outputs.stored)
 	step.Rows = r.rows
 	step.Duplicates = r.duplicates
-	result := Result{Added: r.outputs.stored, Removed: taken, Step: step, Applied: r.Erasures.All()}
+	result := Result{Added: r.outputs.stored, Removed: taken, Step: step, Applied: r.Erasures.All(), Loss: r.loss}
 	result.Found = map[string]Finding{}
 	for _, file := range taken {
 		if in := r.input(file); in.tally != (marker.Tally{}) {
@@ -136,33 +220,10 @@ func (a *Archive) nextGeneration(inputs []File) (int, error) {
 	return generation, nil
 }
 
-// replacer is one call of Replace.
-type replacer struct {
-	Replacement
-	archive    *Archive
-	outputs    *outputs
-	tombstones marker.Tombstones
-	removals   ledger.Removals
-	layouts    layoutCache
-
-	rows, duplicates int64
-
-	mu     sync.Mutex
-	inputs map[string]*input // by key
-}
-
-// input is what reading an input has shown.
-type input struct {
-	layout *format.Layout
-	tally  marker.Tally
-	copies int64
-}
-
 // write merges the inputs into temporary files, and returns the inputs that it took.
 func (r *replacer) write(ctx context.Context, limits mergeLimits) (taken []File, _ Problems, _ error) {
 	m := newMerge(ctx, limits)
-	err := m.open(cmp.Or(r.from, r.archive), r.Inputs,
-		&ReadOptions{Thorough: true, OnOpen: r.opened, keepIn: r.unerased})
+	err := m.open(r.from, r.Inputs, &ReadOptions{Thorough: true, OnOpen: r.opened, keepIn: r.admit})
 	if err == nil && !m.any() {
 		sortFiles(m.taken) // so that the same inputs give the same output
 		err = r.writeRows(ctx, m)
@@ -188,25 +249,80 @@ func (r *replacer) input(file File) *input {
 	return r.inputs[file.Key()]
 }
 
-// unerased returns the test that drops a file's erased rows.
-func (r *replacer) unerased(file File) rowTest {
-	pending := r.Erasures.PendingFor(file)
-	if pending.Empty() {
+// admit returns the test that puts each row of an input to the rule.
+func (r *replacer) admit(file File) rowTest {
+	source := sourceOf(file, r.Erasures.PendingFor(file))
+	source.Deleted = r.from != r.archive
+	judge := r.decisions.For(source)
+	if judge.KeepsAll() && !source.Deleted {
 		return nil
 	}
 	in := r.input(file)
 	return func(ctx context.Context, c *query.Candidate) (bool, error) {
-		finding, err := pending.Test(ctx, c)
-		in.tally.Count(finding.Outcome)
-		if finding.Copy {
+		verdict, err := judge.Judge(ctx, c)
+		if err != nil {
+			return false, err
+		}
+		in.tally.Count(verdict.Finding.Outcome)
+		if verdict.Finding.Copy {
 			in.copies++
 		}
-		if finding.Outcome == marker.Erased {
-			r.tombstones.Note(finding, c.Row)
-			r.removals.Note(ledger.ErasedRow(finding.By.Key()), c.Row)
-		}
-		return finding.Outcome != marker.Erased, err
+		kept, _, err := r.apply(c.Row, &verdict)
+		return kept, err
 	}
+}
+
+// apply carries out a verdict, and notes what the ledger and the tombstones must say of it.
+func (r *replacer) apply(row *format.Row, verdict *rule.Verdict) (kept, redacted bool, err error) {
+	kept = r.keeps(row, verdict)
+	switch {
+	case kept && verdict.Without != nil:
+		if err := r.decisions.Settings.CheckKeysKept(row.Layout.Keys.Partition.Name, row.Layout.Keys.Sort.Name); err != nil {
+			return false, false, err
+		}
+		redacted, err = rule.Remove(row, verdict.Without)
+	case !kept && verdict.Count != "":
+		r.tombstones.Note(verdict.Finding, row)
+		r.removals.Note(verdict.Count, row)
+	}
+	if redacted || !kept && verdict.Drop == rule.Rewrite {
+		r.lossy.Store(true)
+	}
+	return kept, redacted, err
+}
+
+// settle returns the row to write for the copies of one deletion, or nil.
+func (r *replacer) settle(ctx context.Context, copies []*format.Row) (row *format.Row, err error) {
+	row = copies[0]
+	if len(copies) > 1 {
+		r.duplicates += int64(len(copies) - 1)
+		var lossy bool
+		row, lossy, err = r.decisions.Combine(copies)
+		if lossy {
+			r.lossy.Store(true)
+		}
+	}
+	if err == nil && r.Complete != nil {
+		err = r.Complete(row, &r.scratch)
+	}
+	if err != nil || len(copies) == 1 && !r.Confirmed {
+		return row, err
+	}
+	verdict, err := r.combined.Judge(ctx, r.candidate.Stored(row))
+	if err != nil {
+		return nil, err
+	}
+	kept, redacted, err := r.apply(row, &verdict)
+	if redacted {
+		r.loss.Redacted++
+	}
+	if verdict.Drop == rule.Rewrite {
+		r.loss.Dropped++
+	}
+	if !kept {
+		return nil, err
+	}
+	return row, err
 }
 
 func (r *replacer) writeRows(ctx context.Context, m *merge) error {
@@ -215,72 +331,78 @@ func (r *replacer) writeRows(ctx context.Context, m *merge) error {
 		layouts = append(layouts, r.input(file).layout)
 	}
 	outputLayouts := r.outputLayouts(layouts)
-	var scratch item.Item
-	return m.each(func(row *format.Row) error {
-		if r.Edit != nil {
-			keep, err := r.Edit(row, &scratch)
-			if err != nil {
-				return err
-			}
-			if !keep {
-				r.removals.Note(ledger.Rewrite, row)
-				return nil
-			}
+	return m.eachDeletion(func(copies []*format.Row) error {
+		row, err := r.settle(ctx, copies)
+		if row == nil || err != nil {
+			return err
 		}
 		if r.OnlyColumns {
 			row.CastErrors = nil // every value is cast anew
 		}
 		row.Layout = outputLayouts[row.Layout]
-		if err := row.Rederive(&scratch); err != nil {
+		if err := row.Rederive(&r.scratch); err != nil {
 			return err
 		}
 		r.rows++
 		return r.outputs.add(ctx, row)
-	}, func(_, _ *format.Row) { r.duplicates++ })
+	})
 }
 
-// finish stores the outputs and the tombstones, and then deletes the inputs.
-func (r *replacer) finish(ctx context.Context, inputs []File) error {
-	if err := r.outputs.putAll(ctx); err != nil {
-		return err
-	}
-	if err := r.tombstones.Put(ctx, r.archive.store); err != nil {
-		return err
-	}
-	hadLedger := r.archive.Ledger() != nil
-	if hadLedger {
-		if err := r.commitToLedger(ctx, inputs); err != nil {
-			return err
-		}
-	}
-	if err := r.archive.DeleteFiles(ctx, r.Day, namesOf(inputs)...); err != nil {
-		return err
-	}
-	r.archive.Advance()
-	if hadLedger {
+// commit counts the removals in the ledger, and makes a change to the day's record with them.
+func (r *replacer) commit(ctx context.Context, change func(*ledger.Day) error) error {
+	l := r.archive.Ledger()
+	if l == nil {
 		return nil
 	}
-	return r.commitIfRaised(ctx, inputs)
-}
-
-func (r *replacer) commitToLedger(ctx context.Context, inputs []File) error {
-	l := r.archive.Ledger()
 	removed, err := l.StoreRemovals(ctx, r.Day, &r.removals)
 	if err != nil {
 		return err
 	}
-	commit := r.commit
-	if commit == nil {
-		commit = (*ledger.Day).Replace
-	}
 	err = l.Update(ctx, r.Day, func(record *ledger.Day) error {
 		record.SetRemoved(removed)
-		return commit(record, namesOf(inputs), r.outputs.entries)
+		return change(record)
 	})
 	if errors.Is(err, ledger.ErrNameUsed) {
 		return fmt.Errorf("%w: %w", err, store.ErrNotFound) // so that the day is planned again
 	}
 	return err
+}
+
+// retire lists the outputs in the place of the inputs, and records what the settings have taken.
+func (r *replacer) retire(record *ledger.Day, inputs []File, outputs []ledger.File) error {
+	if err := record.Replace(namesOf(inputs), outputs); err != nil || !r.lossy.Load() {
+		return err
+	}
+	record.NoteLossy()
+	rewrite := cmp.Or(record.Rewrite, &ledger.Rewritten{FilterRevision: r.decisions.FilterRevision})
+	rewrite.At = time.Now().UTC()
+	if r.Confirmed {
+		rewrite.FilterRevision = r.decisions.FilterRevision
+		rewrite.Excluded = nil
+		for _, path := range r.decisions.Settings.Exclude {
+			rewrite.Excluded = append(rewrite.Excluded, path.String())
+		}
+	}
+	record.Rewrite = rewrite
+	return nil
+}
+
+// replaceInputs commits the outputs, and deletes the inputs.
+func (r *replacer) replaceInputs(ctx context.Context, inputs []File) error {
+	if r.lossy.Load() {
+		if err := r.archive.ConfirmSettings(ctx, r.decisions.Settings); err != nil {
+			return err
+		}
+	}
+	hadLedger := r.archive.Ledger() != nil
+	err := r.commit(ctx, func(record *ledger.Day) error { return r.retire(record, inputs, r.outputs.entries) })
+	if err != nil {
+		return err
+	}
+	if err := r.archive.deleteFiles(ctx, r.Day, namesOf(inputs)...); err != nil || hadLedger {
+		return err
+	}
+	return r.commitIfRaised(ctx, inputs)
 }
 
 // commitIfRaised covers an archive that has become format 2 since it was opened.
@@ -294,11 +416,11 @@ func (r *replacer) commitIfRaised(ctx context.Context, inputs []File) error {
 		return err
 	}
 	r.archive.useLedger()
-	r.commit = func(record *ledger.Day, inputs []string, outputs []ledger.File) error {
-		outputs = slices.DeleteFunc(slices.Clone(outputs), func(f ledger.File) bool { return record.NameUsed(f.Name) })
-		return record.Replace(inputs, outputs)
-	}
-	if err := r.commitToLedger(ctx, inputs); err != nil {
+	err = r.commit(ctx, func(record *ledger.Day) error {
+		isUsed := func(f ledger.File) bool { return record.NameUsed(f.Name) }
+		return r.retire(record, inputs, slices.DeleteFunc(slices.Clone(r.outputs.entries), isUsed))
+	})
+	if err != nil {
 		return err
 	}
 	return r.archive.Publish(ctx, r.Day)

@@ -72,12 +72,3 @@ func (a *Archive) CheckTable(ctx context.Context) (damage, foreign []*store.Prob
 	}
 	return table.Check(ctx)
 }
-
-// DeleteFiles deletes files of one day that the ledger no longer lists. It publishes
-// first, so that the table's snapshot never names a deleted file.
-func (a *Archive) DeleteFiles(ctx context.Context, day format.Day, keys ...string) error {
-	if err := a.Publish(ctx, day); err != nil {
-		return err
-	}
-	return a.store.Delete(ctx, keys...)
-}

@@ -42,3 +42,22 @@ func (t Type) fieldID(id int) FieldID {
 	}
 	return FieldID{Column: id}
 }
+
+// HasFieldIDs reports whether an Iceberg reader would find each of the file's columns under its own name.
+// A file from another archive has that archive's ids. One of format 1 has none that could mislead.
+func (f *File) HasFieldIDs(declared Columns) bool {
+	if f.version == FirstVersion {
+		return true
+	}
+	ids, err := FieldIDs(f.Layout.Columns, declared)
+	if err != nil {
+		return false
+	}
+	columns := f.Layout.Columns.All()
+	for _, field := range f.file.Schema().Fields() {
+		if i := columns.Index(field.Name()); i >= 0 && field.ID() != ids[i].Column {
+			return false
+		}
+	}
+	return true
+}

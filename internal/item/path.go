@@ -105,6 +105,24 @@ func (p Path) Within(other Path) bool {
 		})
 }
 
+// Overlap returns the path to what lies within both p and other, if anything can.
+func (p Path) Overlap(other Path) (_ Path, found bool) {
+	if len(p.steps) < len(other.steps) {
+		return other.Overlap(p)
+	}
+	names := p.Names()
+	for i, b := range other.steps {
+		switch a := p.steps[i]; {
+		case bytes.Equal(a.name, b.name), a.index >= 0 && b.index == everyElement:
+		case b.index >= 0 && a.index == everyElement:
+			names[i] = string(b.name)
+		default:
+			return Path{}, false
+		}
+	}
+	return NewPath(names...), true
+}
+
 // WithinAny is Within for paths as a row stores them.
 func (p Path) WithinAny(texts []string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool {

@@ -1,0 +1,150 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/ledger"
+	"ttlarchive/internal/marker"
+	"ttlarchive/internal/rule"
+	"ttlarchive/internal/settings"
+	"ttlarchive/internal/store"
+)
+
+// This file has every delete of an object that holds rows or records. The linter allows no other.
+
+// deleteFiles deletes objects of one day that the ledger no longer lists. It publishes
+// first, so that the table's snapshot never names a deleted file.
+func (a *Archive) deleteFiles(ctx context.Context, day format.Day, keys ...string) error {
+	if err := a.Publish(ctx, day); err != nil {
+		return err
+	}
+	return a.remove(ctx, a.store, keys...)
+}
+
+func (a *Archive) remove(ctx context.Context, from store.Store, keys ...string) error {
+	if err := from.Delete(ctx, keys...); err != nil {
+		return err
+	}
+	a.Advance()
+	return nil
+}
+
+// Expire deletes the listed data files and quarantine objects of a day, if the rule lets retention
+// do so by both retentionDays and archive.json. The ledger records what goes, so that the day
+// is not taken for lost, and can be brought back.
+func (a *Archive) Expire(
+	ctx context.Context, day format.Day, listed []store.Object, retentionDays int, today format.Day,
+) (expired bool, _ error) {
+	s, err := LoadSettings(ctx, a.store) // the owner may just have lengthened the retention to save this very day
+	if err != nil || !rule.Expires(day, today, retentionDays, s.RetentionDays) {
+		return false, err
+	}
+	var keys, quarantine []string
+	var files []ledger.File
+	for _, object := range listed {
+		keys = append(keys, object.Key)
+		if strings.HasPrefix(object.Key, format.QuarantinePrefix) {
+			quarantine = append(quarantine, object.Key)
+		} else {
+			files = append(files, ledger.File{Name: object.Key, Size: object.Size})
+		}
+	}
+	l := a.Ledger()
+	if l == nil {
+		return true, a.deleteFiles(ctx, day, keys...)
+	}
+	err = l.Update(ctx, day, func(record *ledger.Day) error {
+		for _, file := range record.Files { // merged since the listing
+			if !slices.Contains(keys, file.Name) {
+				keys = append(keys, file.Name)
+			}
+		}
+		record.Expire(files, quarantine, time.Now().UTC())
+		return nil
+	})
+	if err != nil {
+		return false, err
+	}
+	if err := a.deleteFiles(ctx, day, keys...); err != nil {
+		return false, err
+	}
+	return true, l.Update(ctx, day, func(record *ledger.Day) error {
+		record.FinishExpiry()
+		return nil
+	})
+}
+
+// Dropped is what an object of stream records holds that is stored nowhere else.
+type Dropped struct {
+	// Tombstones and Removals are of the records that are erased. Either may be nil.
+	Tombstones *marker.Tombstones
+	Removals   *ledger.Removals
+	// By is set if these settings have left out records or attributes.
+	By *settings.Settings
+}
+
+// DeleteRecords deletes a quarantine object or a failure object, or a version of one. The caller
+// has stored all of its records elsewhere, but for those that are dropped.
+func (a *Archive) DeleteRecords(ctx context.Context, from store.Store, key string, dropped Dropped) error {
+	if dropped.By != nil {
+		if err := a.ConfirmSettings(ctx, dropped.By); err != nil {
+			return err
+		}
+	}
+	if dropped.Tombstones != nil {
+		if err := dropped.Tombstones.Put(ctx, a.store); err != nil {
+			return err
+		}
+	}
+	if dropped.Removals != nil {
+		if err := a.RecordRemovals(ctx, dropped.Removals); err != nil {
+			return err
+		}
+	}
+	return a.remove(ctx, from, key)
+}
+
+// DestroyVersion deletes a noncurrent version of a data file for good. First it keeps the rows that
+// could still be brought back as a version of their own, which ends when this one would have.
+func (a *Archive) DestroyVersion(ctx context.Context, version File, erasures *Erasures) error {
+	versions := a.Versions()
+	decisions, err := a.decisions(ctx, version.Day)
+	if err != nil {
+		return err
+	}
+	request := Replacement{Unit: Unit{Day: version.Day, Inputs: []File{version}}, Erasures: erasures.Unchecked()}
+	r, err := a.newReplacer(request, versions, decisions)
+	if err != nil {
+		return err
+	}
+	r.outputs.inPlaceOf = &version.Object
+	r.keeps = func(_ *format.Row, verdict *rule.Verdict) bool {
+		verdict.Without = nil // it is the last copy of those attributes too
+		return !verdict.Drop.Final()
+	}
+	result, err := r.run(ctx, func(ctx context.Context, _ []File) error {
+		return r.commit(ctx, func(record *ledger.Day) error {
+			if _, expired := record.Retention.File(version.Name()); expired {
+				record.ReplaceExpired([]string{version.Name()}, r.outputs.entries, time.Now().UTC())
+				record.FinishExpiry()
+			}
+			return nil
+		})
+	})
+	if err := cmp.Or(err, result.Problems.first()); err != nil {
+		return fmt.Errorf("keep the other rows of %s: %w", versions.store.URL(version.Key()), err)
+	}
+	return a.remove(ctx, versions.store, version.Key())
+}
+
+// DestroyAbsorbed is DestroyVersion for one whose rows the caller has seen to be accounted for, by
+// rule.Absorbed or by a sound file of the same name. It reads nothing.
+func (a *Archive) DestroyAbsorbed(ctx context.Context, version File) error {
+	return a.remove(ctx, a.Versions().store, version.Key())
+}
