@@ -134,7 +134,7 @@ func (c *claims) settle(ctx context.Context, holder Copy) error {
 	if c.open == 0 || listed && !MayShareRows(holder.Day, entry, claimed) {
 		return nil
 	}
-	options := ReadOptions{needsItems: func(File) bool { return false }}
+	options := ReadOptions{needsItems: never}
 	return holder.In.Visit(ctx, holder.File, options, func(current *query.Candidate) error {
 		for i := range c.of(current.Row) {
 			if c.states[i] == held {

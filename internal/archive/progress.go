@@ -62,6 +62,9 @@ func NewProgress[T any]() *Progress[T] {
 // were stored under another scope are dropped. KeepProgress stores the changes.
 func OpenProgress[T any](ctx context.Context, a *Archive, name, scope string) (*Progress[T], error) {
 	key := format.StatePrefix + name + ".json"
+	if a.Manifest.Stored() {
+		scope += a.Manifest.Salt // another archive's progress says nothing of this one
+	}
 	scope = format.HashOf([]byte(scope))
 	a.progressMu.Lock()
 	p, isOpen := a.progress[key].(*Progress[T])

@@ -56,6 +56,8 @@ type ReadOptions struct {
 	keepIn func(File) rowTest
 }
 
+func never(File) bool { return false }
+
 // A rowTest reports whether to keep a row. It sees rows of one file, one at a time.
 type rowTest func(context.Context, *query.Candidate) (bool, error)
 

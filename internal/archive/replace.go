@@ -267,28 +267,39 @@ func (r *replacer) admit(file File) rowTest {
 		if verdict.Finding.Copy {
 			in.copies++
 		}
-		kept, _, err := r.apply(c.Row, &verdict)
-		return kept, err
+		if !r.keeps(c.Row, &verdict) {
+			r.noteDropped(c.Row, verdict)
+			return false, nil
+		}
+		_, err = r.redact(c.Row, verdict.Without)
+		return true, err
 	}
 }
 
-// apply carries out a verdict, and notes what the ledger and the tombstones must say of it.
-func (r *replacer) apply(row *format.Row, verdict *rule.Verdict) (kept, redacted bool, err error) {
-	kept = r.keeps(row, verdict)
-	switch {
-	case kept && verdict.Without != nil:
-		if err := r.decisions.Settings.CheckKeysKept(row.Layout.Keys.Partition.Name, row.Layout.Keys.Sort.Name); err != nil {
-			return false, false, err
-		}
-		redacted, err = rule.Remove(row, verdict.Without)
-	case !kept && verdict.Count != "":
+// noteDropped keeps what the ledger and the tombstones must say of a row that is left out.
+func (r *replacer) noteDropped(row *format.Row, verdict rule.Verdict) {
+	if verdict.Count != "" {
 		r.tombstones.Note(verdict.Finding, row)
 		r.removals.Note(verdict.Count, row)
 	}
-	if redacted || !kept && verdict.Drop == rule.Rewrite {
+	if verdict.Drop == rule.Rewrite {
 		r.lossy.Store(true)
 	}
-	return kept, redacted, err
+}
+
+func (r *replacer) redact(row *format.Row, paths []item.Path) (redacted bool, err error) {
+	if paths == nil {
+		return false, nil
+	}
+	keys := row.Layout.Keys
+	if err := r.decisions.Settings.CheckKeysKept(keys.Partition.Name, keys.Sort.Name); err != nil {
+		return false, err
+	}
+	redacted, err = rule.Remove(row, paths)
+	if redacted {
+		r.lossy.Store(true)
+	}
+	return redacted, err
 }
 
 // settle returns the row to write for the copies of one deletion, or nil.
@@ -312,15 +323,16 @@ func (r *replacer) settle(ctx context.Context, copies []*format.Row) (row *forma
 	if err != nil {
 		return nil, err
 	}
-	kept, redacted, err := r.apply(row, &verdict)
-	if redacted {
-		r.loss.Redacted++
-	}
 	if verdict.Drop == rule.Rewrite {
 		r.loss.Dropped++
 	}
-	if !kept {
-		return nil, err
+	if verdict.Drop != rule.None {
+		r.noteDropped(row, verdict)
+		return nil, nil
+	}
+	redacted, err := r.redact(row, verdict.Without)
+	if redacted {
+		r.loss.Redacted++
 	}
 	return row, err
 }

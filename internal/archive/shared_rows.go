@@ -35,7 +35,7 @@ func (a *Archive) FindShared(ctx context.Context, newer File, older []File) (Res
 		lookups[file.Key()] = &lookup{entry: entry}
 	}
 	result, err := EachFile(ctx, []File{newer}, func(ctx context.Context, file File) error {
-		return a.Visit(ctx, file, ReadOptions{}, func(c *query.Candidate) error {
+		return a.Visit(ctx, file, ReadOptions{needsItems: never}, func(c *query.Candidate) error {
 			for _, l := range lookups {
 				l.consider(c.Row)
 			}
@@ -95,7 +95,7 @@ func (a *Archive) lookUp(ctx context.Context, rows []*format.Row, file File) err
 	for i, row := range rows {
 		keys[i] = row.PK
 	}
-	options := ReadOptions{Bounds: query.Bounds{Keys: slices.CompactFunc(keys, bytes.Equal)}}
+	options := ReadOptions{Bounds: query.Bounds{Keys: slices.CompactFunc(keys, bytes.Equal)}, needsItems: never}
 	return a.Visit(ctx, file, options, func(c *query.Candidate) error {
 		if _, found := slices.BinarySearchFunc(rows, c.Row, format.Compare); found {
 			return errShared
@@ -114,7 +114,7 @@ func (a *Archive) compareFiles(ctx context.Context, newer, older File) error {
 	defer release()
 	shared := false
 	m := newMerge(ctx, mergeLimits{memory: limits.memory})
-	err = m.open(a, files, new(ReadOptions))
+	err = m.open(a, files, &ReadOptions{needsItems: never})
 	if err == nil {
 		err = m.each(func(*format.Row) error {
 			if shared {

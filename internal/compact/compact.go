@@ -65,7 +65,7 @@ type job struct {
 	compacted *archive.Progress[string]
 	// rewritten holds the names of the files that this rewrite has made.
 	rewritten *archive.Progress[bool]
-	// distinct is nil unless the archive is to have an Iceberg table.
+	// distinct is nil if the archive has no ledger.
 	distinct *distinct
 
 	mu     sync.Mutex
@@ -104,7 +104,7 @@ func (j *job) run(ctx context.Context) error {
 	if j.archive.Delegate == nil {
 		j.rewritten.Finish()
 	}
-	if !hasTable && j.distinct != nil && len(todo) > 0 { // it has waited for files of format 2
+	if !hasTable && j.wantsTable() && len(todo) > 0 { // it has waited for files of format 2
 		_, err = j.syncTable(ctx, nil)
 	}
 	return err
@@ -153,6 +153,9 @@ func (j *job) syncTable(ctx context.Context, days []archive.Day) (exists bool, _
 
 // prepare loads what the job needs, and returns the days to work on.
 func (j *job) prepare(ctx context.Context) (todo []archive.Day, err error) {
+	if err := j.archive.MustHaveSettings(); err != nil {
+		return nil, err
+	}
 	j.settings, err = j.archive.Manifest.Parse()
 	if err != nil {
 		return nil, err
@@ -169,18 +172,14 @@ func (j *job) prepare(ctx context.Context) (todo []archive.Day, err error) {
 			return nil, err
 		}
 	}
-	if j.settings.Iceberg && j.archive.Ledger() != nil {
+	if j.archive.Ledger() != nil {
 		j.distinct, err = openDistinct(ctx, j.archive, j.report.Preview)
 		if err != nil {
 			return nil, err
 		}
 	}
-	// Once there is a ledger, or a table, each day is looked at again.
-	scope := fmt.Sprint(j.archive.Ledger() != nil)
-	if j.distinct != nil {
-		scope += " distinct"
-	}
-	j.compacted, err = archive.OpenProgress[string](ctx, j.archive, "maintainer", scope)
+	// Once there is a table, each day is looked at again.
+	j.compacted, err = archive.OpenProgress[string](ctx, j.archive, "maintainer", fmt.Sprint(j.wantsTable()))
 	if err != nil {
 		return nil, err
 	}
@@ -188,26 +187,22 @@ func (j *job) prepare(ctx context.Context) (todo []archive.Day, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if l := j.archive.Ledger(); l != nil {
+		if _, err := l.Read(ctx, j.options.Days); err != nil {
+			return nil, err
+		}
+	}
 	for _, day := range listing.Days {
 		last, _ := j.compacted.Get(day.Day.String())
-		if j.options.Rewrite || last != digestOf(day.Files) {
+		if j.options.Rewrite || last != digestOf(day.Files) || slices.ContainsFunc(day.Files, j.isUnlisted) {
 			todo = append(todo, day)
 		}
 	}
 	if !j.report.Preview {
 		j.forgetDeletedDays(listing)
 	}
-	days := j.options.Days
-	if j.archive.Delegate == nil { // a delegate's journal may have other days
-		if len(todo) == 0 {
-			return nil, nil
-		}
-		days = format.Days{From: &todo[0].Day, To: &todo[len(todo)-1].Day}
-	}
-	if l := j.archive.Ledger(); l != nil {
-		if _, err := l.Read(ctx, days); err != nil {
-			return nil, err
-		}
+	if len(todo) == 0 && j.archive.Delegate == nil { // a delegate's journal may have other days
+		return nil, nil
 	}
 	if !j.report.Preview {
 		j.erasures, err = j.archive.TrackErasures(ctx)

@@ -16,7 +16,7 @@ import (
 const maxCompared = 8
 
 // distinct plans the work that leaves each deletion in only one file of its day.
-// The commands and the view hide copies, but an Iceberg table shows them.
+// An Iceberg table would show each copy, and other readers may choose one that lacks an attribute.
 type distinct struct {
 	ledger *ledger.Ledger
 	// through holds, by day, a revision of the ledger. The files that were added

@@ -30,6 +30,24 @@ type dayState struct {
 
 func isFresh(file archive.File) bool { return file.Generation == 0 }
 
+// isUnlisted reports whether a file must be merged before the ledger can list its rows. Besides a
+// new one, that is a retired one, which a crash has left or a user has put back, and another archive's.
+func (j *job) isUnlisted(file archive.File) bool {
+	l := j.archive.Ledger()
+	if isFresh(file) || l == nil {
+		return isFresh(file)
+	}
+	record := l.Cached(file.Day)
+	if j.report.Preview { // it has adopted nothing
+		return record.IsRetired(file.Name())
+	}
+	_, listed := record.File(file.Name())
+	_, expiring := record.Retention.File(file.Name())
+	return !listed && !expiring
+}
+
+func (j *job) wantsTable() bool { return j.settings.Iceberg && j.distinct != nil }
+
 func (j *job) day(day format.Day) *dayState {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -53,18 +71,18 @@ func (j *job) Plan(day archive.Day) []archive.Unit {
 }
 
 // due returns a day's next units. The new files go first. Then the merged files
-// are sampled, and merged again for as long as that is worth its cost. For an Iceberg
-// table, no file may stay in format 1, and no two may share a row.
+// are sampled, and merged again for as long as that is worth its cost. No two may
+// share a row, and for an Iceberg table none may stay in format 1.
 func (j *job) due(day archive.Day) []archive.Unit {
 	state := j.day(day.Day)
 	if units := j.reconciler.Plan(day); len(units) > 0 && !j.report.Preview {
 		return units
 	}
-	units := j.archive.Limits.Units(kindFresh, archive.Pick(day.Files, isFresh))
+	units := j.archive.Limits.Units(kindFresh, archive.Pick(day.Files, j.isUnlisted))
 	if j.options.Rewrite {
 		units = j.archive.Limits.Units(kindRewrite, archive.Pick(day.Files, j.needsRewrite))
 	}
-	if len(units) == 0 && j.distinct != nil {
+	if len(units) == 0 && j.wantsTable() {
 		units = j.distinct.upgrades(day)
 	}
 	switch {

@@ -7,7 +7,6 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/filter"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
@@ -61,54 +60,6 @@ func FinishRewrite(ctx context.Context, a *archive.Archive, options Options) err
 func (j *job) needsRewrite(file archive.File) bool {
 	done, _ := j.rewritten.Get(file.Name())
 	return !done
-}
-
-// rewriteEdit drops nothing unless AllowLoss is set, even from rows that came after the preview.
-func (w *worker) rewriteEdit(loss *Loss) archive.Edit {
-	if w.options.AllowLoss {
-		return applySettings(w.settings, loss)
-	}
-	return func(row *format.Row, scratch *item.Item) (bool, error) {
-		return true, fillExpiry(w.settings, row, scratch)
-	}
-}
-
-// applySettings returns the edit that applies the filters and exclusions to a
-// stored row, and counts what it takes in loss.
-func applySettings(s *settings.Settings, loss *Loss) archive.Edit {
-	var checked format.Keys
-	var candidate query.Candidate
-	return func(row *format.Row, scratch *item.Item) (keep bool, err error) {
-		// First, since the TTL attribute may be about to be excluded.
-		if err := fillExpiry(s, row, scratch); err != nil {
-			return false, err
-		}
-		if row.Item == nil { // no filter can be tested, and there is nothing to exclude
-			return true, nil
-		}
-		if keys := row.Layout.Keys; keys != checked {
-			if err := s.CheckKeysKept(keys.Partition.Name, keys.Sort.Name); err != nil {
-				return false, err
-			}
-			checked = keys
-		}
-		known, err := query.KnownOfRow(row, scratch)
-		if err != nil {
-			return false, err
-		}
-		if !s.Filter.Keeps(candidate.Decoded(row, known)) {
-			loss.Dropped++
-			return false, nil
-		}
-		excluded := ingest.Exclude(s, scratch, row.Excluded)
-		if len(excluded) > len(row.Excluded) {
-			loss.Redacted++
-			row.Item = scratch.Root().AppendPlain(nil)
-			row.ItemTypes = scratch.Root().AppendTypes(nil)
-			row.Excluded = excluded
-		}
-		return true, nil
-	}
 }
 
 // fillExpiry fills a null expires_at from today's TTL attribute. A stored value

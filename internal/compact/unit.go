@@ -43,32 +43,21 @@ func (w *worker) Run(ctx context.Context, unit archive.Unit) (archive.Result, er
 	case kindCompare:
 		return w.archive.FindShared(ctx, unit.Inputs[0], unit.Inputs[1:])
 	case kindLoss:
-		return w.measureLoss(ctx, unit)
+		loss, err := w.archive.MeasureLoss(ctx, w.replacement(unit, true))
+		return archive.Result{Loss: loss}, err
 	}
-	return w.replace(ctx, unit)
+	// Without AllowLoss a rewrite drops nothing, even from rows that came after the preview.
+	return w.archive.Replace(ctx, w.replacement(unit, w.options.AllowLoss))
 }
 
-func (w *worker) replace(ctx context.Context, unit archive.Unit) (archive.Result, error) {
-	var loss Loss
+func (w *worker) replacement(unit archive.Unit, confirmed bool) archive.Replacement {
 	request := archive.Replacement{Unit: unit, Erasures: w.erasures, Columns: w.settings.Columns}
-	if unit.Kind == kindRewrite {
+	if unit.Kind == kindRewrite || unit.Kind == kindLoss {
 		request.OnlyColumns = true
-		request.Edit = w.rewriteEdit(&loss)
+		request.Confirmed = confirmed
+		request.Complete = func(row *format.Row, scratch *item.Item) error {
+			return fillExpiry(w.settings, row, scratch)
+		}
 	}
-	result, err := w.archive.Replace(ctx, request)
-	result.Loss = loss
-	return result, err
-}
-
-// measureLoss finds what a rewrite would take from the unit's rows.
-func (w *worker) measureLoss(ctx context.Context, unit archive.Unit) (archive.Result, error) {
-	var result archive.Result
-	var scratch item.Item
-	edit := applySettings(w.settings, &result.Loss)
-	// The rewrite itself reports damaged files.
-	_, err := w.archive.EachRow(ctx, unit.Inputs, w.erasures, func(row *format.Row) error {
-		_, err := edit(row, &scratch)
-		return err
-	})
-	return result, err
+	return request
 }

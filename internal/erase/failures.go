@@ -31,9 +31,7 @@ func (s *sweeper) failurePlace(failures store.Store) recordPlace {
 		ours: func(key string) bool {
 			return strings.HasPrefix(key, "aws/lambda/") || strings.HasPrefix(key, sweptFolder)
 		},
-		split: func(ctx context.Context, _ string, content []byte, t *recordTester) (putRest, error) {
-			return s.splitFailure(ctx, failures, content, t)
-		},
+		split: s.splitFailure,
 		count: func(r *Receipt, records int64) {
 			r.FailureObjects++
 			r.FailureRecords += records
@@ -42,8 +40,8 @@ func (s *sweeper) failurePlace(failures store.Store) recordPlace {
 }
 
 func (s *sweeper) splitFailure(
-	ctx context.Context, failures store.Store, content []byte, t *recordTester,
-) (putRest, error) {
+	ctx context.Context, _ string, content []byte, t *recordTester,
+) (*remainder, error) {
 	var rest [][]byte
 	otherTable := false
 	table := s.archive.Manifest.Table
@@ -81,13 +79,13 @@ func (s *sweeper) splitFailure(
 		gap := contents.Gaps[0]
 		batch.Size += gap.Size - gap.Found
 	}
-	return func() error { return putFailure(ctx, failures, batch, rest) }, nil
+	return failureOf(batch, rest)
 }
 
-func putFailure(ctx context.Context, failures store.Store, batch stream.Batch, records [][]byte) error {
+func failureOf(batch stream.Batch, records [][]byte) (*remainder, error) {
 	info, err := json.Marshal(batch)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	payload := bytes.Join(records, []byte(","))
 	member := "DDBStreamBatchInfo"
@@ -95,5 +93,5 @@ func putFailure(ctx context.Context, failures store.Store, batch stream.Batch, r
 		member = "KinesisBatchInfo"
 	}
 	content := fmt.Appendf(nil, `{%q:%s,"payload":{"Records":[%s]}}`, member, info, payload)
-	return failures.Create(ctx, sweptFolder+format.HashOf(content), bytes.NewReader(content))
+	return &remainder{key: sweptFolder + format.HashOf(content), content: content}, nil
 }

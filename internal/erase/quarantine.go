@@ -6,7 +6,6 @@ import (
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/sink"
 	"ttlarchive/internal/stream"
 )
 
@@ -19,7 +18,7 @@ func (s *sweeper) quarantinePlace() recordPlace {
 			_, named := format.ParseQuarantineKey(key)
 			return named
 		},
-		split: s.splitQuarantine,
+		split: splitQuarantine,
 		count: func(r *Receipt, records int64) {
 			r.QuarantineObjects++
 			r.QuarantineRecords += records
@@ -27,7 +26,7 @@ func (s *sweeper) quarantinePlace() recordPlace {
 	}
 }
 
-func (s *sweeper) splitQuarantine(ctx context.Context, key string, content []byte, t *recordTester) (putRest, error) {
+func splitQuarantine(ctx context.Context, key string, content []byte, t *recordTester) (*remainder, error) {
 	day, entries, err := format.ReadQuarantine(key, content)
 	if err != nil {
 		return nil, err
@@ -39,5 +38,6 @@ func (s *sweeper) splitQuarantine(ctx context.Context, key string, content []byt
 	if len(rest) == 0 {
 		return nil, nil
 	}
-	return func() error { return sink.PutQuarantine(ctx, s.archive.Store(), day, rest) }, nil
+	content = format.EncodeQuarantine(rest)
+	return &remainder{key: format.QuarantineKey(day, content), content: content}, nil
 }

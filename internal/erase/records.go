@@ -1,6 +1,7 @@
 package erase
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -20,15 +21,18 @@ type recordPlace struct {
 	prefix string
 	// ours reports whether a key is named like one of the place's objects.
 	ours func(key string) bool
-	// split parts an object's erased records from the rest. Its error says why the
-	// object could not be read to its end.
-	split func(ctx context.Context, key string, content []byte, tester *recordTester) (putRest, error)
+	// split parts an object's erased records from the rest, which is nil if there are none. Its
+	// error says why the object could not be read to its end.
+	split func(ctx context.Context, key string, content []byte, tester *recordTester) (*remainder, error)
 	// count adds an object that held erased records to the receipt.
 	count func(r *Receipt, records int64)
 }
 
-// putRest stores the records of an object that stay. It is nil if there are none.
-type putRest func() error
+// remainder is an object of the records that stay of another.
+type remainder struct {
+	key     string
+	content []byte
+}
 
 // sweepRecords sweeps the failure bucket, if there is one, and the quarantine.
 func (s *sweeper) sweepRecords(ctx context.Context, failures store.Store) error {
@@ -52,7 +56,7 @@ func (s *sweeper) sweepPlace(ctx context.Context, place recordPlace) error {
 	if err := sweep.each(ctx, place.store, sweep.sweepObject); err != nil {
 		return err
 	}
-	if err := sweep.each(ctx, place.store.Noncurrent(), sweep.sweepVersion); err != nil {
+	if err := sweep.each(ctx, store.VersionsOf(place.store), sweep.sweepVersion); err != nil {
 		return err
 	}
 	if !s.dryRun {
@@ -72,9 +76,9 @@ type placeSweep struct {
 // testedObject is an object whose records have been tested.
 type testedObject struct {
 	target
-	key     string
-	tester  *recordTester
-	putRest putRest
+	store.Object
+	tester *recordTester
+	rest   *remainder
 	// unparsed says why the object could not be read to its end.
 	unparsed error
 }
@@ -125,12 +129,12 @@ func (p *placeSweep) testAll(
 		if content.Err != nil && !errors.Is(content.Err, store.ErrUnreadable) {
 			return content.Err
 		}
-		object := testedObject{target: p.target(content.Object), key: content.Key, unparsed: content.Err}
+		object := testedObject{target: p.target(content.Object), Object: content.Object, unparsed: content.Err}
 		test, _ := p.search.test(object.target)
 		object.tester = newRecordTester(p.settings, test)
 		if object.unparsed == nil {
 			key, _ := store.SplitVersionKey(content.Key)
-			object.putRest, object.unparsed = p.place.split(ctx, key, content.Bytes, object.tester)
+			object.rest, object.unparsed = p.place.split(ctx, key, content.Bytes, object.tester)
 		}
 		if object.tester.err != nil {
 			return object.tester.err
@@ -146,7 +150,7 @@ func (p *placeSweep) sweepObject(ctx context.Context, object testedObject) error
 	if object.unparsed != nil { // writing it again would lose what could not be read
 		p.unparsed.Store(true)
 		if !p.routine {
-			p.report(&store.Problem{URL: p.place.store.URL(object.key), Cause: object.unparsed})
+			p.report(&store.Problem{URL: p.place.store.URL(object.Key), Cause: object.unparsed})
 		}
 		return nil
 	}
@@ -155,10 +159,13 @@ func (p *placeSweep) sweepObject(ctx context.Context, object testedObject) error
 		p.markDone(object.target, tally)
 		return nil
 	}
-	if err := p.keepRest(ctx, object); err != nil {
-		return err
+	if object.rest != nil && !p.dryRun {
+		if err := p.place.store.Create(ctx, object.rest.key, bytes.NewReader(object.rest.content)); err != nil {
+			return err
+		}
+		p.count(func(*Receipt) { p.wroteRecords = true })
 	}
-	if err := p.remove(ctx, p.place.store, object.key, &object.tester.tombstones); err != nil {
+	if err := p.delete(ctx, p.place.store, object); err != nil {
 		return err
 	}
 	p.markDone(object.target, tally)
@@ -166,28 +173,23 @@ func (p *placeSweep) sweepObject(ctx context.Context, object testedObject) error
 	return nil
 }
 
-// keepRest stores what outlives an object: its other records, and the count of the erased ones.
-func (p *placeSweep) keepRest(ctx context.Context, object testedObject) error {
+// delete deletes an object whose other records are stored.
+func (p *placeSweep) delete(ctx context.Context, from store.Store, object testedObject) error {
 	if p.dryRun {
 		return nil
 	}
-	if object.putRest != nil {
-		if err := object.putRest(); err != nil {
-			return err
-		}
-		p.count(func(*Receipt) { p.wroteRecords = true })
-	}
-	return p.archive.RecordRemovals(ctx, &object.tester.removals)
+	dropped := archive.Dropped{Tombstones: &object.tester.tombstones, Removals: &object.tester.removals}
+	return p.archive.DeleteRecords(ctx, from, object.Key, dropped)
 }
 
-// sweepVersion deletes a noncurrent version that holds an erased record.
+// sweepVersion deletes a noncurrent version that holds an erased record. Its other records stay, as a version.
 func (p *placeSweep) sweepVersion(ctx context.Context, version testedObject) error {
-	versions := p.place.store.Noncurrent()
+	versions := store.VersionsOf(p.place.store)
 	notOurs := errors.Is(version.unparsed, errNoFailureObject) || errors.Is(version.unparsed, errOtherTable)
 	if version.tester.tally.Erased == 0 || notOurs {
-		key, _ := store.SplitVersionKey(version.key)
+		key, _ := store.SplitVersionKey(version.Key)
 		if version.unparsed != nil && p.place.ours(key) {
-			p.report(&store.Problem{URL: versions.URL(version.key), Cause: version.unparsed})
+			p.report(&store.Problem{URL: versions.URL(version.Key), Cause: version.unparsed})
 			return nil
 		}
 		tally := version.tester.tally
@@ -198,7 +200,12 @@ func (p *placeSweep) sweepVersion(ctx context.Context, version testedObject) err
 		p.markDone(version.target, tally)
 		return nil
 	}
-	err := p.remove(ctx, versions, version.key, &version.tester.tombstones)
+	if rest := version.rest; rest != nil && !p.dryRun {
+		if _, err := versions.Keep(ctx, rest.key, bytes.NewReader(rest.content), version.Object); err != nil {
+			return err
+		}
+	}
+	err := p.delete(ctx, versions, version)
 	if problem, refused := errors.AsType[*store.Problem](err); refused {
 		p.report(problem)
 		return nil

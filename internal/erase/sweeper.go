@@ -159,18 +159,3 @@ func (s *sweeper) finishReceipt() Receipt {
 
 // markRemoved is markDone for an object that has gone, with all of its rows.
 func (s *sweeper) markRemoved(t target) { s.markDone(t, marker.Tally{Erased: 1}) }
-
-// remove deletes an object, once the tombstones of its erased rows are stored.
-func (s *sweeper) remove(ctx context.Context, from store.Store, key string, tombstones *marker.Tombstones) error {
-	if s.dryRun {
-		return nil
-	}
-	if err := tombstones.Put(ctx, s.archive.Store()); err != nil {
-		return err
-	}
-	if err := from.Delete(ctx, key); err != nil {
-		return err
-	}
-	s.archive.Advance()
-	return nil
-}

@@ -9,11 +9,12 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/marker"
+	"ttlarchive/internal/rule"
 	"ttlarchive/internal/store"
 )
 
-var errOnlyCopy = errors.New("this version holds an erased row, but was kept, because a file of its day is missing " +
-	"or damaged, and it may be the only copy of other rows: run ttlarchive verify --repair, and erase again")
+var errOnlyCopy = errors.New("this version holds an erased row, but was kept, because its file or the ledger is " +
+	"missing or damaged, and a repair needs it: run ttlarchive verify --repair, which then deletes it")
 
 // sweepVersions deletes the noncurrent versions of data files that hold an erased row.
 func (s *sweeper) sweepVersions(ctx context.Context, days format.Days) error {
@@ -102,13 +103,31 @@ func (j *versionJob) sweepVersion(
 	if err != nil || found.tally.Erased == 0 {
 		return j.finding(t, found.tally), err
 	}
-	if found.rows > found.tally.Erased {
-		if err := j.protectOtherRows(ctx, version, incompleteDay); err != nil {
-			return archive.Finding{}, err
-		}
-	}
-	err = j.remove(ctx, j.versions.Store(), version.Key(), &found.tombstones)
+	err = j.destroy(ctx, version, incompleteDay)
 	return archive.Finding{Deleted: true, Tally: marker.Tally{Erased: found.tally.Erased}}, err
+}
+
+// destroy deletes a version that holds an erased row, unless a repair will need it by its name.
+func (j *versionJob) destroy(ctx context.Context, version archive.File, incompleteDay bool) error {
+	current, err := j.current(ctx)
+	if err != nil {
+		return err
+	}
+	record := current.ledger.Day(version.Day)
+	_, listed := record.File(version.Name())
+	// A file of the same name holds the erased row too. It is still there only if it is damaged.
+	_, exists := current.files[version.Name()]
+	switch {
+	case j.dryRun && exists && !incompleteDay: // the file would be replaced first
+		return nil
+	case listed || exists || record.Lost || current.ledger.RootLost:
+		return &store.Problem{URL: j.versions.Store().URL(version.Key()), Cause: errOnlyCopy}
+	case j.dryRun:
+		return nil
+	case rule.Absorbed(record, version.Name()) && !incompleteDay && !current.mayLack(version.Day):
+		return j.archive.DestroyAbsorbed(ctx, version)
+	}
+	return j.archive.DestroyVersion(ctx, version, j.erasures)
 }
 
 // sweepDamaged deletes a version that cannot be read, and so may hold an erased
@@ -120,44 +139,17 @@ func (j *versionJob) sweepDamaged(ctx context.Context, version archive.File, inc
 	}
 	stored := current.ledger.Day(version.Day).IsRetired(version.Name())
 	if file, exists := current.files[version.Name()]; exists {
-		_, err := j.archive.CheckCopy(ctx, archive.Copy{In: j.archive, File: file}, j.erasures)
-		stored = err == nil
+		stored = archive.CheckCopy(ctx, archive.Copy{In: j.archive, File: file}) == nil
 	}
 	if !stored || incompleteDay || current.mayLack(version.Day) {
 		cause := fmt.Errorf("%w. This noncurrent version may hold erased rows. Once verify finds no problem, "+
 			"delete it with aws s3api delete-object --version-id", errors.Unwrap(damage))
 		return &store.Problem{URL: j.versions.Store().URL(version.Key()), Cause: cause}
 	}
-	return j.remove(ctx, j.versions.Store(), version.Key(), new(marker.Tombstones))
-}
-
-// protectOtherRows returns nil once a version is not the only copy of its rows that stay.
-func (j *versionJob) protectOtherRows(ctx context.Context, version archive.File, incompleteDay bool) error {
-	onlyCopy := &store.Problem{URL: j.versions.Store().URL(version.Key()), Cause: errOnlyCopy}
-	if incompleteDay {
-		return onlyCopy
+	if j.dryRun {
+		return nil
 	}
-	current, err := j.current(ctx)
-	if err != nil {
-		return err
-	}
-	record := current.ledger.Day(version.Day)
-	_, mustExist := record.File(version.Name())
-	// A file of the same name holds the erased row too. It is still there only if it is damaged.
-	_, exists := current.files[version.Name()]
-	mustExist = mustExist || exists
-	_, expired := record.Retention.File(version.Name())
-	switch {
-	case current.mayLack(version.Day):
-		return onlyCopy
-	case mustExist && j.dryRun:
-		return nil // the file is there, and would be replaced first
-	case mustExist:
-		return onlyCopy
-	case expired && !j.dryRun:
-		return j.archive.EraseFromExpired(ctx, archive.Copy{In: j.versions, File: version}, j.erasures)
-	}
-	return nil
+	return j.archive.DestroyAbsorbed(ctx, version)
 }
 
 // currentFiles is what the archive holds, and must hold.

@@ -103,6 +103,9 @@ func (b *Builder) EventID(record *stream.Record) []byte {
 // Cause says why the record that was last identified cannot be a row, if it cannot.
 func (b *Builder) Cause() string { return b.cause }
 
+// Wanted reports whether the settings archive that record, if it is a removal.
+func (b *Builder) Wanted() bool { return b.wanted && b.kept }
+
 // Guessed reports whether the settings left open which of that record's two keys is the partition key.
 func (b *Builder) Guessed() bool { return b.guessed }
 

@@ -12,6 +12,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/importer"
 	"ttlarchive/internal/replay"
+	"ttlarchive/internal/store"
 )
 
 func (r *run) jobs(ctx context.Context) []job {
@@ -120,6 +121,18 @@ func (r *run) tidyJobs(ctx context.Context) error {
 		return nil
 	}
 	return r.TidyJobs(ctx)
+}
+
+// failureUndoDays is how long the template's failure bucket keeps a version.
+const failureUndoDays = 7
+
+// expireKept ends what erasures have kept of the versions that they destroyed, when those would have ended.
+func (r *run) expireKept(ctx context.Context) error {
+	err := store.VersionsOf(r.Failures).ExpireKept(ctx, failureUndoDays, time.Now())
+	if r.UndoDays == 0 {
+		return err
+	}
+	return errors.Join(err, store.VersionsOf(r.Archive).ExpireKept(ctx, r.UndoDays, time.Now()))
 }
 
 func (r *run) compact(ctx context.Context) error {

@@ -40,7 +40,8 @@ func (r *run) raise(ctx context.Context) error {
 	return a.AdoptAll(ctx, format.Days{})
 }
 
-// checkLedger compares all the days with the ledger, once a day. While something
+// checkLedger compares all the days with the ledger and the versions, once a day.
+// While something
 // is missing it does so in every run, so that the alarm lasts until that is mended.
 func (r *run) checkLedger(ctx context.Context) error {
 	l := r.archive.Ledger()
@@ -61,7 +62,10 @@ func (r *run) checkLedger(ctx context.Context) error {
 			return err
 		}
 	}
-	found, err := verify.Run(ctx, r.archive, verify.Options{Quick: true})
+	if err := r.expireKept(ctx); err != nil {
+		return err
+	}
+	found, err := verify.Run(ctx, r.archive, verify.Options{Quick: true, Versions: true})
 	if err != nil {
 		return err
 	}

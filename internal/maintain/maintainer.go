@@ -38,6 +38,8 @@ type Maintainer struct {
 	Audit audit.Options
 	// RetentionDays is how long rows are kept, or 0 for ever.
 	RetentionDays int
+	// UndoDays is how long the archive's bucket keeps a version, or 0 if that is not known.
+	UndoDays int
 	// Workers, if set, are handed what a run cannot finish.
 	Workers Workers
 	// TidyJobs, if set, deletes what the workers' old jobs have left in the archive.
@@ -110,6 +112,10 @@ func (m *Maintainer) Run(ctx context.Context) (Report, error) {
 		Maintainer: m, spent: map[string]time.Duration{}, advanced: map[string]bool{}, stalled: map[string]error{},
 	}
 	a, err := archive.Open(workCtx, m.Archive)
+	if err == nil && a.SettingsLost() != nil {
+		r.report.Missing = []*store.Problem{a.SettingsLost()}
+		err = a.MustHaveSettings()
+	}
 	if err != nil {
 		return r.report, errors.Join(err, r.checkStream(workCtx))
 	}

@@ -127,14 +127,22 @@ func (r *Replayer) each(ctx context.Context, from store.Store, objects []store.O
 			if err := r.intake.CountErased(ctx); err != nil {
 				return err
 			}
-			if err := from.Delete(ctx, content.Key); err != nil {
+			if err := r.archive.DeleteRecords(ctx, from, content.Key, r.dropped(done.summary)); err != nil {
 				return err
 			}
-			r.archive.Advance()
 		}
 		r.count(from.URL(content.Key), done)
 		return nil
 	})
+}
+
+// dropped names the settings, if they may have left anything of an object out.
+func (r *Replayer) dropped(summary ingest.Summary) archive.Dropped {
+	s := r.intake.Settings
+	if s.Exclude == nil && summary.Skipped.Filtered+summary.Skipped.ApplicationDelete == 0 {
+		return archive.Dropped{}
+	}
+	return archive.Dropped{By: s}
 }
 
 func (r *Replayer) count(url string, done outcome) {
