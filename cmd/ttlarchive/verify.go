@@ -24,8 +24,8 @@ import (
 
 // verifyFlags say what verify does about its findings.
 type verifyFlags struct {
-	quick, repair, acceptLoss, yes bool
-	fromCopy                       string
+	quick, repair, undoRewrites, acceptLoss, yes bool
+	fromCopy                                     string
 }
 
 func (a *app) verify() *cobra.Command {
@@ -35,9 +35,11 @@ func (a *app) verify() *cobra.Command {
 		Long: `Read the whole archive, and name each object that is missing or not as it should
 be. Any problem exits 1. If it is cut short, the next run reads only what is left.
 
-Each merged file in the ledger must exist. Each file must match the hash in its
-name, decode, and hold sorted rows of its own day. Athena's projected range must
-cover it, and no stray file may lie where Athena would read it.
+The settings, each erasure marker and each merged file in the ledger must exist,
+and no row may be left only in the bucket's versions, unless it was removed on
+purpose. Each file must match the hash in its name, decode, and hold sorted rows
+of its own day. Athena's projected range must cover it, and no stray file may
+lie where Athena would read it.
 
 --repair and --accept-loss only print a preview, unless you give --yes.`,
 		Example: `  ttlarchive verify --archive ./archive
@@ -49,9 +51,11 @@ cover it, and no stray file may lie where Athena would read it.
 	var flags verifyFlags
 	cmd.Flags().BoolVar(&flags.quick, "quick", false, "only compare the listing with the ledger, and read no data file")
 	cmd.Flags().BoolVar(&flags.repair, "repair", false,
-		"bring missing and damaged files back from the bucket's versions, less any erased rows")
+		"bring back what is missing or damaged from the bucket's versions, but nothing that was removed on purpose")
+	cmd.Flags().BoolVar(&flags.undoRewrites, "undo-rewrites", false,
+		"let --repair also bring back what compact --rewrite dropped, as far as today's settings keep it")
 	cmd.Flags().StringVar(&flags.fromCopy, "from-copy", "", "let --repair also use the replica at this `URL`")
-	cmd.Flags().BoolVar(&flags.acceptLoss, "accept-loss", false, "record that the missing files will not come back")
+	cmd.Flags().BoolVar(&flags.acceptLoss, "accept-loss", false, "record that what is missing will not come back")
 	cmd.Flags().BoolVar(&flags.yes, "yes", false, "repair or accept, and do not just preview")
 	isRemote := remoteFlag(cmd)
 	asJSON := jsonFlag(cmd, "print the problems and the totals as one JSON object")
@@ -62,6 +66,8 @@ cover it, and no stray file may lie where Athena would read it.
 			return usagef("give --repair or --accept-loss, not both: repair first, and then accept what is left")
 		case cmd.Flag("from-copy").Changed && (!flags.repair || flags.fromCopy == ""):
 			return usagef("--from-copy takes the URL of a replica, and goes with --repair")
+		case flags.undoRewrites && !flags.repair:
+			return usagef("--undo-rewrites goes with --repair")
 		case flags.yes && !flags.repair && !flags.acceptLoss:
 			return usagef("--yes goes with --repair or --accept-loss")
 		case *isRemote && (flags.repair || flags.acceptLoss):
@@ -76,7 +82,7 @@ cover it, and no stray file may lie where Athena would read it.
 		if err != nil {
 			return err
 		}
-		opened, err := a.openExisting(ctx)
+		opened, err := a.openToVerify(ctx, flags)
 		if err != nil {
 			return err
 		}
@@ -89,10 +95,36 @@ cover it, and no stray file may lie where Athena would read it.
 	return cmd
 }
 
+// openToVerify also opens an archive whose archive.json is damaged, and an empty place that a copy is to fill.
+func (a *app) openToVerify(ctx context.Context, flags verifyFlags) (*archive.Archive, error) {
+	opened, err := a.openArchive(ctx)
+	if errors.Is(err, archive.ErrSettingsDamaged) {
+		var stored store.Store
+		if stored, err = a.archiveStore(ctx); err == nil {
+			opened, err = archive.OpenDamaged(ctx, stored)
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case flags.acceptLoss && a.stack.Changed && opened.SettingsLost() != nil:
+		return nil, fmt.Errorf("the stack still has the settings, so their loss cannot be accepted: %w",
+			opened.SettingsLost())
+	case flags.fromCopy != "" && !opened.Manifest.Stored():
+		return opened, nil
+	}
+	return opened, opened.MustExist(ctx)
+}
+
 func (a *app) runVerify(
 	ctx context.Context, client *remote.Client, opened *archive.Archive, days format.Days, flags verifyFlags,
 ) (report *verify.Report, err error) {
-	options := verify.RepairOptions{Options: verify.Options{Days: days, Quick: flags.quick}, Write: flags.yes}
+	options := verify.RepairOptions{
+		Options:      verify.Options{Days: days, Quick: flags.quick},
+		UndoRewrites: flags.undoRewrites,
+		Write:        flags.yes,
+		Attach:       func(again *archive.Archive) error { return a.attachTable(ctx, again) },
+	}
 	options.Projected, err = a.projectedDays(ctx, opened)
 	if err != nil {
 		return nil, err
@@ -112,7 +144,7 @@ func (a *app) runVerify(
 	case flags.repair:
 		report, err = maintain.Repair(ctx, opened, options)
 	case flags.acceptLoss:
-		report, err = verify.AcceptLoss(ctx, opened, options.Options, flags.yes)
+		report, err = verify.AcceptLoss(ctx, opened, options)
 	default:
 		report, err = verify.Run(ctx, opened, options.Options)
 	}
@@ -169,9 +201,16 @@ func (t *target) projectedDays(ctx context.Context, opened *archive.Archive) (fo
 }
 
 func (a *app) printVerification(v verification, opened *archive.Archive, asJSON bool) error {
-	if opened.Ledger() == nil {
+	if opened.Ledger() == nil && v.flags.fromCopy == "" && opened.SettingsLost() == nil {
 		a.say("warning: this archive has format 1, which has no ledger, so a missing file is not noticed. " +
 			"ttlarchive compact, or a stack's maintainer, gives it one")
+	}
+	if v.VersionsDenied {
+		a.say("warning: these credentials lack s3:ListBucketVersions, so a deleted file that was never merged " +
+			"is not noticed")
+	}
+	if v.flags.acceptLoss && v.flags.yes && opened.SettingsLost() != nil {
+		a.say("archive.json now has the default settings: give your own again with the next ingest")
 	}
 	if v.Resumed > 0 {
 		a.say("this finishes a run that was cut short, and did not read again the %s that it found sound",
@@ -182,6 +221,14 @@ func (a *app) printVerification(v verification, opened *archive.Archive, asJSON 
 	}
 	if err := a.result(asJSON, v); err != nil {
 		return err
+	}
+	if v.Rewritten > 0 {
+		a.say("a rewrite dropped %s, or attributes of them, that today's settings would keep: "+
+			"add --undo-rewrites to bring those back", ingest.Count(v.Rewritten, "row"))
+	}
+	if v.ExpiredForGood > 0 {
+		a.say("retention deleted %s that the setting would now keep, and no copy of them is left",
+			ingest.Count(v.ExpiredForGood, "file"))
 	}
 	preview := !v.flags.yes
 	switch {
@@ -222,7 +269,9 @@ func (v verification) String() string {
 	}
 	for _, loss := range v.AcceptedLosses {
 		extent := "and whole days may have gone with it"
-		if loss.Day != nil {
+		if loss.HoldsNoRows {
+			extent = "and it is not looked for again"
+		} else if loss.Day != nil {
 			extent = fmt.Sprintf("with %s of %v", ingest.Count(loss.Rows, "row"), loss.Day)
 		}
 		line("%s: its loss was accepted on %s, %s", loss.URL, loss.Accepted.Format(time.DateOnly), extent)

@@ -8,6 +8,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -133,6 +134,20 @@ func open(ctx context.Context, s store.Store, m *Manifest) (*Archive, error) {
 		a.useLedger()
 	}
 	return a, err
+}
+
+// Reopen opens the archive again in a store, with the same limits and table.
+func (a *Archive) Reopen(ctx context.Context, s store.Store) (*Archive, error) {
+	again, err := Open(ctx, s)
+	if errors.Is(err, ErrSettingsDamaged) {
+		again, err = OpenDamaged(ctx, s)
+	}
+	if err != nil {
+		return nil, err
+	}
+	again.Limits = a.Limits
+	again.Table = a.Table
+	return again, nil
 }
 
 // MustExist returns an error if nothing is stored, so that a mistyped name does

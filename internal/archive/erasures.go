@@ -55,6 +55,9 @@ func (a *Archive) PutMarker(ctx context.Context, m *marker.Marker) error {
 		return err
 	}
 	a.markers.Store(marker.Known(m))
+	if l := a.Ledger(); l != nil {
+		return l.Register(ctx, []string{m.Key()}) // so that verify notices if it is deleted
+	}
 	return nil
 }
 

@@ -46,10 +46,10 @@ func (a *Archive) Raise(ctx context.Context) error {
 	return nil
 }
 
-// AdoptAll takes the merged files of some days into the ledger, and rewrites
-// none. It passes over damaged files, which are for verify to report.
-func (a *Archive) AdoptAll(ctx context.Context, days format.Days) error {
-	return a.KeepProgress(ctx, func() error {
+// AdoptAll takes the merged files of some days into the ledger, and rewrites none. It passes over
+// damaged files, which are for verify to report. It returns the days with one that compaction must write anew.
+func (a *Archive) AdoptAll(ctx context.Context, days format.Days) (unlisted []format.Day, _ error) {
+	err := a.KeepProgress(ctx, func() error {
 		if _, err := a.Ledger().Read(ctx, days); err != nil {
 			return err
 		}
@@ -57,9 +57,15 @@ func (a *Archive) AdoptAll(ctx context.Context, days format.Days) error {
 		if err != nil {
 			return err
 		}
-		_, err = a.RunJob(ctx, a.NewReconciler(), listing.Days, nil)
+		results, err := a.RunJob(ctx, a.NewReconciler(), listing.Days, nil)
+		for _, day := range results {
+			if len(a.NewReconciler().Plan(day.usable())) > 0 && len(day.Problems) == 0 {
+				unlisted = append(unlisted, day.Day.Day)
+			}
+		}
 		return err
 	})
+	return unlisted, err
 }
 
 // KindReconcile is the kind of a Reconciler's units.

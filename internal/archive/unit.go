@@ -66,6 +66,8 @@ type Finding struct {
 	Rows int64 `json:"rows,omitzero"`
 	// Lacking names the typed columns that the file lacks.
 	Lacking []string `json:"lacking,omitempty"`
+	// ForeignIDs means that its columns have another archive's field ids.
+	ForeignIDs bool `json:"foreign_ids,omitzero"`
 	// Tally counts the rows that erasures select, and Against says which erasures those were.
 	Tally   marker.Tally   `json:"tally,omitzero"`
 	Against marker.Checked `json:"against,omitzero"`

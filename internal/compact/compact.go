@@ -168,7 +168,7 @@ func (j *job) prepare(ctx context.Context) (todo []archive.Day, err error) {
 			return nil, err
 		}
 		j.report.Raised = true
-		if err := j.archive.AdoptAll(ctx, format.Days{}); err != nil {
+		if _, err := j.archive.AdoptAll(ctx, format.Days{}); err != nil {
 			return nil, err
 		}
 	}

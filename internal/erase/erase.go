@@ -191,7 +191,8 @@ func (s *sweeper) begin(ctx context.Context, m *marker.Marker) error {
 	}
 	s.receipt.Marker = s.archive.Store().URL(m.Key())
 	if s.receipt.Raised {
-		return s.archive.AdoptAll(ctx, format.Days{})
+		_, err := s.archive.AdoptAll(ctx, format.Days{})
+		return err
 	}
 	return nil
 }

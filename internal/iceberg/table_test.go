@@ -49,7 +49,7 @@ func TestTheTableFollowsEveryJob(t *testing.T) {
 	s.delete(folder)
 	versions := s.stored.Noncurrent()
 	s.must(versions.Delete(t.Context(), archivetest.Keys(t, versions, folder)...))
-	_, err = verify.AcceptLoss(t.Context(), s.open(), verify.Options{}, true)
+	_, err = verify.AcceptLoss(t.Context(), s.open(), verify.RepairOptions{Write: true})
 	s.must(err)
 	s.expect(2)
 }

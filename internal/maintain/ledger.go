@@ -37,7 +37,8 @@ func (r *run) raise(ctx context.Context) error {
 		return err
 	}
 	r.report.Raised = true
-	return a.AdoptAll(ctx, format.Days{})
+	_, err := a.AdoptAll(ctx, format.Days{})
+	return err
 }
 
 // checkLedger compares all the days with the ledger and the versions, once a day.

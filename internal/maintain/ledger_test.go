@@ -114,7 +114,7 @@ func TestTheMaintainerChecksOnceADayAndAlarmsUntilItIsMended(t *testing.T) {
 				t.Fatalf("got %+v", report)
 			}
 		}
-		_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.Options{}, true)
+		_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.RepairOptions{Write: true})
 		if report := maintainWhile(t, stored, true, nil); err != nil || len(report.Missing) != 0 {
 			t.Errorf("after the loss is accepted: %+v and %v", report, err)
 		}

@@ -4,63 +4,60 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ledger"
+	"ttlarchive/internal/store"
 )
 
 var errNoLedger = errors.New("this archive has format 1, and so no ledger that could miss a file")
 
-// AcceptLoss records that the missing files will not come back, so that they are
-// no longer a problem. Unless write is set, it only reports them. The report is
-// that of a quick check afterwards.
-func AcceptLoss(ctx context.Context, a *archive.Archive, options Options, write bool) (*Report, error) {
-	l := a.Ledger()
-	if l == nil {
+// AcceptLoss records that what is missing will not come back, so that it is no longer a problem.
+// Unless write is set, it only reports that. The report is that of a quick check afterwards.
+func AcceptLoss(ctx context.Context, a *archive.Archive, options RepairOptions) (*Report, error) {
+	if a.Ledger() == nil && a.SettingsLost() == nil {
 		return nil, errNoLedger
 	}
+	write := options.Write
+	options.Write = false
 	options.Quick = true
-	before, err := Repair(ctx, a, RepairOptions{Options: options})
+	options.Versions = true
+	preview, err := Repair(ctx, a, options)
 	if err != nil {
 		return nil, err
 	}
-	if err := refuseIfRepairable(before); err != nil {
+	if err := refuseIfRepairable(a, preview.Report); err != nil {
 		return nil, err
 	}
-	before.Repaired = nil
-	if !write {
-		return before, nil
-	}
-	now := time.Now().UTC().Truncate(time.Second)
-	err = a.KeepProgress(ctx, func() error {
-		for _, entry := range before.missing {
-			err := l.Update(ctx, archive.FileOf(entry).Day, func(record *ledger.Day) error {
-				record.AcceptLoss(entry, now)
-				return nil
-			})
-			if err != nil {
-				return err
-			}
+	if write && a.SettingsLost() != nil {
+		a, err = startSettingsAnew(ctx, a, options)
+		if err != nil {
+			return nil, err
 		}
-		return acceptLostLedger(ctx, a, before, now)
-	})
-	if err != nil {
+	}
+	found, err := Run(ctx, a, options.Options)
+	if err != nil || !write {
+		return found, err
+	}
+	if err := a.KeepProgress(ctx, func() error { return accept(ctx, a, found) }); err != nil {
 		return nil, err
 	}
 	if _, err := a.SyncTable(ctx, archive.SyncOptions{AllDays: true}); err != nil {
 		return nil, err
 	}
-	return Run(ctx, a, options)
+	return Run(ctx, a, options.Options)
 }
 
-// refuseIfRepairable keeps a loss from being accepted while it can be undone,
-// since erase would then no longer spare the last copy.
-func refuseIfRepairable(preview *Report) error {
+// refuseIfRepairable keeps a loss of rows, settings or the ledger from being accepted while it can be undone.
+// A marker or a quarantine object may have been deleted on purpose, and this is how a user says so.
+func refuseIfRepairable(a *archive.Archive, preview *Report) error {
 	for _, found := range preview.Repaired {
-		isMissing := slices.ContainsFunc(preview.Missing, func(file FileNote) bool { return file.URL == found.URL })
-		if isMissing || found.From == fromEarlierLedger {
+		isProblem := slices.ContainsFunc(preview.Losses(), func(p *store.Problem) bool { return p.URL == found.URL })
+		isVital := strings.HasSuffix(found.URL, ".parquet") || found.URL == a.Store().URL(format.ManifestKey)
+		if isProblem && isVital || found.From == fromEarlierLedger {
 			return refuse("%s can still be brought back from %s: run verify --repair first. "+
 				"To give it up on purpose, delete its versions", found.URL, found.From)
 		}
@@ -68,7 +65,56 @@ func refuseIfRepairable(preview *Report) error {
 	return nil
 }
 
-// acceptLostLedger starts the lost parts of the ledger anew, from the files that are there.
+func startSettingsAnew(ctx context.Context, a *archive.Archive, options RepairOptions) (*archive.Archive, error) {
+	if err := a.StartSettingsAnew(ctx); err != nil {
+		return nil, err
+	}
+	r := &repairer{RepairOptions: options, archive: a}
+	err := r.reopen(ctx, a.Unlocked())
+	return r.archive, err
+}
+
+func accept(ctx context.Context, a *archive.Archive, found *Report) error {
+	l := a.Ledger()
+	now := time.Now().UTC().Truncate(time.Second)
+	if err := acceptLostLedger(ctx, a, found, now); err != nil {
+		return err
+	}
+	if err := l.AcceptLostObjects(ctx, found.ledgerObjects); err != nil {
+		return err
+	}
+	for _, entry := range found.missing {
+		err := l.Update(ctx, archive.FileOf(entry).Day, func(record *ledger.Day) error {
+			record.AcceptLoss(entry, now)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	var markers []string
+	for _, key := range found.deletedObjects {
+		day, dated := format.DayOfKey(key)
+		if !dated {
+			markers = append(markers, key)
+			continue
+		}
+		err := l.Update(ctx, day, func(record *ledger.Day) error {
+			record.AcceptLostObject(key, now)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := l.AcceptDeleted(ctx, markers, now); err != nil {
+		return err
+	}
+	_, err := a.AdoptAll(ctx, format.Days{})
+	return err
+}
+
+// acceptLostLedger starts the lost parts of the ledger anew.
 func acceptLostLedger(ctx context.Context, a *archive.Archive, found *Report, now time.Time) error {
 	l := a.Ledger()
 	for _, day := range found.lostDays {
@@ -80,13 +126,8 @@ func acceptLostLedger(ctx context.Context, a *archive.Archive, found *Report, no
 			return err
 		}
 	}
-	if found.rootLost {
-		if err := l.AcceptLostRoot(ctx, now); err != nil {
-			return err
-		}
-	}
-	if !found.rootLost && found.lostDays == nil {
+	if !found.rootLost {
 		return nil
 	}
-	return a.AdoptAll(ctx, format.Days{})
+	return l.AcceptLostRoot(ctx, now)
 }

@@ -24,6 +24,9 @@ func (v *verifier) Name() string { return "verify" }
 
 // RunUnit runs one unit that Run has planned in another process.
 func RunUnit(ctx context.Context, a *archive.Archive, unit archive.Unit) (archive.Result, error) {
+	if unit.Kind == kindUnmerged {
+		return countLost(ctx, a, unit)
+	}
 	s, err := a.Manifest.Parse()
 	if err != nil {
 		return archive.Result{}, err
@@ -49,7 +52,7 @@ func (v *verifier) Run(ctx context.Context, unit archive.Unit) (archive.Result, 
 func (v *verifier) Record(receipt archive.Receipt) {
 	for _, file := range receipt.Unit.Inputs {
 		if found, passed := receipt.Result.Found[file.Key()]; passed {
-			v.pass(file.Object, sound{Rows: found.Rows, Lacking: found.Lacking})
+			v.pass(file.Object, sound{Rows: found.Rows, Lacking: found.Lacking, ForeignIDs: found.ForeignIDs})
 		}
 	}
 }
@@ -58,7 +61,9 @@ func (v *verifier) Record(receipt archive.Receipt) {
 func (v *verifier) readFile(ctx context.Context, file archive.File) (archive.Finding, error) {
 	var found archive.Finding
 	var shallow format.Columns // the file lacks one of these only if a row would gain by it
+	var opened *format.File
 	options := archive.ReadOptions{Thorough: true, OnOpen: func(_ archive.File, content *format.File) error {
+		opened = content
 		for _, column := range v.columns {
 			switch {
 			case slices.ContainsFunc(content.Layout.Columns, column.Equal):
@@ -83,5 +88,10 @@ func (v *verifier) readFile(ctx context.Context, file archive.File) (archive.Fin
 		}
 		return nil
 	})
+	if err != nil {
+		return found, err
+	}
+	ours, err := v.archive.HasOurFieldIDs(ctx, opened)
+	found.ForeignIDs = !ours && v.archive.Manifest.Stored()
 	return found, err
 }

@@ -82,7 +82,7 @@ func TestEraseKeepsTheInputsOfAFileThatIsGoneForGood(t *testing.T) {
 	for _, version := range archivetest.Keys(t, stored.Noncurrent(), someDay.Folder(format.DataPrefix)) {
 		copyObject(t, stored.Noncurrent(), version, stored)
 	}
-	_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.Options{}, true)
+	_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.RepairOptions{Write: true})
 	archivetest.Must(t, err)
 	compactAll(t, stored)
 	archivetest.ExpectStored(t, stored, keys[1:]...)

@@ -24,6 +24,8 @@ type AcceptedLoss struct {
 	Day      *format.Day `json:"dt"` // nil for the ledger's root
 	Rows     int64       `json:"rows"`
 	Accepted time.Time   `json:"accepted"`
+	// HoldsNoRows is true of a tombstone and of a quarantine object.
+	HoldsNoRows bool `json:"-"`
 }
 
 func noteOf(a *archive.Archive, entry ledger.File) FileNote {
@@ -53,6 +55,10 @@ func (v *verifier) compareWithLedger(survey *archive.Survey) {
 			if loss.File != nil {
 				note.URL = v.archive.Store().URL(loss.File.Name)
 				note.Rows = loss.File.Rows
+			}
+			if loss.Object != "" {
+				note.URL = v.archive.Store().URL(loss.Object)
+				note.HoldsNoRows = true
 			}
 			r.AcceptedLosses = append(r.AcceptedLosses, note)
 		}

@@ -142,7 +142,7 @@ func TestEachLossCanBeAccepted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			versioned, _ := merged(t)
 			loss.lose(t, versioned)
-			_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, versioned), verify.Options{}, true)
+			_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, versioned), verify.RepairOptions{Write: true})
 			expectRefusal(t, err, "can still be brought back")
 
 			if name == "everything" {
@@ -150,7 +150,7 @@ func TestEachLossCanBeAccepted(t *testing.T) {
 			}
 			stored := versioned.Memory.Clone()
 			for _, write := range []bool{false, true} {
-				_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.Options{}, write)
+				_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.RepairOptions{Write: write})
 				if problems := problemsIn(t, stored, false); err != nil || (len(problems) == 0) != write {
 					t.Fatalf("with write %t: %v and %v", write, problems, err)
 				}
@@ -171,7 +171,7 @@ func TestEventsThatAreIngestedAgainAfterALossStay(t *testing.T) {
 	compactAll(t, stored) // which retires the first file
 	deleteAll(t, stored, someDay.Folder(format.DataPrefix))
 	deleteAll(t, stored.Noncurrent(), format.DataPrefix)
-	_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.Options{}, true)
+	_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.RepairOptions{Write: true})
 	archivetest.Must(t, err)
 
 	archivetest.Feed(t, stored, someDay, 0, 3) // which merges into that retired file's very bytes

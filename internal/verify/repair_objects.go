@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -14,18 +15,59 @@ import (
 	"ttlarchive/internal/store"
 )
 
+// This file brings back the records of the decisions: the settings, the ledger and the markers.
+
 const fromEarlierLedger = "an earlier copy of the ledger"
 
-// recoverLedger brings back a lost root, and the records of lost days.
+// recoverSettings brings back a lost archive.json, and opens the archive with it.
+func (r *repairer) recoverSettings(ctx context.Context) error {
+	if r.archive.Manifest.Stored() {
+		return nil
+	}
+	content, from, err := archive.NewestSettings(ctx, r.sources[0])
+	if err == nil && content == nil && r.Replica != nil {
+		if err := r.checkLineage(ctx); err != nil {
+			return err
+		}
+		r.trustsReplica = true
+		content, from, err = archive.NewestSettings(ctx, r.sources[1:]...)
+	}
+	if err != nil || content == nil {
+		return err
+	}
+	s := r.archive.Unlocked()
+	if err := store.Update(ctx, s, format.ManifestKey, func([]byte) ([]byte, error) { return content, nil }); err != nil {
+		return err
+	}
+	r.note(format.ManifestKey, 0, from)
+	return r.reopen(ctx, s)
+}
+
+// recoverLedger takes in what earlier versions of the ledger know and the current one does not. A
+// replica's ledger serves only where ours is lost: the replica may have been compacted on its own.
 func (r *repairer) recoverLedger(ctx context.Context) error {
 	l := r.archive.Ledger()
 	if l == nil {
 		return nil
 	}
-	if !r.Write {
-		l = l.Preview()
+	if err := r.catchUp(ctx, r.sources[:1], func(*ledger.Day) bool { return true }); err != nil {
+		return err
 	}
-	rootChanged, err := l.CatchUpRoot(ctx, r.sources)
+	snapshot, err := l.Read(ctx, r.Days)
+	if err != nil || r.Replica == nil {
+		return err
+	}
+	isLost := func(record *ledger.Day) bool { return record.Lost }
+	if !snapshot.RootLost && !slices.ContainsFunc(slices.Collect(maps.Values(snapshot.Days)), isLost) {
+		return nil
+	}
+	r.trustsReplica = r.trustsReplica || snapshot.RootLost
+	return r.catchUp(ctx, r.sources[1:], isLost)
+}
+
+func (r *repairer) catchUp(ctx context.Context, sources []store.Store, isDue func(*ledger.Day) bool) error {
+	l := r.archive.Ledger()
+	rootChanged, err := l.CatchUpRoot(ctx, sources)
 	if err != nil {
 		return err
 	}
@@ -36,62 +78,57 @@ func (r *repairer) recoverLedger(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lost := slices.DeleteFunc(snapshot.SortedDays(), func(day format.Day) bool { return !snapshot.Day(day).Lost })
-	if len(lost) == 0 {
+	days := slices.DeleteFunc(snapshot.SortedDays(), func(day format.Day) bool { return !isDue(snapshot.Day(day)) })
+	changed, err := l.CatchUp(ctx, sources, days)
+	for _, day := range changed {
+		url := r.archive.Store().URL(ledger.PartKey(day))
+		r.repaired = append(r.repaired, Repaired{URL: url, Day: &day, From: fromEarlierLedger})
+	}
+	return err
+}
+
+func (r *repairer) recoverLedgerObjects(ctx context.Context, keys []string) error {
+	if len(keys) == 0 {
 		return nil
 	}
-	changed, err := l.CatchUp(ctx, r.sources, lost)
+	mended, err := r.archive.Ledger().RecoverObjects(ctx, keys, r.sources)
+	for _, key := range mended {
+		r.note(key, 0, fromEarlierLedger)
+	}
+	return err
+}
+
+// recoverMarkers brings back the markers and tombstones that only a copy has, unless their deletion is final.
+func (r *repairer) recoverMarkers(ctx context.Context) error {
+	register, err := r.register(ctx)
 	if err != nil {
 		return err
 	}
-	for _, day := range changed {
-		if err := r.noteRecovered(ctx, day, l.Cached(day)); err != nil {
+	for _, prefix := range []string{format.ErasurePrefix, format.TombstonePrefix} {
+		copies, err := markersIn(ctx, r.archive, prefix, r.sources...)
+		if err != nil {
+			return err
+		}
+		stored, err := keysIn(ctx, prefix, r.archive.Store())
+		if err != nil {
+			return err
+		}
+		missing := slices.DeleteFunc(copies, func(key string) bool {
+			_, isStored := slices.BinarySearch(stored, key)
+			return isStored || !register[key].Deleted.IsZero()
+		})
+		if err := r.bringBackObjects(ctx, missing); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *repairer) noteRecovered(ctx context.Context, day format.Day, earlier *ledger.Day) error {
-	r.repaired = append(r.repaired, Repaired{
-		URL: r.archive.Store().URL(ledger.PartKey(day)), Day: &day, From: fromEarlierLedger,
-	})
-	if r.Write {
-		return nil
+func (r *repairer) register(ctx context.Context) (map[string]ledger.Erasure, error) {
+	if l := r.archive.Ledger(); l != nil {
+		return l.Erasures(ctx)
 	}
-	// A preview has no recovered ledger to find the missing files in.
-	listing, err := r.archive.List(ctx, format.OneDay(day))
-	if err != nil {
-		return err
-	}
-	stored := listing.Files()
-	for _, entry := range earlier.Files {
-		if !slices.ContainsFunc(stored, archive.FileOf(entry).Same) {
-			r.wanted[entry.Name] = entry
-		}
-	}
-	return nil
-}
-
-// missingMarkers returns the keys of the markers and tombstones that only a copy has.
-func (r *repairer) missingMarkers(ctx context.Context) ([]string, error) {
-	var missing []string
-	for _, prefix := range []string{format.ErasurePrefix, format.TombstonePrefix} {
-		known := map[string]bool{}
-		for i, source := range slices.Concat([]store.Store{r.archive.Store()}, r.sources) {
-			for object, err := range source.List(ctx, prefix) {
-				if err != nil {
-					return nil, err
-				}
-				key, _ := store.SplitVersionKey(object.Key)
-				if i > 0 && !known[key] {
-					missing = append(missing, key)
-				}
-				known[key] = true
-			}
-		}
-	}
-	return missing, nil
+	return nil, nil
 }
 
 // bringBackObjects restores markers, tombstones and quarantine objects. Like a
@@ -105,28 +142,12 @@ func (r *repairer) bringBackObjects(ctx context.Context, keys []string) error {
 		if from == "" {
 			continue
 		}
-		if r.Write {
-			if err := r.restoreObject(ctx, key, content); err != nil {
-				return err
-			}
+		if err := r.archive.Store().Create(ctx, key, bytes.NewReader(content)); err != nil {
+			return err
 		}
 		r.note(key, 0, from)
 	}
 	return nil
-}
-
-func (r *repairer) restoreObject(ctx context.Context, key string, content []byte) error {
-	if err := r.archive.Store().Create(ctx, key, bytes.NewReader(content)); err != nil {
-		return err
-	}
-	day, isQuarantine := format.ParseQuarantineKey(key)
-	if !isQuarantine || r.archive.Ledger() == nil {
-		return nil
-	}
-	return r.archive.Ledger().Update(ctx, day, func(record *ledger.Day) error {
-		record.Retention.Forget(key)
-		return nil
-	})
 }
 
 // soundCopyOf returns a copy that matches the hash in key, and its URL, or "" if there is none.

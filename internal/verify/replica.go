@@ -3,9 +3,12 @@ package verify
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/store"
 )
 
@@ -19,54 +22,55 @@ func refuse(format string, args ...any) error { return &Refusal{fmt.Sprintf(form
 // checkReplica refuses what is no copy of this archive. A repair takes in the
 // replica's ledger and erasures, and those of a stranger would destroy rows.
 func (r *repairer) checkReplica(ctx context.Context) error {
+	if r.Replica == nil {
+		return nil
+	}
 	ours := r.archive.Manifest
 	theirs, err := archive.LoadManifest(ctx, r.Replica)
-	if err != nil {
-		return err
-	}
-	if ours.Stored() && theirs.Stored() && ours.Salt != theirs.Salt {
+	if err == nil && ours.Stored() && theirs.Stored() && ours.Salt != theirs.Salt {
 		return refuse("%s is another archive, and no copy of this one, as its %s has another salt: check the name. "+
-			"If this archive's %[2]s was made anew, put the copy's in its place, and run this again",
-			r.Replica.URL(""), format.ManifestKey)
+			"To take in its rows, run ttlarchive import on it", r.Replica.URL(""), format.ManifestKey)
 	}
-	known, err := r.knownMarkers(ctx)
-	if err != nil {
-		return err
-	}
-	for _, source := range []store.Store{r.Replica, r.Replica.Noncurrent()} {
-		for object, err := range source.List(ctx, format.ErasurePrefix) {
-			if err != nil {
-				return err
-			}
-			if key, _ := store.SplitVersionKey(object.Key); !known[key] {
-				return refuse("%s is an erasure that this archive has no trace of, and a repair would apply it here. "+
-					"If it was made on this archive, copy it to %s and run this again. "+
-					"If the copy has erasures of its own, use another copy",
-					source.URL(object.Key), r.archive.Store().URL(key))
-			}
+	return err
+}
+
+// checkLineage is checkReplica for an archive that has no settings left to compare.
+func (r *repairer) checkLineage(ctx context.Context) error {
+	var created []time.Time
+	for _, s := range []store.Store{r.archive.Store(), r.Replica} {
+		snapshot, err := ledger.Open(s).Read(ctx, format.OneDay(format.Undated))
+		if err != nil || snapshot.RootLost {
+			return err
 		}
+		created = append(created, snapshot.Created)
+	}
+	if !created[0].Equal(created[1]) {
+		return refuse("%s is another archive, and no copy of this one, as its ledger began at another time: "+
+			"check the name", r.Replica.URL(""))
 	}
 	return nil
 }
 
-// knownMarkers returns the keys of the markers that the archive has, or shows that it has had.
-func (r *repairer) knownMarkers(ctx context.Context) (map[string]bool, error) {
-	known := map[string]bool{}
-	for _, source := range []store.Store{r.archive.Store(), r.archive.Store().Noncurrent()} {
-		for object, err := range source.List(ctx, format.ErasurePrefix) {
-			if err != nil {
-				return nil, err
-			}
-			key, _ := store.SplitVersionKey(object.Key)
-			known[key] = true
+// checkReplicasErasures refuses a replica that has been erased from on its own.
+func (r *repairer) checkReplicasErasures(ctx context.Context) error {
+	if r.Replica == nil || r.trustsReplica {
+		return nil
+	}
+	register, err := r.register(ctx)
+	if err != nil {
+		return err
+	}
+	ours, err := keysIn(ctx, format.ErasurePrefix, r.archive.Store(), r.sources[0])
+	if err != nil {
+		return err
+	}
+	theirs, err := keysIn(ctx, format.ErasurePrefix, r.sources[1:]...)
+	for _, key := range theirs {
+		if _, registered := register[key]; !registered && !slices.Contains(ours, key) {
+			return refuse("%s is an erasure that this archive has no trace of, and a repair would apply it here. "+
+				"If it was made on this archive, copy it to %s and run this again. "+
+				"If the copy has erasures of its own, use another copy", r.Replica.URL(key), r.archive.Store().URL(key))
 		}
 	}
-	if r.archive.Ledger() == nil {
-		return known, nil
-	}
-	register, err := r.archive.Ledger().Erasures(ctx)
-	for key := range register {
-		known[key] = true
-	}
-	return known, err
+	return err
 }

@@ -28,6 +28,8 @@ type Options struct {
 	Projected format.Days `json:"projected"`
 	// Quick compares the listing with the ledger, and reads no data file.
 	Quick bool `json:"quick"`
+	// Versions has a quick check look into the versions that no earlier one has, as a full one does.
+	Versions bool `json:"-"`
 	// JobID is the same for all the calls of Run that make up one delegated job, and otherwise empty.
 	JobID string `json:"-"`
 	// OnFile, if set, is called after each data file, with how many there are.
@@ -50,12 +52,21 @@ type Report struct {
 	AcceptedLosses []AcceptedLoss `json:"accepted_losses,omitempty"`
 	Repaired       []Repaired     `json:"repaired,omitempty"`
 
+	// Rewritten counts the rows that a repair could bring back, or complete, by undoing a rewrite.
+	Rewritten int64 `json:"rewritten_rows,omitempty"`
+	// ExpiredForGood counts the files that retention deleted, which the setting would now keep, and that have no copy.
+	ExpiredForGood int `json:"expired_for_good,omitempty"`
+	// VersionsDenied means that the bucket's versions could not be listed.
+	VersionsDenied bool `json:"versions_denied,omitempty"`
+
 	// What Repair and AcceptLoss act on.
 	missing, damaged []ledger.File
-	damagedObjects   []string // the keys of what is no data file
-	lostDays         []format.Day
-	rootLost         bool
-	tableDamage      []*store.Problem
+	foreign          []archive.File // listed, but with another archive's field ids
+	// These hold keys: of markers, tombstones and quarantine objects, and of the ledger's own objects.
+	damagedObjects, deletedObjects, ledgerObjects []string
+	lostDays                                      []format.Day
+	rootLost                                      bool
+	tableDamage                                   []*store.Problem
 }
 
 // Losses returns the problems of what is missing or damaged, as opposed to misplaced.
@@ -68,41 +79,51 @@ func (r *Report) Losses() []*store.Problem {
 
 // sound is the progress of an object that has passed.
 type sound struct {
-	Verified time.Time `json:"verified"`
-	Size     int64     `json:"size"`
-	Rows     int64     `json:"rows,omitzero"`
-	Lacking  []string  `json:"lacking,omitempty"`
-	JobID    string    `json:"job,omitempty"`
+	Verified   time.Time `json:"verified"`
+	Size       int64     `json:"size"`
+	Tag        string    `json:"tag"`
+	ForeignIDs bool      `json:"foreign_ids,omitzero"`
+	Rows       int64     `json:"rows,omitzero"`
+	Lacking    []string  `json:"lacking,omitempty"`
+	JobID      string    `json:"job,omitempty"`
 }
 
 type verifier struct {
-	archive *archive.Archive
-	options Options
-	columns format.Columns
-	started time.Time
-	passed  *archive.Progress[sound]
-	files   int
-	missing map[string]bool
-	resumed atomic.Int64
+	archive  *archive.Archive
+	options  Options
+	versions versionCheck
+	columns  format.Columns
+	started  time.Time
+	passed   *archive.Progress[sound]
+	files    int
+	missing  map[string]bool
+	register map[string]ledger.Erasure
+	resumed  atomic.Int64
 
 	mu     sync.Mutex
 	report Report
 }
 
 // Run verifies an archive. Its error is a failure of the store. If it is cut
-// short, the next run within a day reads only what is left.
+// short, the next run within a day reads only what is left, or has changed.
 func Run(ctx context.Context, a *archive.Archive, options Options) (*Report, error) {
+	return check(ctx, a, options, (*verifier).checkVersions)
+}
+
+// check is Run, with another way to look into the versions of data files and quarantine objects.
+func check(ctx context.Context, a *archive.Archive, options Options, versions versionCheck) (*Report, error) {
 	s, err := a.Manifest.Parse()
 	if err != nil {
 		return nil, err
 	}
 	v := &verifier{
-		archive: a,
-		options: options,
-		columns: s.Columns,
-		started: time.Now(),
-		missing: map[string]bool{},
-		report:  Report{Problems: []*store.Problem{}, Missing: []FileNote{}, Lacking: map[format.Day][]string{}},
+		archive:  a,
+		options:  options,
+		versions: versions,
+		columns:  s.Columns,
+		started:  time.Now(),
+		missing:  map[string]bool{},
+		report:   Report{Problems: []*store.Problem{}, Missing: []FileNote{}, Lacking: map[format.Day][]string{}},
 	}
 	if err := a.KeepProgress(ctx, func() error { return v.run(ctx) }); err != nil {
 		return nil, err
@@ -117,29 +138,55 @@ func (v *verifier) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if problem := v.archive.SettingsLost(); problem != nil {
+		v.report.Problems = append(v.report.Problems, problem)
+	}
 	v.compareWithLedger(survey)
-	damage, foreign, err := v.archive.CheckTable(ctx)
-	if err != nil {
+	if err := v.checkTable(ctx); err != nil {
 		return err
 	}
-	v.report.tableDamage = damage
-	v.report.Problems = slices.Concat(v.report.Problems, damage, foreign)
 	for _, key := range survey.Strays {
 		if athenaReads.MatchString(key) {
 			v.fail(key, errStray)
 		}
 	}
-	if v.options.Quick {
-		for _, file := range survey.Files() {
-			v.countUnread(file, survey.Ledger.Day(file.Day))
-		}
-		return nil
-	}
-	v.passed, err = archive.OpenProgress[sound](ctx, v.archive, "verify", v.columns.Spec())
-	if err != nil {
+	if err := v.checkRegister(ctx); err != nil {
 		return err
 	}
-	v.passed.Optional.Store(true) // the right to read is enough to verify
+	if !v.options.Quick {
+		return v.readAll(ctx, survey)
+	}
+	for _, file := range survey.Files() {
+		v.countUnread(file, survey.Ledger.Day(file.Day))
+	}
+	if !v.options.Versions {
+		return nil
+	}
+	if err := v.openProgress(ctx, "verify-versions"); err != nil {
+		return err
+	}
+	return v.checkWhatWasDeleted(ctx, survey)
+}
+
+func (v *verifier) checkTable(ctx context.Context) error {
+	damage, foreign, err := v.archive.CheckTable(ctx)
+	v.report.tableDamage = damage
+	v.report.Problems = slices.Concat(v.report.Problems, damage, foreign)
+	return err
+}
+
+func (v *verifier) openProgress(ctx context.Context, name string) (err error) {
+	v.passed, err = archive.OpenProgress[sound](ctx, v.archive, name, v.columns.Spec())
+	if err == nil {
+		v.passed.Optional.Store(true) // the right to read is enough to verify
+	}
+	return err
+}
+
+func (v *verifier) readAll(ctx context.Context, survey *archive.Survey) error {
+	if err := v.openProgress(ctx, "verify"); err != nil {
+		return err
+	}
 	if err := v.verifyData(ctx, survey); err != nil {
 		return err
 	}
@@ -149,14 +196,18 @@ func (v *verifier) run(ctx context.Context) error {
 	if err := v.verifyMarkers(ctx); err != nil {
 		return err
 	}
+	if err := v.checkWhatWasDeleted(ctx, survey); err != nil {
+		return err
+	}
 	v.passed.Finish()
 	return nil
 }
 
-// recall returns what is known of an object that has passed.
+// recall returns what is known of an object that has passed, and has not changed since.
 func (v *verifier) recall(object store.Object) (sound, bool) {
 	passed, found := v.passed.Get(object.Key)
-	return passed, found && passed.Size == object.Size && v.started.Sub(passed.Verified) < resumeWithin
+	unchanged := found && passed.Size == object.Size && passed.Tag == object.Tag
+	return passed, unchanged && v.started.Sub(passed.Verified) < resumeWithin
 }
 
 // isDue reports whether an object has yet to be read, and counts it if not.
@@ -171,6 +222,7 @@ func (v *verifier) isDue(object store.Object) bool {
 func (v *verifier) pass(object store.Object, found sound) {
 	found.Verified = time.Now().UTC()
 	found.Size = object.Size
+	found.Tag = object.Tag
 	found.JobID = v.options.JobID
 	v.passed.Set(object.Key, found)
 }
@@ -219,12 +271,21 @@ func (v *verifier) countFile(file archive.File, problem *store.Problem, record *
 	v.checkProjection(file)
 	passed, _ := v.recall(file.Object)
 	v.report.Rows += passed.Rows
+	if _, listed := record.File(file.Name()); listed && passed.ForeignIDs {
+		v.report.foreign = append(v.report.foreign, file)
+		if v.archive.WantsTable() {
+			v.fail(file.Key(), errForeignIDs)
+		}
+	}
 	if len(passed.Lacking) > 0 {
 		lacking := slices.Concat(v.report.Lacking[file.Day], passed.Lacking)
 		slices.Sort(lacking)
 		v.report.Lacking[file.Day] = slices.Compact(lacking)
 	}
 }
+
+var errForeignIDs = errors.New("its columns have another archive's field ids, so the Iceberg table shows their " +
+	"values under other names: ttlarchive verify --repair writes it anew")
 
 // damageError is the cause of a Problem that a good copy of the file would end.
 type damageError struct{ cause error }
