@@ -14,6 +14,7 @@ linters:
     - durationcheck
     - errorlint
     - exhaustive
+    - forbidigo
     - gocheckcompilerdirectives
     - gocritic
     - godox
@@ -88,7 +89,7 @@ linters:
             - ttlarchive/internal/metrics
         archive:
           list-mode: lax
-          files: ["**/internal/{archive,marker,ledger,rowsort}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{archive,rule,marker,ledger,rowsort}/**", "!$test", "!**/*test/*.go"]
           deny: *upward
           allow:
             - ttlarchive/internal/format
@@ -111,6 +112,7 @@ linters:
             - ttlarchive/internal/marker
             - ttlarchive/internal/ledger
             - ttlarchive/internal/rowsort
+            - ttlarchive/internal/rule
         engines:
           list-mode: lax
           files: ["**/internal/{catalog,sqlgen,iceberg}/**", "!$test", "!**/*test/*.go"]
@@ -136,6 +138,7 @@ linters:
             - ttlarchive/internal/marker
             - ttlarchive/internal/ledger
             - ttlarchive/internal/rowsort
+            - ttlarchive/internal/rule
             - ttlarchive/internal/catalog
         jobs:
           list-mode: lax
@@ -162,6 +165,7 @@ linters:
             - ttlarchive/internal/marker
             - ttlarchive/internal/ledger
             - ttlarchive/internal/rowsort
+            - ttlarchive/internal/rule
             - ttlarchive/internal/catalog
             - ttlarchive/internal/input
             - ttlarchive/internal/livetable
@@ -177,7 +181,7 @@ linters:
             - "!**/internal/{format,item,scan,store,version,generate,escape,display,input,livetable}/**"
             - "!**/internal/{query,partiql,settings}/**"
             - "!**/internal/{stream,filter,ingest,sink,pathcheck,metrics}/**"
-            - "!**/internal/{archive,marker,ledger,rowsort}/**"
+            - "!**/internal/{archive,rule,marker,ledger,rowsort}/**"
             - "!**/internal/{catalog,sqlgen,iceberg}/**"
             - "!**/internal/{compact,erase,verify,audit,replay,restore,importer,check,policy,suggest}/**"
             - "!**/internal/{maintain,remote,watch}/**"
@@ -200,6 +204,10 @@ linters:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     exhaustive:
       default-signifies-exhaustive: true
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - {pattern: '^store\.(Store|Versions)\.Delete$', msg: 'rows and records are deleted only in internal/archive/delete.go, behind the rule'}
     lll:
       line-length: 120
       tab-width: 4
@@ -221,6 +229,9 @@ linters:
   exclusions:
     warn-unused: false
     rules:
+      # Besides the one home of deletes, these delete only what holds nothing of any item.
+      - linters: [forbidigo]
+        path: '(_test\.go|test/[a-z0-9_]+\.go|^bench/|^internal/(store|iceberg|remote|catalog)/|^internal/archive/(delete|progress)\.go)'
       # A deferred Close is for readers and error paths. Code that writes checks Close itself.
       - linters: [errcheck]
         source: '^\s*defer .*\.Close\(\)'

@@ -532,6 +532,8 @@ Resources:
           FAILURE_URL: !Sub s3://${FailureBucket}
           # A day is deleted only if archive.json, which the catalog writes, agrees.
           RETENTION_DAYS: !Ref RetentionDays
+          # As in the bucket's lifecycle rule. That of an existing bucket is not known.
+          UNDO_DAYS: !If [HasExistingBucket, "0", !If [HasUndo, !Ref UndoDays, "1"]]
           STACK_NAME: !Ref AWS::StackName
           TABLE_NAME: !If
           - MakesTable
@@ -596,11 +598,12 @@ Resources:
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}erasures/*
             - !Sub ${ArchiveBucket.Arn}/erasures/*
           # An erasure reads the earlier versions that a versioned bucket keeps, and deletes those that hold a match.
+          # The daily check looks among them for what was deleted by mistake.
           - Sid: ListArchiveVersions
             Effect: Allow
             Action: s3:ListBucketVersions
             Resource: !If [HasExistingBucket, !Sub "arn:${AWS::Partition}:s3:::${ExistingBucket}", !GetAtt ArchiveBucket.Arn]
-            Condition: {StringLike: {"s3:prefix": [!Sub "${ArchivePrefix}data/*", !Sub "${ArchivePrefix}quarantine/*"]}}
+            Condition: {StringLike: {"s3:prefix": !Sub "${ArchivePrefix}*"}}
           - Sid: ListFailureVersions
             Effect: Allow
             Action: s3:ListBucketVersions
@@ -614,6 +617,13 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}quarantine/*
             - - !Sub ${ArchiveBucket.Arn}/data/*
               - !Sub ${ArchiveBucket.Arn}/quarantine/*
+          - Sid: KeepRestOfErasedVersions
+            Effect: Allow
+            Action: ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:GetObjectVersion", "s3:DeleteObjectVersion"]
+            Resource: !If
+            - HasExistingBucket
+            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}undo/*
+            - !Sub ${ArchiveBucket.Arn}/undo/*
           # An erasure puts what it spares of an object under swept/.
           - Sid: ReplayAndSweepFailures
             Effect: Allow
@@ -933,6 +943,20 @@ Resources:
             - HasExistingBucket
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}data/*
             - !Sub ${ArchiveBucket.Arn}/data/*
+          - Sid: ReadDeletedQuarantine
+            Effect: Allow
+            Action: s3:GetObjectVersion
+            Resource: !If
+            - HasExistingBucket
+            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}quarantine/*
+            - !Sub ${ArchiveBucket.Arn}/quarantine/*
+          - Sid: KeepRestOfErasedVersions
+            Effect: Allow
+            Action: ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:GetObjectVersion", "s3:DeleteObjectVersion"]
+            Resource: !If
+            - HasExistingBucket
+            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}undo/*
+            - !Sub ${ArchiveBucket.Arn}/undo/*
           # Also with Iceberg=off: to see that there is no table, or to remove it.
           - Sid: KeepIcebergMetadata
             Effect: Allow
@@ -1616,9 +1640,11 @@ Resources:
           - HasExistingBucket
           - - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}data/*
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}quarantine/*
+            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}undo/*
             - !Sub ${FailureBucket.Arn}/*
           - - !Sub ${ArchiveBucket.Arn}/data/*
             - !Sub ${ArchiveBucket.Arn}/quarantine/*
+            - !Sub ${ArchiveBucket.Arn}/undo/*
             - !Sub ${FailureBucket.Arn}/*
         - Effect: Allow
           Action: ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"]

@@ -4,12 +4,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"strconv"
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
@@ -105,8 +107,13 @@ func connect(cfg aws.Config) (*maintain.Maintainer, error) {
 	if err != nil {
 		return nil, err
 	}
+	undoDays, err := strconv.Atoi(cmp.Or(os.Getenv("UNDO_DAYS"), "0"))
+	if err != nil {
+		return nil, fmt.Errorf("setting UNDO_DAYS: it is not a number of days: %w", err)
+	}
 	m := &maintain.Maintainer{
 		RetentionDays: s.RetentionDays,
+		UndoDays:      undoDays,
 		Archive:       archive,
 		Failures:      failures,
 		Streams:       dynamodbstreams.NewFromConfig(cfg),

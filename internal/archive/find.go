@@ -261,3 +261,22 @@ func (f *finder) close() {
 		m.close()
 	}
 }
+
+// EachRow calls use for the rows of some files that a reader shows: each
+// once, and none that is erased. It passes over damaged files, and returns their problems.
+func (a *Archive) EachRow(
+	ctx context.Context, files []File, erasures *Erasures, use func(*format.Row) error,
+) (Problems, error) {
+	limits, release, err := a.reserveMerge(ctx, files)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	m := newMerge(ctx, mergeLimits{memory: limits.memory})
+	err = m.open(a, files, new(Query).readOptions(erasures))
+	if err == nil {
+		err = m.each(use, nil)
+	}
+	m.close()
+	return m.problems, err
+}

@@ -136,7 +136,7 @@ func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (v Verdict, err er
 		v.Count = ledger.Superseded
 	case r.expired && r.day.isExpired():
 		v.Drop = Retention
-	case r.isRewriteInForce(removedBy) && !r.day.Settings.Filter.Keeps(c):
+	case r.isRewriteInForce(removedBy) && c.Row.Item != nil && !r.day.Settings.Filter.Keeps(c):
 		v.Drop = Rewrite
 		v.Count = ledger.Rewrite
 	default:
