@@ -134,9 +134,15 @@ func (a *Archive) DestroyVersion(ctx context.Context, version File, erasures *Er
 				record.ReplaceExpired([]string{version.Name()}, r.outputs.entries, time.Now().UTC())
 				record.FinishExpiry()
 			}
+			if _, listed := record.File(version.Name()); listed && r.rows == 0 { // nothing of it is missed now
+				return record.Replace([]string{version.Name()}, nil)
+			}
 			return nil
 		})
 	})
+	if _, listed := decisions.Record.File(version.Name()); listed && err == nil {
+		err = a.Publish(ctx, version.Day)
+	}
 	if err := cmp.Or(err, result.Problems.first()); err != nil {
 		return fmt.Errorf("keep the other rows of %s: %w", versions.store.URL(version.Key()), err)
 	}

@@ -131,8 +131,8 @@ func TestARowThatCannotBeWrittenEndsAReplacement(t *testing.T) {
 	rows := archivetest.NumberedRows(1, 0, 3)
 	rows[1].Item = []byte(`{"v":`)
 	archivetest.StoreRows(t, stored, rows)
-	edit := func(*format.Row, *item.Item) (bool, error) { return false, storetest.ErrStaged }
-	expectRefused(t, stored, archive.Replacement{Edit: edit}, storetest.ErrStaged.Error())
+	complete := func(*format.Row, *item.Item) error { return storetest.ErrStaged }
+	expectRefused(t, stored, archive.Replacement{Complete: complete}, storetest.ErrStaged.Error())
 
 	typed, err := settings.Parse(settings.Text{Columns: "v:bigint"})
 	archivetest.Must(t, err)

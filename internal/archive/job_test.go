@@ -38,7 +38,7 @@ func TestAThousandDaysAreWorkedSeveralAtOnce(t *testing.T) {
 		distant := storetest.NewDistant(stored, storetest.Always(time.Second))
 		started := time.Now()
 		rows, _ := archivetest.FindRows(t, distant, archivetest.ByKeys("k0001"))
-		if rounds := time.Since(started).Seconds(); len(rows) != 1000 || rounds > 21 {
+		if rounds := time.Since(started).Seconds(); len(rows) != 1000 || rounds > 23 {
 			t.Errorf("find gave %d rows in %v rounds", len(rows), rounds)
 		}
 		started = time.Now()

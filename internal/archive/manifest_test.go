@@ -87,7 +87,7 @@ func TestConcurrentUpdatesAllLand(t *testing.T) {
 
 func TestUnreadableManifest(t *testing.T) {
 	for content, want := range map[string]string{`{"format":3,"columns":7}`: "version 3", `{}`: "no format version",
-		`{"format":1`: "restore it"} {
+		`{"format":1`: "verify --repair"} {
 		stored := store.Dir(t.TempDir())
 		if err := stored.Swap(t.Context(), format.ManifestKey, []byte(content), ""); err != nil {
 			t.Fatal(err)

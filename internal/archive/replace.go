@@ -267,6 +267,9 @@ func (r *replacer) admit(file File) rowTest {
 		if verdict.Finding.Copy {
 			in.copies++
 		}
+		if r.Confirmed && !verdict.Drop.Final() {
+			return true, nil // settle takes the rest, and counts it once for all the copies
+		}
 		if !r.keeps(c.Row, &verdict) {
 			r.noteDropped(c.Row, verdict)
 			return false, nil

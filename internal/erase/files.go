@@ -188,9 +188,8 @@ func (j *fileJob) Record(receipt archive.Receipt) {
 
 // scanned is what a file holds.
 type scanned struct {
-	tally      marker.Tally
-	rows       int64 // in the whole file
-	tombstones marker.Tombstones
+	tally marker.Tally
+	rows  int64 // in the whole file
 }
 
 // scan tests the rows of a data file, or of a version of one.
@@ -206,9 +205,6 @@ func (s *sweeper) scan(ctx context.Context, in *archive.Archive, file archive.Fi
 		found.tally.Count(finding.Outcome)
 		if finding.Mention && in == s.archive { // a version would count the same row again
 			found.tally.Mentions++
-		}
-		if in != s.archive && !s.dryRun { // those of a current file are noted when it is replaced
-			found.tombstones.Note(finding, c.Row)
 		}
 		return err
 	})

@@ -20,6 +20,7 @@ func TestTheOnlyGoodCopyOutlivesAFailedSweepOfItsDay(t *testing.T) {
 	for _, op := range []storetest.Op{storetest.List, storetest.ReadAt} {
 		t.Run(string(op), func(t *testing.T) {
 			stored := new(storetest.Versioned)
+			archivetest.StoreSettings(t, stored, settings.Text{})
 			deliver(t, stored, archivetest.Expiry(someDay, "a", theirs), archivetest.Expiry(someDay, "b", others))
 			overwrite(t, stored, archivetest.Keys(t, stored, format.DataPrefix)[0], "junk")
 			good := archivetest.Keys(t, stored.Noncurrent(), format.DataPrefix)

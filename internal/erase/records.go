@@ -213,7 +213,11 @@ func (p *placeSweep) sweepVersion(ctx context.Context, version testedObject) err
 	if err != nil {
 		return err
 	}
-	p.markRemoved(version.target)
+	tally := version.tester.tally // what could not be tested is in the rest
+	if p.dryRun {
+		tally = marker.Tally{Erased: tally.Erased}
+	}
+	p.markDone(version.target, tally)
 	p.count(func(r *Receipt) { r.Versions++ })
 	return nil
 }

@@ -156,6 +156,3 @@ func (s *sweeper) finishReceipt() Receipt {
 	archive.SortSteps(r.Steps)
 	return r
 }
-
-// markRemoved is markDone for an object that has gone, with all of its rows.
-func (s *sweeper) markRemoved(t target) { s.markDone(t, marker.Tally{Erased: 1}) }

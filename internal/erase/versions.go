@@ -103,15 +103,20 @@ func (j *versionJob) sweepVersion(
 	if err != nil || found.tally.Erased == 0 {
 		return j.finding(t, found.tally), err
 	}
-	err = j.destroy(ctx, version, incompleteDay)
-	return archive.Finding{Deleted: true, Tally: marker.Tally{Erased: found.tally.Erased}}, err
+	keptRest, err := j.destroy(ctx, version, found.rows > found.tally.Erased, incompleteDay)
+	if !keptRest {
+		found.tally = marker.Tally{Erased: found.tally.Erased}
+	}
+	return archive.Finding{Deleted: true, Tally: found.tally}, err
 }
 
 // destroy deletes a version that holds an erased row, unless a repair will need it by its name.
-func (j *versionJob) destroy(ctx context.Context, version archive.File, incompleteDay bool) error {
+func (j *versionJob) destroy(
+	ctx context.Context, version archive.File, hasOtherRows, incompleteDay bool,
+) (keptRest bool, _ error) {
 	current, err := j.current(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	record := current.ledger.Day(version.Day)
 	_, listed := record.File(version.Name())
@@ -119,15 +124,15 @@ func (j *versionJob) destroy(ctx context.Context, version archive.File, incomple
 	_, exists := current.files[version.Name()]
 	switch {
 	case j.dryRun && exists && !incompleteDay: // the file would be replaced first
-		return nil
-	case listed || exists || record.Lost || current.ledger.RootLost:
-		return &store.Problem{URL: j.versions.Store().URL(version.Key()), Cause: errOnlyCopy}
+		return false, nil
+	case hasOtherRows && (listed || exists) || record.Lost || current.ledger.RootLost:
+		return false, &store.Problem{URL: j.versions.Store().URL(version.Key()), Cause: errOnlyCopy}
 	case j.dryRun:
-		return nil
+		return false, nil
 	case rule.Absorbed(record, version.Name()) && !incompleteDay && !current.mayLack(version.Day):
-		return j.archive.DestroyAbsorbed(ctx, version)
+		return false, j.archive.DestroyAbsorbed(ctx, version)
 	}
-	return j.archive.DestroyVersion(ctx, version, j.erasures)
+	return true, j.archive.DestroyVersion(ctx, version, j.erasures)
 }
 
 // sweepDamaged deletes a version that cannot be read, and so may hold an erased

@@ -254,7 +254,9 @@ func TestOneMergeInThreeYearsTakesFewRequests(t *testing.T) {
 func (s *site) storeFormat1(day format.Day) {
 	content := archivetest.Encode(s.t, archivetest.Layout, archivetest.NumberedRows(day, 0, 2))
 	archivetest.StoreContent(s.t, s.stored, day, 1, content)
-	s.must(s.open().AdoptAll(s.t.Context(), format.Days{}))
+	if _, err := s.open().AdoptAll(s.t.Context(), format.Days{}); err != nil {
+		s.t.Fatal(err)
+	}
 }
 
 func TestTheTableWaitsForTheLastFileOfFormat1(t *testing.T) {

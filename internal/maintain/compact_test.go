@@ -29,6 +29,7 @@ func freshDays(t *testing.T, in store.Store, days format.Day) (keys []string) {
 
 func TestSecondRunOnlyLists(t *testing.T) {
 	stored := new(storetest.Memory)
+	archivetest.StoreSettings(t, stored, settings.Text{})
 	want := freshDays(t, stored, 3)
 	_, err := compactAll(t, stored)
 	archivetest.Must(t, err)

@@ -148,7 +148,7 @@ func TestTheRegisterCountsDeletionsAndNotCopies(t *testing.T) {
 	}
 }
 
-func TestTheLedgerCostsAMergeTwoRequests(t *testing.T) {
+func TestTheLedgerCostsAMergeThreeRequests(t *testing.T) {
 	requestsFor := func(days format.Day) int64 {
 		stored := new(storetest.Memory)
 		archivetest.StoreSettings(t, stored, settings.Text{})
@@ -163,7 +163,7 @@ func TestTheLedgerCostsAMergeTwoRequests(t *testing.T) {
 		return counted.Requests()
 	}
 	// Any merge reads its input, writes, reads back and deletes.
-	if perMerge := (requestsFor(20) - requestsFor(10)) / 10; perMerge != 4+2 {
+	if perMerge := (requestsFor(20) - requestsFor(10)) / 10; perMerge != 4+3 {
 		t.Errorf("a merge takes %d requests", perMerge)
 	}
 }

@@ -159,12 +159,14 @@ func TestJobEndsAlthoughFilesKeepArriving(t *testing.T) {
 
 func TestUnitWithAnInputGoneKeepsWhatItHasRead(t *testing.T) {
 	stored, _ := plainArchive(t, 1, 2)
-	p := &player{t: t, stored: stored, beforeUnit: func(unit archive.Unit) bool {
-		archivetest.Must(t, stored.Delete(t.Context(), unit.Inputs[0].Key()))
+	first := archivetest.Files(t, stored)[0]
+	p := &player{t: t, stored: stored, beforeUnit: func(archive.Unit) bool {
+		archivetest.Must(t, stored.Delete(t.Context(), first.Key()))
 		return true
 	}}
-	if got := p.run(Task{Verify: new(verify.Options)}).Verify; got.Files != 1 || got.Rows != 2 || len(p.units) != 1 {
-		t.Errorf("got %+v after %d units, want the file that is left, read once", got, len(p.units))
+	got := p.run(Task{Verify: new(verify.Options)}).Verify
+	if got.Files != 1 || got.Rows != 2 || len(got.Missing) != 1 || len(p.units) != 2 {
+		t.Errorf("got %+v after %d units, want each file read once, and the deleted one named", got, len(p.units))
 	}
 }
 

@@ -46,15 +46,15 @@ func TestChangedSettingsStopARewrite(t *testing.T) {
 	}
 }
 
-func TestJobKeepsAVersionOfAnIncompleteDay(t *testing.T) {
+func TestJobKeepsTheVersionOfADamagedFile(t *testing.T) {
 	stored, _ := plainArchive(t, 1, 1)
 	compactHere(t, stored, compact.Options{})
 	merged := archivetest.Files(t, stored)[0]
 	archivetest.Must(t, put(t.Context(), stored, merged.Key(), make([]byte, merged.Size)))
-	versions := archivetest.Keys(t, stored.Noncurrent(), format.DataPrefix)
+	versions := archivetest.Keys(t, stored.Noncurrent(), merged.Key())
 	got, err := (&player{t: t, stored: stored}).erase(userErasure())
-	if err != nil || len(got.Problems) != 3 {
-		t.Errorf("got %s and %v, want the file and both versions named", asJSON(t, got), err)
+	if err != nil || len(got.Problems) != 2 {
+		t.Errorf("got %s and %v, want the file and its version named", asJSON(t, got), err)
 	}
 	expectSame(t, "the versions", archivetest.Keys(t, stored.Noncurrent(), format.DataPrefix), versions)
 }

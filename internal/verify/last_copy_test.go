@@ -69,18 +69,18 @@ func TestEraseKeepsVersionsWhileTheRootIsLost(t *testing.T) {
 	archivetest.ExpectStored(t, stored, keys[1:]...)
 }
 
-func TestEraseKeepsTheInputsOfAFileThatIsGoneForGood(t *testing.T) {
+func TestEraseKeepsTheOtherRowsOfAFileThatIsGoneForGood(t *testing.T) {
 	stored, keys := merged(t)
 	lost := archivetest.Files(t, stored)[0]
 	deleteAll(t, stored, lost.Key())
 	deleteAll(t, stored.Noncurrent(), lost.Key())
-	if receipt := eraseKey(t, stored, keys[0]); receipt.Versions > 0 || len(receipt.Problems) != 1 {
+	if receipt := eraseKey(t, stored, keys[0]); receipt.Versions != 1 || len(receipt.Problems) > 0 {
 		t.Errorf("got %+v", receipt)
 	}
 
-	// The runbook's steps: remove the day's delete markers, and accept the loss of the merged file.
-	for _, version := range archivetest.Keys(t, stored.Noncurrent(), someDay.Folder(format.DataPrefix)) {
-		copyObject(t, stored.Noncurrent(), version, stored)
+	// The runbook's steps: a repair brings the rows back from the merge's inputs, and names the file.
+	if report := repair(t, stored, verify.RepairOptions{Write: true}); len(report.Missing) != 1 {
+		t.Errorf("the repair leaves %v, want the merged file named", report.Problems)
 	}
 	_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.RepairOptions{Write: true})
 	archivetest.Must(t, err)

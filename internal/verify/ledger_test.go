@@ -114,7 +114,10 @@ func TestEachLossIsNamedAndRepaired(t *testing.T) {
 			loss.lose(t, stored)
 			// Work on the day in the meantime must not paper over the loss.
 			late := archivetest.Feed(t, stored, someDay, 3, 4)
-			compactAll(t, stored)
+			_, err := maintain.Compact(t.Context(), archivetest.Open(t, stored), compact.Options{})
+			if (err != nil) != (name == "everything") { // nothing is written without the settings
+				t.Fatalf("compaction gives %v", err)
+			}
 			for _, quick := range []bool{true, false} {
 				names := func(p *store.Problem) bool { return strings.Contains(p.Error(), loss.named) }
 				if problems := problemsIn(t, stored, quick); !slices.ContainsFunc(problems, names) {
@@ -181,7 +184,7 @@ func TestEventsThatAreIngestedAgainAfterALossStay(t *testing.T) {
 	archivetest.ExpectOnce(t, stored, keys)
 }
 
-func TestARetiredFileStaysWhileItsReplacementIsGoneOrDamaged(t *testing.T) {
+func TestARetiredFileIsNeverDeletedUnread(t *testing.T) {
 	for name, spoil := range map[string]func(*testing.T, store.Store, archive.File){
 		"sound": func(*testing.T, store.Store, archive.File) {},
 		"gone":  func(t *testing.T, s store.Store, f archive.File) { deleteAll(t, s, f.Key()) },
@@ -190,7 +193,7 @@ func TestARetiredFileStaysWhileItsReplacementIsGoneOrDamaged(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			stored, _ := merged(t)
+			stored, keys := merged(t)
 			retired := archivetest.Files(t, stored)[0]
 			archivetest.Feed(t, stored, someDay, 3, 6)
 			crashing := storetest.Hooked{Store: stored, Before: func(op storetest.Op, key string) error {
@@ -204,9 +207,12 @@ func TestARetiredFileStaysWhileItsReplacementIsGoneOrDamaged(t *testing.T) {
 			}
 			files := archivetest.Files(t, stored)
 			spoil(t, stored, files[len(files)-2])
-			archivetest.Must(t, archivetest.Open(t, stored).AdoptAll(t.Context(), format.Days{}))
-			if kept := slices.Contains(archivetest.Files(t, stored), retired); kept == (name == "sound") {
-				t.Errorf("kept is %t", kept)
+			compactAll(t, stored)
+			if slices.ContainsFunc(archivetest.Files(t, stored), retired.Same) {
+				t.Error("the retired file is still there")
+			}
+			if rows, _ := archivetest.FindRows(t, stored, archivetest.ByKeys(keys[:3]...)); len(rows) < 3 {
+				t.Errorf("%d of its rows are left", len(rows))
 			}
 		})
 	}
@@ -239,8 +245,8 @@ func TestRepairAppliesErasuresAndEraseKeepsTheOnlyCopy(t *testing.T) {
 	stored, keys := merged(t)
 	lost := archivetest.Files(t, stored)[0]
 	deleteAll(t, stored, lost.Key())
-	if receipt := eraseKey(t, stored, keys[1]); len(receipt.Problems) != 2 {
-		t.Fatalf("got %+v, want the versions of the lost file and of its input named", receipt)
+	if receipt := eraseKey(t, stored, keys[1]); len(receipt.Problems) != 1 {
+		t.Fatalf("got %+v, want the version of the lost file named", receipt)
 	}
 	neverStored := storetest.Hooked{Store: stored, Before: func(op storetest.Op, key string) error {
 		if op == storetest.Create && key == lost.Key() {
@@ -327,7 +333,9 @@ func TestAQuickCheckOfAThousandDaysTakesAFewRounds(t *testing.T) {
 		content := archivetest.Encode(t, archivetest.Layout, archivetest.NumberedRows(1+day, 0, 1))
 		archivetest.StoreContent(t, stored, 1+day, 1, content)
 	}
-	archivetest.Must(t, archivetest.Open(t, stored).AdoptAll(t.Context(), format.Days{}))
+	if _, err := archivetest.Open(t, stored).AdoptAll(t.Context(), format.Days{}); err != nil {
+		t.Fatal(err)
+	}
 	archivetest.Simulate(t, func(t *testing.T) {
 		distant := storetest.NewDistant(stored, func(op storetest.Op, key string) time.Duration {
 			if op == storetest.ReadAt {
