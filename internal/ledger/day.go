@@ -158,6 +158,16 @@ type Loss struct {
 	// Object is the key of a tombstone, a quarantine object or a file that the ledger does not list.
 	Object   string    `json:"object,omitempty"`
 	Accepted time.Time `json:"accepted"`
+	// Revision is that of the change that dropped File. It is 0 if an earlier release made it.
+	Revision int64 `json:"revision,omitzero"`
+}
+
+// since is the last revision at which the file was known to be lost.
+func (l Loss) since() int64 {
+	if l.File == nil {
+		return 0
+	}
+	return max(l.Revision, l.File.Added)
 }
 
 // Key is that of the lost file or object, or "" for a lost record.
@@ -277,7 +287,7 @@ func (d *Day) endLosses() {
 func (d *Day) hasEnded(loss Loss) bool {
 	_, listed := d.File(loss.Key())
 	expired, _ := d.Retention.File(loss.Key())
-	return listed || d.IsRetired(loss.Key()) || loss.File != nil && expired.Added > loss.File.Added
+	return listed || d.IsRetired(loss.Key()) || loss.File != nil && expired.Added > loss.since()
 }
 
 // noteUndone leaves a trace of the decisions that a change has taken back.
@@ -297,7 +307,7 @@ func (d *Day) noteUndone(before *Day) {
 func (d *Day) AcceptLoss(missing File, now time.Time) {
 	if file, found := d.File(missing.Name); found && file.Added == missing.Added {
 		d.drop(file.Name)
-		d.Losses = append(d.Losses, Loss{File: &file, Accepted: now})
+		d.Losses = append(d.Losses, Loss{File: &file, Accepted: now, Revision: d.revision})
 	}
 }
 

@@ -186,6 +186,8 @@ func (t tally) beyond(other tally) tally {
 	return more
 }
 
+func (t tally) covers(other tally) bool { return len(other.beyond(t)) == 0 }
+
 func (t tally) byCause() map[Cause]Counts {
 	removed := map[Cause]Counts{}
 	for g, n := range t {

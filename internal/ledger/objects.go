@@ -174,6 +174,9 @@ func (l *Ledger) mendObject(ctx context.Context, key string, k keeper, sources [
 		changed = changed || mended != nil
 		return mended, err
 	})
+	if day, isRemoved := parseDayKey(removedPrefix, key); isRemoved && changed && err == nil {
+		err = l.recount(ctx, day)
+	}
 	return changed, err
 }
 

@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -15,6 +16,7 @@ type past struct {
 	retired, added map[string]int64
 	lossy          bool
 	expiries       map[expiry]dated[*Retention] // the last state of each
+	returned       Retention                    // only its Returned
 	newest         dated[*Day]                  // that was not Lost
 	// neverNamed means that the copies of the root show the day to have had no record.
 	neverNamed bool
@@ -47,12 +49,25 @@ func (p *past) gather(record *Day, revision int64) {
 	}
 	p.lossy = p.lossy || len(record.Retired) > 0 && !record.Lossless
 	p.noteAdded(record)
-	if r := record.Retention; r != nil && revision >= p.expiries[expiryOf(r)].revision {
-		p.expiries[expiryOf(r)] = dated[*Retention]{r, revision}
+	if record.Retention != nil {
+		p.gatherRetention(record.Retention, revision)
 	}
 	if !record.Lost && revision >= p.newest.revision {
 		p.newest = dated[*Day]{record, revision}
 	}
+}
+
+func (p *past) gatherRetention(r *Retention, revision int64) {
+	for key, left := range r.Returned {
+		p.returned.noteReturned(key, left)
+	}
+	known := p.expiries[expiryOf(r)]
+	done := r.Done || known.value != nil && known.value.Done
+	if revision >= known.revision {
+		known = dated[*Retention]{r.clone(), revision}
+	}
+	known.value.Done = done
+	p.expiries[expiryOf(r)] = known
 }
 
 func (p *past) noteAdded(record *Day) {
@@ -87,16 +102,16 @@ func (d *Day) takeGrowing(other *Day) {
 
 func (d *Day) takeLosses(losses []Loss) {
 	for _, loss := range losses {
-		if !slices.ContainsFunc(d.Losses, loss.same) {
+		i := slices.IndexFunc(d.Losses, loss.same)
+		if i < 0 {
 			d.Losses = append(d.Losses, loss)
+		} else if loss.since() > d.Losses[i].since() {
+			d.Losses[i] = loss
 		}
 	}
 }
 
 func (l Loss) same(other Loss) bool {
-	if l.File != nil && other.File != nil {
-		return l.File.Name == other.File.Name && l.File.Added == other.File.Added
-	}
 	return l.Key() == other.Key() && (l.Key() != "" || l.Accepted.Equal(other.Accepted))
 }
 
@@ -149,17 +164,31 @@ func (p *past) recoverFiles(d *Day) {
 	}
 }
 
+// applyRetention gives a record the latest expiry, with all that any has deleted and that has not come back since.
 func (p *past) applyRetention(d *Day) {
-	expiries := slices.SortedFunc(maps.Keys(p.expiries), expiry.compare)
-	for _, e := range slices.Backward(expiries) {
-		if !d.isUndone(e.revision) {
-			d.takeRetention(p.expiries[e].value)
+	if d.Retention != nil {
+		p.gatherRetention(d.Retention, math.MaxInt64)
+	}
+	var r *Retention
+	for _, e := range slices.Backward(slices.SortedFunc(maps.Keys(p.expiries), expiry.compare)) {
+		switch {
+		case d.isUndone(e.revision):
+		case r == nil:
+			r = p.withoutReturned(p.expiries[e].value)
+		case e.revision > 0: // an earlier release left no trace of what came back
+			r.take(p.withoutReturned(p.expiries[e].value))
 		}
 	}
-	r := d.Retention
 	if r == nil {
 		return
 	}
+	d.Retention = r
+	for key, left := range p.returned.Returned {
+		if !d.isUndone(left) {
+			r.noteReturned(key, left)
+		}
+	}
+	r.dropFromReturned()
 	for _, entry := range slices.Clone(r.Files) {
 		if p.added[entry.Name] > max(entry.Added, r.Revision) || d.IsRetired(entry.Name) {
 			r.Forget(entry.Name)
@@ -169,51 +198,46 @@ func (p *past) applyRetention(d *Day) {
 	}
 }
 
-// takeRetention unites two records of retention. Where they disagree, the later expiry decides.
-func (d *Day) takeRetention(other *Retention) {
-	later, earlier := d.Retention, other.clone()
-	if later == nil || expiryOf(earlier).compare(expiryOf(later)) > 0 {
-		later, earlier = earlier, later
-	}
-	d.Retention = later
-	// An earlier release left no trace of what came back.
-	if earlier == nil || earlier.Revision == 0 {
-		return
-	}
-	if expiryOf(earlier) == expiryOf(later) {
-		later.Done = later.Done || earlier.Done
-		for _, key := range earlier.Returned {
-			later.Forget(key)
+func (p *past) withoutReturned(stored *Retention) *Retention {
+	r := stored.clone()
+	for key := range r.keys() {
+		if left, returned := p.returned.Returned[key]; returned && left >= r.Revision {
+			r.Forget(key)
 		}
 	}
-	known := later.keys()
-	maps.Copy(known, setOf(later.Returned))
-	for _, file := range earlier.Files {
-		if !known[file.Name] {
-			later.Files = append(later.Files, file)
-		}
-	}
-	isKnown := func(key string) bool { return known[key] }
-	later.Quarantine = append(later.Quarantine, slices.DeleteFunc(earlier.Quarantine, isKnown)...)
-	later.Returned = append(later.Returned, slices.DeleteFunc(earlier.Returned, isKnown)...)
+	return r
+}
+
+// take adds the entries that only an earlier expiry has.
+func (r *Retention) take(earlier *Retention) {
+	known := r.keys()
+	files := slices.DeleteFunc(earlier.Files, func(f File) bool { return known[f.Name] })
+	quarantine := slices.DeleteFunc(earlier.Quarantine, func(key string) bool { return known[key] })
+	r.Files = append(r.Files, files...)
+	r.Quarantine = append(r.Quarantine, quarantine...)
 }
 
 func (r *Retention) clone() *Retention {
 	clone := *r
 	clone.Files = slices.Clone(r.Files)
 	clone.Quarantine = slices.Clone(r.Quarantine)
-	clone.Returned = slices.Clone(r.Returned)
+	clone.Returned = maps.Clone(r.Returned)
 	return &clone
 }
 
 func (p *past) applyLosses(d *Day) {
 	d.takeLosses(p.decided.Losses)
 	d.Losses = slices.DeleteFunc(d.Losses, func(loss Loss) bool {
-		return loss.File != nil && p.added[loss.File.Name] > loss.File.Added
+		return loss.File != nil && p.added[loss.File.Name] > loss.since()
 	})
 	for _, loss := range d.Losses {
 		if loss.File != nil {
 			d.drop(loss.File.Name)
+		}
+		// Retention went by a record that did not know of the loss.
+		entry, _ := d.Retention.File(loss.Key())
+		if entry.Added > 0 && entry.Added < loss.since() && loss.since() < d.Retention.Revision {
+			d.Retention.Forget(entry.Name)
 		}
 	}
 	d.endLosses()

@@ -142,7 +142,7 @@ func currentRemoved(content []byte, record *Day) (*removedObject, error) {
 		return nil, err
 	}
 	counted := tallyOf(record.Removed)
-	if len(counted.beyond(o.counts())) > 0 {
+	if !o.counts().covers(counted) {
 		o.Lost = true
 		o.Needed = tallyOf(o.Needed).raise(counted).byCause()
 		o.countAtLeast(o.counts().raise(counted))
@@ -224,10 +224,18 @@ func (k *removedKeeper) mend(content []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	recovered := o.Lost && len(tallyOf(o.Needed).beyond(k.sound.counts())) == 0
+	if o.Lost {
+		// An object that is only behind is a sound copy too.
+		if err := k.gather(content); err != nil && !errors.Is(err, errDamaged) {
+			return nil, err
+		}
+	}
 	grownBySound := o.unite(&k.sound)
 	grownByPartial := o.unite(&k.partial)
-	if recovered {
+	// A deletion that was removed again meanwhile stays among the unknown, though nothing is lacking.
+	hasNeeded := k.sound.counts().covers(tallyOf(o.Needed))
+	knowsAll := tallyOf(k.sound.Unknown).covers(tallyOf(o.Unknown))
+	if o.Lost && (hasNeeded || knowsAll) {
 		o.Lost = false
 		o.Needed = nil
 	} else if !grownBySound && !grownByPartial {
@@ -301,6 +309,23 @@ func (l *Ledger) RecordRemovals(ctx context.Context, r *Removals) error {
 		r.forget(day, len(runs))
 	}
 	return nil
+}
+
+// recount gives a record the counts of an object that was united from several, and may hold more than any did.
+func (l *Ledger) recount(ctx context.Context, day format.Day) error {
+	o, err := l.readRemoved(ctx, day, new(Day))
+	if err != nil {
+		return err
+	}
+	counts := o.counts().byCause()
+	err = l.Mend(ctx, day, func(record *Day) error {
+		record.SetRemoved(counts)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return l.Flush(ctx)
 }
 
 // CountRemoved returns a day's removals as they will be once r is stored too. It writes nothing.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
@@ -13,8 +14,8 @@ type Retention struct {
 
 	Files      []File   `json:"files,omitempty"`
 	Quarantine []string `json:"quarantine,omitempty"` // keys
-	// Returned holds the keys that have left those lists, while others are still in them.
-	Returned []string `json:"returned,omitempty"`
+	// Returned gives, for each key that has left those lists while others stay, the Revision that it left.
+	Returned map[string]int64 `json:"returned,omitempty"`
 	// Revision is that of the change that set At. It is 0 if an earlier release made it.
 	Revision int64 `json:"revision,omitzero"`
 
@@ -51,25 +52,20 @@ func (d *Day) Expire(listed []File, quarantine []string, now time.Time) {
 
 // keys returns the set of all that retention has deleted.
 func (r *Retention) keys() map[string]bool {
-	keys := setOf(r.Quarantine)
+	keys := map[string]bool{}
+	for _, key := range r.Quarantine {
+		keys[key] = true
+	}
 	for _, file := range r.Files {
 		keys[file.Name] = true
 	}
 	return keys
 }
 
-func setOf(keys []string) map[string]bool {
-	set := make(map[string]bool, len(keys))
-	for _, key := range keys {
-		set[key] = true
-	}
-	return set
-}
-
 // dropFromReturned takes out of Returned what has been deleted again.
 func (r *Retention) dropFromReturned() {
 	deleted := r.keys()
-	r.Returned = slices.DeleteFunc(r.Returned, func(key string) bool { return deleted[key] })
+	maps.DeleteFunc(r.Returned, func(key string, _ int64) bool { return deleted[key] })
 }
 
 // undoRetention ends the retention of a revision, and any before it.
@@ -127,9 +123,16 @@ func (r *Retention) Forget(key string) {
 	r.Files = slices.DeleteFunc(r.Files, func(f File) bool { return f.Name == key })
 	r.Quarantine = slices.DeleteFunc(r.Quarantine, func(other string) bool { return other == key })
 	if len(r.Files)+len(r.Quarantine) < entries {
-		r.Returned = append(r.Returned, key)
+		r.noteReturned(key, r.Revision)
 		r.forgotten = true
 	}
+}
+
+func (r *Retention) noteReturned(key string, revision int64) {
+	if r.Returned == nil {
+		r.Returned = map[string]int64{}
+	}
+	r.Returned[key] = max(r.Returned[key], revision)
 }
 
 // isOver reports whether no delete can still be on its way. A function runs for

@@ -1,0 +1,92 @@
+package ledger_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/ledger"
+	"ttlarchive/internal/store"
+	"ttlarchive/internal/store/storetest"
+)
+
+func TestACancelledCallerDoesNotFailThoseBatchedWithIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stored := newStore(t)
+		proceed := make(chan struct{})
+		l := ledger.Open(storetest.Hooked{Store: stored, Before: func(storetest.Op, string) error {
+			<-proceed
+			return nil
+		}})
+		cancelled, cancel := context.WithCancel(t.Context())
+		errs := make([]error, 4)
+		var running sync.WaitGroup
+		// The second caller is next to write, for itself and the last two.
+		for i, ctx := range []context.Context{t.Context(), cancelled, t.Context(), t.Context()} {
+			running.Go(func() {
+				errs[i] = l.Update(ctx, someDay, func(record *ledger.Day) error {
+					return record.Replace(nil, []ledger.File{fileOf(someDay, i)})
+				})
+			})
+			synctest.Wait()
+		}
+		cancel()
+		close(proceed)
+		running.Wait()
+		files := recordOf(t, stored).Files
+		if errors.Join(errs[0], errs[2], errs[3]) != nil || !errors.Is(errs[1], context.Canceled) || len(files) != 3 {
+			t.Errorf("got %v, and %d files", errs, len(files))
+		}
+	})
+}
+
+func TestADamagedPartIsKnownBeforeAWrite(t *testing.T) {
+	stored := newStore(t)
+	merge(t, stored, fileOf(someDay, 1))
+	put(t, stored, ledger.PartKey(someDay), "junk")
+	l := ledger.Open(stored)
+	_, err := l.Read(t.Context(), format.Days{})
+	archivetest.Must(t, err)
+	foreseen, isProblem := errors.AsType[*store.Problem](l.Writable(someDay + 1))
+	err = l.Update(t.Context(), someDay+1, func(*ledger.Day) error { return nil })
+	if !isProblem || err == nil || foreseen.Error() != err.Error() || l.Writable(someDay+40) != nil {
+		t.Fatalf("Writable gives %v, and Update %v", foreseen, err)
+	}
+	_, err = l.CatchUp(t.Context(), []store.Store{stored.Noncurrent()}, []format.Day{someDay})
+	archivetest.Must(t, err)
+	archivetest.Must(t, l.Writable(someDay))
+}
+
+func TestARecordWithoutACopyStaysLost(t *testing.T) {
+	stored := newStore(t)
+	yesterday := stored.Memory.Clone()
+	merge(t, stored, fileOf(someDay, 1))
+	archivetest.Must(t, stored.Delete(t.Context(), ledger.PartKey(someDay)))
+	changed, err := ledger.Open(stored).CatchUp(t.Context(), []store.Store{yesterday}, []format.Day{someDay})
+	archivetest.Must(t, err)
+	if len(changed) > 0 || !recordOf(t, stored).Lost {
+		t.Errorf("%v changed, to %+v", changed, recordOf(t, stored))
+	}
+}
+
+func TestALostRecordGetsItsFilesBackAndNeverClaimsToBeLossless(t *testing.T) {
+	stored := newStore(t)
+	first, second := fileOf(someDay, 1), fileOf(someDay, 2)
+	merge(t, stored, first)
+	merge(t, stored, second, first.Name)
+	if !recordOf(t, stored).Lossless {
+		t.Fatal("a plain merge is not lossless")
+	}
+	archivetest.Must(t, stored.Delete(t.Context(), keysOf(t, stored)...))
+	_, err := ledger.Open(stored).CatchUp(t.Context(), []store.Store{stored.Noncurrent()}, nil)
+	archivetest.Must(t, err)
+	record := recordOf(t, stored)
+	_, listed := record.File(second.Name)
+	if !listed || len(record.Files) != 1 || !record.IsRetired(first.Name) || record.Lost || record.Lossless {
+		t.Errorf("got %+v", record)
+	}
+}
