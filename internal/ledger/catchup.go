@@ -72,7 +72,7 @@ func (c *rootCopies) gather(content []byte) error {
 	for _, day := range r.Days {
 		c.named[day] = true
 	}
-	if c.sound == nil || cmp.Or(len(r.LossesAccepted)-len(c.sound.LossesAccepted), len(r.Strays)-len(c.sound.Strays)) > 0 {
+	if c.sound == nil || len(r.LossesAccepted)+len(r.Strays) > len(c.sound.LossesAccepted)+len(c.sound.Strays) {
 		c.sound = r
 	}
 	return nil

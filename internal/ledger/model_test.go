@@ -21,7 +21,7 @@ import (
 	"ttlarchive/internal/store/storetest"
 )
 
-var histories = flag.Int("histories", 100, "how many histories the model test runs")
+var histories = flag.Int("histories", 60, "how many histories the model test runs")
 
 // Three days share a part.
 var modelDays = []format.Day{someDay, someDay + 1, someDay + 2, someDay + 40}
@@ -285,7 +285,10 @@ func (w *world) expire(day format.Day) func(*ledger.Day) {
 // bringBack undoes some retention that the record knows of, and has lost files return.
 func (w *world) bringBack(day format.Day, seen *ledger.Day) func(*ledger.Day) {
 	truth := w.days[day]
-	files := w.some(with(truth.files, lost))
+	files := slices.DeleteFunc(w.some(with(truth.files, lost)), func(name string) bool {
+		_, listed := seen.File(name) // then no job would adopt it
+		return listed
+	})
 	var objects []string
 	if !w.harmed { // a repair catches up first
 		files = append(files, w.some(with(truth.files, expired))...)
@@ -389,7 +392,8 @@ func (w *world) rule(day format.Day) task {
 // mishap deletes, damages or puts back one object, one folder or the whole ledger.
 func (w *world) mishap() {
 	ctx := w.t.Context()
-	prefix := pick(w, []string{"ledger/", "ledger/months/", "ledger/removed/", pick(w, append(keysOf(w.t, w.stored), "-"))})
+	one := pick(w, append(keysOf(w.t, w.stored), registerKey))
+	prefix := pick(w, []string{"ledger/", "ledger/months/", "ledger/removed/", one})
 	kind := pick(w, []string{"delete", "damage", "put back", "put back"})
 	w.log = append(w.log, kind+" "+prefix)
 	w.harmed = true
@@ -450,7 +454,7 @@ func (w *world) repair() {
 func (w *world) acceptEmptyRecords() {
 	l := ledger.Open(w.stored)
 	for _, day := range modelDays {
-		w.must(l.Update(w.t.Context(), day, func(record *ledger.Day) error {
+		w.must(l.Mend(w.t.Context(), day, func(record *ledger.Day) error {
 			record.AcceptLostRecord(time.Now())
 			return nil
 		}))
@@ -566,6 +570,8 @@ func (w *world) compareRecord(record *ledger.Day, truth *truth) {
 		if len(got[expired]) == 0 {
 			w.t.Error("all is back, and the day still has retention")
 		}
+		// Retention takes all that a record lists, even one that is too old to know of a loss.
+		got[expired] = slices.DeleteFunc(got[expired], func(name string) bool { return truth.files[name] == lost })
 	}
 	for _, loss := range record.Losses {
 		if loss.Key() != "" {

@@ -234,11 +234,6 @@ func (p *past) applyLosses(d *Day) {
 		if loss.File != nil {
 			d.drop(loss.File.Name)
 		}
-		// Retention went by a record that did not know of the loss.
-		entry, _ := d.Retention.File(loss.Key())
-		if entry.Added > 0 && entry.Added < loss.since() && loss.since() < d.Retention.Revision {
-			d.Retention.Forget(entry.Name)
-		}
 	}
 	d.endLosses()
 }
