@@ -3,6 +3,7 @@ package ledger_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -88,5 +89,31 @@ func TestALostRecordGetsItsFilesBackAndNeverClaimsToBeLossless(t *testing.T) {
 	_, listed := record.File(second.Name)
 	if !listed || len(record.Files) != 1 || !record.IsRetired(first.Name) || record.Lost || record.Lossless {
 		t.Errorf("got %+v", record)
+	}
+}
+
+func TestCatchUpRevivesNothingThatAnEarlierReleaseTookBack(t *testing.T) {
+	stored := newStore(t)
+	name := fileOf(someDay, 1).Name
+	file := func(added int) string { return fmt.Sprintf(`{"name":%q,"added":%d}`, name, added) }
+	const expiry = `"retention":{"at":"2026-01-01T00:00:00Z","done":true`
+	loss := `"losses":[{"file":` + file(3) + `,"accepted":"2026-01-02T00:00:00Z"}]`
+	for i, record := range []string{
+		`"files":[` + file(1) + `]`,
+		expiry + `,"files":[` + file(1) + `],"quarantine":["quarantine/a.json"]}`,
+		expiry + `},"files":[` + file(3) + `]`,
+		expiry + `},` + loss,
+		expiry + `},` + loss + `,"files":[` + file(5) + `]`,
+	} {
+		part := fmt.Sprintf(`{"format":2,"revision":%d,"days":{"%v":{%s}}}`, i+1, someDay, record)
+		put(t, stored, ledger.PartKey(someDay), part)
+		changed, err := ledger.Open(stored).CatchUp(t.Context(), []store.Store{stored.Noncurrent()}, []format.Day{someDay})
+		archivetest.Must(t, err)
+		if len(changed) > 0 {
+			t.Fatalf("%s has become %s", part, contentsOf(t, stored)[ledger.PartKey(someDay)])
+		}
+	}
+	if recordOf(t, stored).LossAccepted(name) {
+		t.Error("the loss of a file that has returned still stands")
 	}
 }

@@ -50,7 +50,8 @@ func TestHarmToASideObjectStopsNoWriterAndIsNoticedUntilItIsMended(t *testing.T)
 				archivetest.Must(t, ledger.Open(accepted).AcceptLostObjects(t.Context(), want))
 				mended, err := ledger.Open(stored).RecoverObjects(t.Context(), want, []store.Store{stored.Noncurrent()})
 				archivetest.Must(t, err)
-				if left := slices.Concat(check(t, stored), check(t, accepted)); !slices.Equal(mended, want) || left != nil {
+				left := slices.Concat(check(t, stored), check(t, accepted))
+				if !slices.Equal(mended, want) || left != nil {
 					t.Errorf("%v are mended, and the check names %v", mended, left)
 				}
 				erase(t, stored, 0, 60)
@@ -69,7 +70,8 @@ func TestAStrayObjectIsNamedUntilItIsAccepted(t *testing.T) {
 	put(t, stored, "ledger/removed/.lock", "")
 	keys := check(t, stored)
 	archivetest.Must(t, ledger.Open(stored).AcceptLostObjects(t.Context(), keys))
-	if left := check(t, stored); !slices.Equal(keys, []string{key}) || left != nil || contentsOf(t, stored)[key] != "mine" {
+	left := check(t, stored)
+	if !slices.Equal(keys, []string{key}) || left != nil || contentsOf(t, stored)[key] != "mine" {
 		t.Errorf("the check names %v, and then %v", keys, left)
 	}
 }
@@ -108,7 +110,8 @@ func TestTheRegisterKeepsWhatItKnows(t *testing.T) {
 	erasures, err := l.Erasures(t.Context())
 	archivetest.Must(t, err)
 	first := erasures[keys[0]]
-	if len(erasures) != 2 || first.Finished.IsZero() || !first.Deleted.Equal(now) || erasures[keys[1]] != (ledger.Erasure{}) {
+	second, registered := erasures[keys[1]]
+	if first.Finished.IsZero() || !first.Deleted.Equal(now) || !registered || second != (ledger.Erasure{}) {
 		t.Errorf("got %+v", erasures)
 	}
 }

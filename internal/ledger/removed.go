@@ -73,9 +73,9 @@ func (r *Removals) Note(cause Cause, row *format.Row) {
 		r.open[day][g] = i
 		r.runs[day] = append(r.runs[day], run{group: g})
 	}
-	ids := append(r.runs[day][i].Fingerprints, id)
-	r.runs[day][i].Fingerprints = ids
-	if len(ids) >= runLength && len(ids) == cap(ids) {
+	ids := &r.runs[day][i].Fingerprints
+	*ids = append(*ids, id)
+	if len(*ids) >= runLength && len(*ids) == cap(*ids) {
 		delete(r.open[day], g)
 	}
 }
