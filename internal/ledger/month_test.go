@@ -107,7 +107,8 @@ func TestCatchUpRevivesNothingThatAnEarlierReleaseTookBack(t *testing.T) {
 	} {
 		part := fmt.Sprintf(`{"format":2,"revision":%d,"days":{"%v":{%s}}}`, i+1, someDay, record)
 		put(t, stored, ledger.PartKey(someDay), part)
-		changed, err := ledger.Open(stored).CatchUp(t.Context(), []store.Store{stored.Noncurrent()}, []format.Day{someDay})
+		sources := []store.Store{stored.Noncurrent()}
+		changed, err := ledger.Open(stored).CatchUp(t.Context(), sources, []format.Day{someDay})
 		archivetest.Must(t, err)
 		if len(changed) > 0 {
 			t.Fatalf("%s has become %s", part, contentsOf(t, stored)[ledger.PartKey(someDay)])
