@@ -14,8 +14,24 @@ import (
 	"ttlarchive/internal/rowsort"
 )
 
-// settledName is that of Settle's progress: a digest of each day's files, as they were when it last read them.
-const settledName = "settled"
+// openSettled opens Settle's progress: a digest of each day's files, as they were when it last read them.
+func openSettled(ctx context.Context, a *archive.Archive, imported []format.Day) (*archive.Progress[string], error) {
+	return archive.OpenProgress[string](ctx, a, "settled", fmt.Sprint(imported))
+}
+
+// unsettle makes Settle start over once the progress is saved. While an import ran, Settle may have passed a row of
+// the stream that the import did not see.
+func (d *docket) unsettle(ctx context.Context) error {
+	imported, err := d.ledger.ImportedDays(ctx)
+	if err != nil {
+		return err
+	}
+	settled, err := openSettled(ctx, d.archive, imported)
+	if err == nil {
+		settled.Finish()
+	}
+	return err
+}
 
 // Settle drops the imported rows that the rows of some days outrank, as when the stream has brought the deletion of
 // an item that was imported. It reads only the days that have changed, and without imports it makes one request.
@@ -41,7 +57,7 @@ func Settle(ctx context.Context, a *archive.Archive, days format.Days) (Report, 
 	if s.imported == nil {
 		return Report{}, nil
 	}
-	settled, err := archive.OpenProgress[string](ctx, a, settledName, fmt.Sprint(imported))
+	settled, err := openSettled(ctx, a, imported)
 	if err != nil {
 		return Report{}, err
 	}

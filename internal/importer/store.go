@@ -67,8 +67,7 @@ func (j *job) record(ctx context.Context, d *docket) error {
 		return nil
 	}
 	if len(d.rulings) > 0 {
-		// A row of the stream that has come since the archive was read must not pass as settled.
-		if err := j.archive.Store().Delete(ctx, format.StatePrefix+settledName+".json"); err != nil {
+		if err := d.unsettle(ctx); err != nil {
 			return err
 		}
 	}
