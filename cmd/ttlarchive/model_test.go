@@ -119,13 +119,13 @@ func (h *history) afterStep() {
 		}
 	}
 	h.backups = append(h.backups, h.versioned.Memory.Clone())
-	if !h.hasErased || h.markerLost() {
-		return
-	}
 	shown, _ := h.find()
 	for _, f := range h.fates {
-		if leaked := shown[f.sighting] & f.erased; leaked != 0 {
+		if leaked := shown[f.sighting] & f.erased; leaked != 0 && !h.markerLost() {
 			h.fail("find shows what was erased", "%v: %v", f.sighting, leaked)
+		}
+		if f.inSight() && shown[f.sighting] == 0 && !h.damaged {
+			h.fail("a row is gone for no cause", "find lacks %v", f.sighting)
 		}
 	}
 }
@@ -234,9 +234,12 @@ func (h *history) checkRows(shown shownRows) {
 		fates := h.fatesOf(l)
 		owed := slices.ContainsFunc(fates, func(f *fate) bool { return f.yielded })
 		open := slices.ContainsFunc(fates, func(f *fate) bool { return f.mayBeErased || f.mayBeAway })
-		has := slices.ContainsFunc(fates, func(f *fate) bool { return shown[f.sighting] != 0 })
-		if owed && !open && !has && len(h.rewrites) == 0 {
+		rows := slices.DeleteFunc(slices.Clone(fates), func(f *fate) bool { return shown[f.sighting] == 0 })
+		if owed && !open && len(rows) == 0 && len(h.rewrites) == 0 {
 			h.fail("a life has lost all its rows", "%s", l.name)
+		}
+		if len(rows) > 1 {
+			h.fail("a life has several rows", "%v", rows)
 		}
 	}
 }
@@ -358,7 +361,7 @@ func (h *history) checkAudit(shown shownRows) {
 			waits := f.waitMust != 0 && !f.waitMayBeAway
 			deleted++
 			archived += oneIf(shown[f.sighting] != 0)
-			waiting += oneIf(waits && shown[f.sighting] == 0)
+			waiting += oneIf(waits && f.undoMay == 0) // one that was a row may count under what removed it
 			// Only the ledger counts what was removed, and nobody counts what is lost until it is due to expire.
 			least += oneIf(shown[f.sighting] != 0 || waits || f.counted && !h.forgetful && !f.mayBeAway)
 			most += oneIf(f.offered)
