@@ -77,6 +77,7 @@ func (s *surface) addMaintainerVariables() {
 	for _, test := range []struct{ variable, value, effect string }{
 		{"ARCHIVE_URL", probe, probe},
 		{"FAILURE_URL", probe, probe},
+		{"UNDO_DAYS", probe, probe},
 		{"STACK_NAME", probe, probe},
 		{"TABLE_NAME", probe, probe},
 		{"STATE_MACHINE_ARN", probe, "list the jobs"},

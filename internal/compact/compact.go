@@ -11,6 +11,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/store"
 )
 
@@ -62,7 +63,9 @@ type job struct {
 
 	// compacted holds a digest of each day's file names, as compaction left them.
 	// A point in time would not do: it would miss an upload in flight.
+	// It also holds the tags of the ledger's months, which monthTags has as they are now.
 	compacted *archive.Progress[string]
+	monthTags map[string]string
 	// rewritten holds the names of the files that this rewrite has made.
 	rewritten *archive.Progress[bool]
 	// distinct is nil if the archive has no ledger.
@@ -99,6 +102,9 @@ func (j *job) run(ctx context.Context) error {
 		}
 	}
 	if err != nil {
+		return err
+	}
+	if err := j.noteMonths(ctx, len(todo) > 0); err != nil {
 		return err
 	}
 	if j.archive.Delegate == nil {
@@ -187,16 +193,9 @@ func (j *job) prepare(ctx context.Context) (todo []archive.Day, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if l := j.archive.Ledger(); l != nil {
-		if _, err := l.Read(ctx, j.options.Days); err != nil {
-			return nil, err
-		}
-	}
-	for _, day := range listing.Days {
-		last, _ := j.compacted.Get(day.Day.String())
-		if j.options.Rewrite || last != digestOf(day.Files) || slices.ContainsFunc(day.Files, j.isUnlisted) {
-			todo = append(todo, day)
-		}
+	todo, err = j.changedDays(ctx, listing)
+	if err != nil {
+		return nil, err
 	}
 	if !j.report.Preview {
 		j.forgetDeletedDays(listing)
@@ -210,6 +209,55 @@ func (j *job) prepare(ctx context.Context) (todo []archive.Day, err error) {
 	return todo, err
 }
 
+// changedDays returns the days whose files have changed since they were compacted, or are no longer
+// those of the ledger. It reads the ledger only where a day or its month has changed.
+func (j *job) changedDays(ctx context.Context, listing archive.Listing) (_ []archive.Day, err error) {
+	hasChanged := func(day archive.Day) bool {
+		last, _ := j.compacted.Get(day.Day.String())
+		return j.options.Rewrite || last != digestOf(day.Files)
+	}
+	l := j.archive.Ledger()
+	if l != nil {
+		j.monthTags, err = l.MonthTags(ctx)
+	}
+	days := slices.DeleteFunc(slices.Clone(listing.Days), func(day archive.Day) bool {
+		seen, found := j.compacted.Get(ledger.PartKey(day.Day))
+		return !hasChanged(day) && (l == nil || found && seen == j.monthTags[ledger.PartKey(day.Day)])
+	})
+	switch {
+	case err != nil || l == nil:
+	case j.archive.Delegate != nil: // its journal may have other days
+		_, err = l.Read(ctx, j.options.Days)
+	case len(days) > 0:
+		_, err = l.Read(ctx, format.Days{From: &days[0].Day, To: &days[len(days)-1].Day})
+	}
+	days = slices.DeleteFunc(days, func(day archive.Day) bool {
+		return !hasChanged(day) && !slices.ContainsFunc(day.Files, j.isUnlisted)
+	})
+	for _, day := range days {
+		if !j.report.Preview {
+			j.compacted.Delete(day.Day.String())
+		}
+	}
+	return days, err
+}
+
+// noteMonths records the state of the ledger with which every finished day agrees.
+func (j *job) noteMonths(ctx context.Context, worked bool) (err error) {
+	if j.archive.Ledger() == nil || j.report.Preview || j.options.Days != (format.Days{}) {
+		return nil
+	}
+	if worked {
+		j.monthTags, err = j.archive.Ledger().MonthTags(ctx)
+	}
+	for key, tag := range j.monthTags {
+		if seen, _ := j.compacted.Get(key); seen != tag {
+			j.compacted.Set(key, tag)
+		}
+	}
+	return err
+}
+
 func (j *job) forgetDeletedDays(listing archive.Listing) {
 	listed := map[format.Day]bool{}
 	for _, day := range listing.Days {
@@ -217,7 +265,7 @@ func (j *job) forgetDeletedDays(listing archive.Listing) {
 	}
 	gone := func(key string) bool {
 		day, err := format.ParseDay(key)
-		return err != nil || j.options.Days.Contain(day) && !listed[day]
+		return err == nil && j.options.Days.Contain(day) && !listed[day]
 	}
 	j.compacted.DeleteFunc(gone)
 	if j.distinct != nil {

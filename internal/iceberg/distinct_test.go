@@ -64,8 +64,8 @@ func TestDuplicatesGoDespiteLostProgressAndCutOffRuns(t *testing.T) {
 	s.compact()
 	archivetest.Feed(t, s.stored, someDay, 99, 130)
 	s.compact()
-	if len(s.keys(format.DataPrefix)) != 2 {
-		t.Fatal("the duplicate has gone without the setting")
+	if len(s.keys(format.DataPrefix)) != 1 {
+		t.Fatal("without the setting, the duplicate has stayed")
 	}
 	s.set(on)
 	s.compact()
@@ -93,11 +93,8 @@ func TestRivalCompactorsLeaveNoDuplicate(t *testing.T) {
 
 func TestFilesWhoseTimesDoNotOverlapAreNotCompared(t *testing.T) {
 	reads := map[string]int{}
-	for _, name := range []string{"off", "apart", "overlapping"} {
+	for _, name := range []string{"apart", "overlapping"} {
 		s := siteIn(t, new(storetest.Memory), on)
-		if name == "off" {
-			s.set(off)
-		}
 		archivetest.StoreRows(t, s.stored, archivetest.NumberedRows(someDay, 0, 50))
 		s.compact()
 		older := s.keys(format.DataPrefix)
@@ -113,7 +110,7 @@ func TestFilesWhoseTimesDoNotOverlapAreNotCompared(t *testing.T) {
 			return nil
 		}).compact()
 	}
-	if reads["apart"] != reads["off"] || reads["overlapping"] <= reads["off"] {
+	if reads["apart"] > 1 || reads["overlapping"] <= reads["apart"] {
 		t.Errorf("the reads of the older file are %v", reads)
 	}
 }

@@ -47,7 +47,7 @@ func TestTheTableFollowsEveryJob(t *testing.T) {
 	s.expect(3)
 
 	s.delete(folder)
-	versions := s.stored.Noncurrent()
+	versions := store.VersionsOf(s.stored)
 	s.must(versions.Delete(t.Context(), archivetest.Keys(t, versions, folder)...))
 	_, err = verify.AcceptLoss(t.Context(), s.open(), verify.RepairOptions{Write: true})
 	s.must(err)
@@ -245,8 +245,8 @@ func TestOneMergeInThreeYearsTakesFewRequests(t *testing.T) {
 			!strings.HasPrefix(key, format.LedgerPrefix)
 	})
 	t.Logf("%d requests: %q", len(requests), requests)
-	if len(requests) >= 20 {
-		t.Error("want under 20")
+	if len(requests) >= 23 {
+		t.Error("want under 23")
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
@@ -196,37 +195,4 @@ func daysWithCopies(ctx context.Context, sources []store.Store, prefix string) (
 		}
 	}
 	return days, nil
-}
-
-// Preview returns a ledger that reads what this one does, and keeps its changes in memory.
-// It shows what CatchUp and RecoverObjects would do.
-func (l *Ledger) Preview() *Ledger {
-	return Open(&unwritten{Store: l.store, objects: map[string][]byte{}})
-}
-
-// unwritten is a store whose swaps only its own Get sees.
-type unwritten struct {
-	store.Store
-
-	mu      sync.Mutex
-	objects map[string][]byte
-}
-
-// Get implements store.Store.
-func (u *unwritten) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
-	u.mu.Lock()
-	content, swapped := u.objects[key]
-	u.mu.Unlock()
-	if swapped {
-		return content, "unwritten", nil
-	}
-	return u.Store.Get(ctx, key)
-}
-
-// Swap implements store.Store.
-func (u *unwritten) Swap(_ context.Context, key string, content []byte, _ store.Version) error {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.objects[key] = content
-	return nil
 }

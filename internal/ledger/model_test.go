@@ -424,7 +424,7 @@ func (w *world) repair() {
 	sources := []store.Store{w.stored.Noncurrent()}
 	if w.harmed {
 		before := contentsOf(w.t, w.stored)
-		foreseen, err := ledger.Open(w.stored).Preview().CatchUp(ctx, sources, modelDays)
+		foreseen, err := ledger.Open(store.Overlay(w.stored)).CatchUp(ctx, sources, modelDays)
 		w.must(err)
 		if !maps.Equal(before, contentsOf(w.t, w.stored)) {
 			w.t.Fatal("a preview has written")

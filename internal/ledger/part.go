@@ -37,3 +37,15 @@ func (l *Ledger) ReadPart(ctx context.Context, key string) (Part, error) {
 	}
 	return part, nil
 }
+
+// MonthTags returns, by the key of each part, a text that changes whenever the part does. It reads none.
+func (l *Ledger) MonthTags(ctx context.Context) (map[string]string, error) {
+	tags := map[string]string{}
+	for object, err := range l.store.List(ctx, monthPrefix) {
+		if err != nil {
+			return nil, err
+		}
+		tags[object.Key] = object.Tag
+	}
+	return tags, nil
+}

@@ -63,6 +63,13 @@ func (r *run) checkLedger(ctx context.Context) error {
 			return err
 		}
 	}
+	markers, err := r.archive.Erasures(ctx)
+	if err != nil {
+		return err
+	}
+	if err := l.Register(ctx, markers.Keys()); err != nil { // an erasure may have been killed before it could
+		return err
+	}
 	if err := r.expireKept(ctx); err != nil {
 		return err
 	}
