@@ -27,7 +27,7 @@ func (a *Archive) decisions(ctx context.Context, day format.Day) (_ *rule.Day, e
 		return nil, err
 	}
 	d.Superseded, err = l.Superseded(ctx, day)
-	if err == nil && d.RewriteStands() {
+	if err == nil && (d.RewriteStands() || d.Superseded != nil) {
 		d.Removed, err = l.ReadRemoved(ctx, day)
 	}
 	return d, err

@@ -90,6 +90,7 @@ type Rule struct {
 	expired, rewritten bool
 	// mustExist means that it was current after the last rewrite, which so has no say over it.
 	mustExist bool
+	retired   bool
 	without   []item.Path
 }
 
@@ -98,11 +99,9 @@ func (d *Day) For(source Source) *Rule {
 	record := d.Record
 	_, listed := record.File(source.Name)
 	_, deletedByRetention := record.Retention.File(source.Name)
+	r := &Rule{day: d, source: source, mustExist: listed || deletedByRetention, retired: record.IsRetired(source.Name)}
 	// A replica's times are its own, so a name in the ledger counts for more.
-	predates := func(decided time.Time) bool {
-		return record.IsRetired(source.Name) || !source.Stored.After(decided)
-	}
-	r := &Rule{day: d, source: source, mustExist: listed || deletedByRetention}
+	predates := func(decided time.Time) bool { return r.retired || !source.Stored.After(decided) }
 	if source.Deleted && record.Retention != nil && !listed {
 		r.expired = deletedByRetention || predates(record.Retention.At) || d.isExpired()
 	}
@@ -131,7 +130,7 @@ func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (v Verdict, err er
 		v.Count = ledger.ErasedRow(v.Finding.By.Key())
 	case r.source.Deleted && isErasure(removedBy): // its marker is gone, and a repair must not undo it
 		v.Drop = Erasure
-	case r.day.evidenceOf(c.Row) == ledger.Outranked:
+	case r.isSuperseded(c.Row, removedBy):
 		v.Drop = Superseded
 		v.Count = ledger.Superseded
 	case r.expired && r.day.isExpired():
@@ -148,6 +147,14 @@ func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (v Verdict, err er
 
 func isErasure(cause ledger.Cause) bool {
 	return cause != "" && cause != ledger.Rewrite && cause != ledger.Superseded
+}
+
+// isSuperseded reports whether a row with another identity stands for an imported row's deletion. The
+// ledger names the copy that was current then. Its verdict holds for the earlier copies too.
+func (r *Rule) isSuperseded(row *format.Row, removedBy ledger.Cause) bool {
+	evidence := r.day.evidenceOf(row)
+	isEarlierCopy := r.source.Deleted || r.retired || evidence == ledger.Outdated
+	return evidence == ledger.Outranked || removedBy == ledger.Superseded && isEarlierCopy
 }
 
 // isRewriteInForce reports whether Only and Skip have a say over a row.

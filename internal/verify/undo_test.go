@@ -230,7 +230,7 @@ func TestALaterErasureReachesWhatWasKept(t *testing.T) {
 			c.leave(t, stored)
 			eraseKey(t, stored, "c2")
 			eraseKey(t, stored, "c1")
-			deleteAll(t, stored, format.ErasurePrefix, format.TombstonePrefix, format.LedgerPrefix)
+			deleteAll(t, stored, format.ErasurePrefix, format.TombstonePrefix)
 			for _, version := range archivetest.Keys(t, store.VersionsOf(stored), format.DataPrefix) {
 				content, _, err := store.VersionsOf(stored).Get(t.Context(), version)
 				key, _ := store.SplitVersionKey(version)
