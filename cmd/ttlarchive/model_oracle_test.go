@@ -64,14 +64,15 @@ type fate struct {
 type oracle struct {
 	choices
 	fates []*fate
-	// rewrites has the settings of each confirmed rewrite.
-	rewrites []choices
+	// rewrittenSkip is the Skip of the last rewrite, until it changes. rewrittenOut is what any rewrite excluded.
+	rewrittenSkip string
+	rewrittenOut  parts
 
 	// damaged means that objects were deleted or put back by hand since the last repair. Commands may then fail.
 	damaged bool
 	// forgetful means that the ledger was tampered with, so a decision that only it recorded may be gone.
-	forgetful bool
-	hasErased bool
+	forgetful               bool
+	hasErased, hasRewritten bool
 }
 
 func newOracle() *oracle {
@@ -209,11 +210,16 @@ func (o *oracle) changed(to choices) {
 			f.barred &= to.excluded()
 		}
 	}
+	if to.skip != o.skip {
+		o.rewrittenSkip = ""
+	}
 	o.choices = to
 }
 
 func (o *oracle) rewritten(succeeded bool) {
-	o.rewrites = append(o.rewrites, o.choices)
+	o.hasRewritten = true
+	o.rewrittenSkip = o.skip
+	o.rewrittenOut |= o.excluded()
 	for _, f := range o.fates {
 		lost := allParts &^ o.keeps(f.sighting)
 		if succeeded && !o.damaged && !f.mayBeAway {
@@ -339,11 +345,9 @@ func (o *oracle) settle() {
 		f.undoMust &^= thinned
 		f.waitMust &^= thinned
 		// A rewrite decides for as long as the settings say so, also on rows that come later.
-		for _, rewrite := range o.rewrites {
-			f.must &^= rewrite.excluded() & o.excluded()
-			if rewrite.skip == o.skip && f.kind == o.skip {
-				f.must = 0
-			}
+		f.must &^= o.rewrittenOut & o.excluded()
+		if f.kind == o.rewrittenSkip {
+			f.must = 0
 		}
 		if f.mayBeErased {
 			f.must, f.undoMust, f.waitMust = 0, 0, 0

@@ -38,19 +38,18 @@ func drawHistory(seed uint64) (steps []step) {
 		d.mistake, d.mistake, single(d.erase), single(d.export), single(d.vandalism), single(d.putBack),
 		single(d.quarantine), single(d.rescue), single(d.undelete), single(d.setting),
 	}
-	for range 2 + d.IntN(3) {
+	for range 2 + d.IntN(4) {
 		draws = append(draws, themes[d.IntN(len(themes))])
 	}
 	if d.oneIn(3) {
 		steps = append(steps, turnIcebergOn)
 	}
 	steps = append(steps, d.arrival())
-	for length := 6 + d.IntN(7); len(steps) < length; {
+	for length := 6 + d.IntN(9); len(steps) < length; {
 		drawn := draws[d.IntN(len(draws))]()
-		// The last of several steps may come later, after others.
 		at := len(steps)
-		if len(drawn) == 1 && len(steps) > 2 && d.oneIn(3) {
-			at--
+		if len(steps) > 3 && d.oneIn(3) { // so that it may come between a mistake and its correction
+			at -= 1 + d.IntN(2)
 		}
 		steps = slices.Insert(steps, at, drawn...)
 	}
@@ -168,15 +167,15 @@ func rewrite(h *history) {
 // repair may exit 1, for what only a compaction mends. The checks that follow show whether it did its part.
 func repair(undoRewrites bool) step {
 	return func(h *history) {
+		args := []string{"verify", "--repair", "--yes"}
 		if undoRewrites {
-			h.run("verify", "--repair", "--undo-rewrites", "--yes")
+			args = append(args, "--undo-rewrites")
 			h.undone()
-		} else {
-			h.run("verify", "--repair", "--yes")
 		}
+		err := h.run(args...)
 		h.repaired()
 		if h.settingsLost() || h.markerLost() {
-			h.fail("repair leaves the settings or a marker lost", "%s", h.lastOutput)
+			h.fail("repair leaves the settings or a marker lost", "%v", err)
 		}
 	}
 }
@@ -275,10 +274,11 @@ func (d dice) erase() step {
 		args = append(args, "--to", e.days.To.String())
 	}
 	// A row that lacks an attribute cannot be tested for it, and then erase exits 1.
-	mayBeUntested := chosen.by != partRow || strings.HasPrefix(chosen.flags, "--anywhere")
+	testsAttributes := chosen.by != partRow || strings.HasPrefix(chosen.flags, "--anywhere")
 	return func(h *history) {
 		err := h.pipe(chosen.stdin, args...)
-		if h.settingsLost() || !mayBeUntested {
+		lacking := slices.ContainsFunc(h.fates, func(f *fate) bool { return f.lacked != 0 }) || h.rewrittenOut != 0
+		if h.settingsLost() || !testsAttributes || !lacking {
 			h.judgeWriter("erase", err)
 		}
 		if !h.settingsLost() {
@@ -344,12 +344,21 @@ func exportFiles(name, times string, from evidence, items []sighting) map[string
 func (d dice) rescue() step {
 	rows, records := d.batch(), d.batch()
 	merged, withQuarantine, byHand := !d.oneIn(3), d.oneIn(3), d.oneIn(2)
+	erasedThere := ""
+	if !byHand && d.oneIn(3) {
+		erasedThere = lives[d.IntN(len(lives))].pk
+	}
 	return func(h *history) {
 		other := new(storetest.Versioned)
 		h.stores["s3://rescue"] = bucketAt{other, "s3://rescue/"}
 		text := settings.Text{PartitionKey: "PK", SortKey: "SK", Columns: "Seen:string,User:string"}
 		h.storeSettings(other, text)
-		h.log("# a new archive, s3://rescue, stores %s with Columns=%s", namesOf(rows()), text.Columns)
+		h.log("# deploy a new archive, s3://rescue, with Columns=%s", text.Columns)
+		if erasedThere != "" {
+			archivetest.Must(h.t, h.run("erase", "--yes", "--pk", erasedThere, "--archive", "s3://rescue"))
+		}
+		isErased := func(s sighting) bool { return s.pk == erasedThere }
+		h.log("# its archiver stores %s", namesOf(rows()))
 		h.deliver(other, text, rows())
 		var waiting []sighting
 		if withQuarantine {
@@ -364,7 +373,7 @@ func (d dice) rescue() step {
 		if byHand {
 			h.copyIn(other, rows(), waiting)
 		} else if len(rows()) > 0 {
-			h.importArchive(rows(), waiting)
+			h.importArchive(slices.DeleteFunc(rows(), isErased), slices.DeleteFunc(waiting, isErased))
 		}
 	}
 }

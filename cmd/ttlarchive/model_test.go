@@ -100,7 +100,7 @@ func shrink(t *testing.T, seed uint64, failure *modelFailure) *modelFailure {
 	steps := drawHistory(seed)
 	for before := 0; before != len(steps); {
 		before = len(steps)
-		for i := len(steps) - 1; i >= 0; i-- {
+		for i := range slices.Backward(steps) {
 			fewer := slices.Delete(slices.Clone(steps), i, i+1)
 			if again := play(t, seed, fewer); again != nil && again.kind == failure.kind {
 				steps, failure = fewer, again
@@ -235,7 +235,7 @@ func (h *history) checkRows(shown shownRows) {
 		owed := slices.ContainsFunc(fates, func(f *fate) bool { return f.yielded })
 		open := slices.ContainsFunc(fates, func(f *fate) bool { return f.mayBeErased || f.mayBeAway })
 		rows := slices.DeleteFunc(slices.Clone(fates), func(f *fate) bool { return shown[f.sighting] == 0 })
-		if owed && !open && len(rows) == 0 && len(h.rewrites) == 0 {
+		if owed && !open && len(rows) == 0 && !h.hasRewritten {
 			h.fail("a life has lost all its rows", "%s", l.name)
 		}
 		if len(rows) > 1 && !h.forgetful { // the ledger says which days have imported rows to supersede
