@@ -138,14 +138,6 @@ func (o *oracle) copiedIn(batch []sighting) {
 	}
 }
 
-// importedWhole notes the rows of another archive. They are copied whole, but the settings govern new rows,
-// so what the settings keep out may come or not.
-func (o *oracle) importedWhole(batch []sighting) {
-	for _, s := range batch {
-		o.store(o.fateOf(s), o.keeps(s), allParts)
-	}
-}
-
 // imported notes the items of an export: one row for each deletion, with the best evidence.
 func (o *oracle) imported(batch []sighting) {
 	for _, s := range batch {

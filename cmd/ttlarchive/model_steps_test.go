@@ -312,8 +312,8 @@ func (d dice) export() step {
 		}
 		expired := slices.DeleteFunc(slices.Clone(items), func(s sighting) bool { return s.expires.After(time.Now()) })
 		err := h.run("import", "s3://inputs/"+name)
-		// Only the ledger can tell which of two exports is the later.
-		conflict := h.forgetful && from.isFullExport() && strings.Contains(h.lastOutput, "conflict")
+		// Only the ledger can tell which of two exports is the later, and only for a row as it was imported.
+		conflict := (h.forgetful || h.rewrittenOut != 0) && from.isFullExport() && strings.Contains(h.lastOutput, "conflict")
 		if err != nil && conflict || !h.judgeWriter("import", err) {
 			if !h.settingsLost() {
 				h.perhapsArchived(expired)
@@ -372,7 +372,7 @@ func (d dice) rescue() step {
 		h.hasForeignRows = true
 		if byHand {
 			h.copyIn(other, rows(), waiting)
-		} else if len(rows()) > 0 {
+		} else {
 			h.importArchive(slices.DeleteFunc(rows(), isErased), slices.DeleteFunc(waiting, isErased))
 		}
 	}
@@ -391,22 +391,22 @@ func (h *history) copyIn(other store.Store, rows, waiting []sighting) {
 
 func (h *history) importArchive(rows, waiting []sighting) {
 	err := h.run("import", "s3://rescue")
-	// The other archive's quarantine holds no rows. Import may take it, or exit 1 to say that it waits there.
-	succeeded := err == nil
-	if len(waiting) == 0 || h.settingsLost() {
-		succeeded = h.judgeWriter("import of an archive", err)
+	if len(waiting) > 0 && !h.damaged {
+		err = nil // a quarantined record makes it exit 1
 	}
-	if h.settingsLost() {
-		return
-	}
-	for _, s := range waiting {
-		h.quarantined(s, 0, allParts)
-	}
-	for _, s := range slices.Concat(rows, waiting) {
-		h.store(h.fateOf(s), 0, allParts)
-	}
-	if succeeded {
-		h.importedWhole(rows)
+	succeeded := h.judgeWriter("import of an archive", err)
+	switch {
+	case h.settingsLost():
+	case succeeded:
+		h.archived(rows)
+		for _, s := range waiting {
+			h.quarantined(s, h.keeps(s), h.keeps(s))
+		}
+	default:
+		h.perhapsArchived(rows)
+		for _, s := range waiting {
+			h.quarantined(s, 0, h.keeps(s))
+		}
 	}
 }
 

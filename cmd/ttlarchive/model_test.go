@@ -367,10 +367,12 @@ func (h *history) checkAudit(shown shownRows) {
 			most += oneIf(f.offered)
 		}
 		accounted := day.Archived + day.Erased + day.Quarantined + day.Expired + day.Dropped
+		// Retention keeps only counts, so audit cannot always tell those deletions from others. It must say so.
+		doubted := day.Expired > 0 && day.Verdict == audit.Unknown
 		switch {
 		case day.Archived != archived || day.Quarantined < waiting:
 			h.fail("audit miscounts what is stored", "%d are archived and %d wait, but: %s", archived, waiting, line)
-		case accounted > most:
+		case accounted > most && !doubted:
 			h.fail("audit counts a deletion twice", "at most %d are accounted for, but: %s", most, line)
 		case day.Verdict == audit.Complete && most < deleted || day.Verdict == audit.Surplus:
 			h.fail("audit has a wrong verdict", "%d of %d deletions reached the archive, but: %s", most, deleted, line)
