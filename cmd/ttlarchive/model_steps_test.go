@@ -373,7 +373,7 @@ func (d dice) rescue() step {
 		if byHand {
 			h.copyIn(other, rows(), waiting)
 		} else {
-			h.importArchive(slices.DeleteFunc(rows(), isErased), slices.DeleteFunc(waiting, isErased))
+			h.importArchive(slices.DeleteFunc(slices.Concat(rows(), waiting), isErased))
 		}
 	}
 }
@@ -389,24 +389,12 @@ func (h *history) copyIn(other store.Store, rows, waiting []sighting) {
 	}
 }
 
-func (h *history) importArchive(rows, waiting []sighting) {
-	err := h.run("import", "s3://rescue")
-	if len(waiting) > 0 && !h.damaged {
-		err = nil // a quarantined record makes it exit 1
-	}
-	succeeded := h.judgeWriter("import of an archive", err)
-	switch {
-	case h.settingsLost():
-	case succeeded:
-		h.archived(rows)
-		for _, s := range waiting {
-			h.quarantined(s, h.keeps(s), h.keeps(s))
-		}
-	default:
-		h.perhapsArchived(rows)
-		for _, s := range waiting {
-			h.quarantined(s, 0, h.keeps(s))
-		}
+// importArchive takes the other archive's quarantined records as rows too, since this one has the right key.
+func (h *history) importArchive(batch []sighting) {
+	if h.write("import", "s3://rescue") {
+		h.archived(batch)
+	} else if !h.settingsLost() {
+		h.perhapsArchived(batch)
 	}
 }
 
