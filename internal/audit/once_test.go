@@ -9,11 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/iceberg"
 	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/settings"
 )
@@ -91,7 +89,7 @@ func TestADeletionInTwoPlacesDoesNotHideALossInItsHour(t *testing.T) {
 				f.ingest(a)
 				f.erase("a")
 			},
-			"short archived=2 dropped=1 missing=1",
+			"short archived=2 erased=1 missing=1",
 		},
 		"dropped and stored, without fingerprints": {
 			func(f *fixture, a string) {
@@ -254,7 +252,6 @@ func TestAWholeDayStaysCompleteAfterRetention(t *testing.T) {
 func TestALargeDayWhoseFilesCompactionHasComparedIsNotRead(t *testing.T) {
 	f := newFixture(t, format.Version)
 	f.largeDayBytes = 1
-	f.changeManifest(func(m *archive.Manifest) { m.Settings.Iceberg = "on" })
 	rows := archivetest.NoisyRows(someDay, 0, 4)
 	for _, row := range rows {
 		row.Reason = []byte(format.ReasonTTL)
@@ -263,7 +260,6 @@ func TestALargeDayWhoseFilesCompactionHasComparedIsNotRead(t *testing.T) {
 	f.addMerged(rows[2:])
 	f.deleted(someDay, 4)
 	a := f.open()
-	iceberg.Attach(a, nil)
 	a.Limits.FullBytes = 1 // too small to merge the two
 	_, err := compact.Run(t.Context(), a, compact.Options{})
 	f.must(err)

@@ -2,8 +2,6 @@ package audit
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"path"
 	"slices"
 	"time"
@@ -11,7 +9,6 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/store"
 )
 
 // overlap is the most deletions that two counts can have in common.
@@ -82,16 +79,13 @@ func (r *auditor) countRemoved(ctx context.Context, t *tally, c *census) error {
 // doubtUnknownRemovals looks for removals whose fingerprints are gone. Nothing tells
 // whether those were stored or removed again.
 func (r *auditor) doubtUnknownRemovals(ctx context.Context, t *tally, record *ledger.Day) error {
-	if len(record.Removed) == 0 {
-		return nil
-	}
-	known, err := r.countFingerprints(ctx, t.day)
+	removed, err := ledger.Open(r.archive.Store()).CountUnknown(ctx, t.day, record)
 	if err != nil {
 		return err
 	}
 	var unknown, visible ledger.Hours
-	for cause, counts := range record.Removed {
-		lacking := without(counts.Of(format.ReasonTTL), known[cause])
+	for cause, counts := range removed {
+		lacking := counts.Of(format.ReasonTTL)
 		unknown.Add(lacking)
 		if r.canReturn(cause) {
 			visible.Add(overlap(lacking, t.archived))
@@ -103,35 +97,6 @@ func (r *auditor) doubtUnknownRemovals(ctx context.Context, t *tally, record *le
 	}
 	t.doubtful = overlap(unknown, without(others, unknown))
 	return nil
-}
-
-// countFingerprints counts the TTL deletions that a day's object under ledger/removed/ can recognize.
-func (r *auditor) countFingerprints(ctx context.Context, day format.Day) (map[ledger.Cause]ledger.Hours, error) {
-	const fingerprintBytes = 8
-	content, _, err := r.archive.Store().Get(ctx, format.LedgerPrefix+"removed/"+day.String()+".json")
-	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrUnreadable) {
-		return nil, err
-	}
-	var object struct {
-		Groups []struct {
-			Cause        ledger.Cause  `json:"cause"`
-			Reason       format.Reason `json:"reason"`
-			Hour         uint8         `json:"hour"`
-			Fingerprints []byte        `json:"fingerprints"`
-		} `json:"groups"`
-	}
-	if json.Unmarshal(content, &object) != nil {
-		object.Groups = nil // a damaged object recognizes none
-	}
-	counts := map[ledger.Cause]ledger.Hours{}
-	for _, group := range object.Groups {
-		if group.Reason == format.ReasonTTL && int(group.Hour) < hoursInDay {
-			hours := counts[group.Cause]
-			hours[group.Hour] += int64(len(group.Fingerprints) / fingerprintBytes)
-			counts[group.Cause] = hours
-		}
-	}
-	return counts, nil
 }
 
 func isErasedRecord(cause ledger.Cause) bool {

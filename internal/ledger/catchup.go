@@ -14,7 +14,7 @@ import (
 // CatchUp mends a ledger that was lost, or of which an older state was put back, from its copies in
 // stores of current objects or of versions. It takes in the decisions that the root, the register, and
 // the records and objects of some days lack, and returns the days for which it has changed anything.
-// A day that only a copy's root names is taken too.
+// A day that the root does not name is taken too, if a copy knows of it.
 //
 // Only a lost record gets files. Others learn of theirs when those are read and adopted.
 func (l *Ledger) CatchUp(ctx context.Context, sources []store.Store, days []format.Day) ([]format.Day, error) {
@@ -53,8 +53,9 @@ func (l *Ledger) CatchUpRoot(ctx context.Context, sources []store.Store) (change
 
 // rootCopies is what the copies of the root hold, and what came of it.
 type rootCopies struct {
-	named map[format.Day]bool
-	sound *root // the fullest that was not Lost, or nil
+	named        map[format.Day]bool
+	namedBySound map[format.Day]bool
+	sound        *root // the fullest that was not Lost, or nil
 
 	changed bool
 	added   []format.Day
@@ -65,11 +66,12 @@ func (c *rootCopies) gather(content []byte) error {
 	if err := decode(content, r); err != nil {
 		return err
 	}
-	if r.Lost {
-		return nil
-	}
 	for _, day := range r.Days {
 		c.named[day] = true
+		c.namedBySound[day] = c.namedBySound[day] || !r.Lost
+	}
+	if r.Lost {
+		return nil
 	}
 	if c.sound == nil || len(r.LossesAccepted)+len(r.Strays) > len(c.sound.LossesAccepted)+len(c.sound.Strays) {
 		c.sound = r
@@ -78,7 +80,7 @@ func (c *rootCopies) gather(content []byte) error {
 }
 
 func (l *Ledger) catchUpRoot(ctx context.Context, sources []store.Store) (*rootCopies, error) {
-	c := &rootCopies{named: map[format.Day]bool{}}
+	c := &rootCopies{named: map[format.Day]bool{}, namedBySound: map[format.Day]bool{}}
 	if err := eachCopy(ctx, sources, format.LedgerRootKey, c.gather); err != nil {
 		return nil, err
 	}
@@ -87,10 +89,7 @@ func (l *Ledger) catchUpRoot(ctx context.Context, sources []store.Store) (*rootC
 		return c, err
 	}
 	return c, l.updateRoot(ctx, func(r *root) {
-		c.added = slices.DeleteFunc(slices.Collect(maps.Keys(c.named)), func(day format.Day) bool {
-			_, named := slices.BinarySearch(r.Days, day)
-			return named
-		})
+		c.added = slices.DeleteFunc(slices.Collect(maps.Keys(c.named)), r.names)
 		c.changed = r.Lost || len(c.added) > 0
 		r.Days = append(r.Days, c.added...)
 		r.Strays = append(r.Strays, c.sound.Strays...)
@@ -110,7 +109,7 @@ func (l *Ledger) catchUpPart(
 	pasts := map[format.Day]*past{}
 	for _, day := range days {
 		pasts[day] = newPast()
-		pasts[day].neverNamed = roots.sound != nil && !roots.named[day]
+		pasts[day].neverNamed = roots.sound != nil && !roots.namedBySound[day]
 	}
 	err := eachCopy(ctx, sources, key, func(content []byte) error {
 		var m month
@@ -150,7 +149,8 @@ func (l *Ledger) catchUpPart(
 	return slices.Collect(maps.Keys(changed)), err
 }
 
-// catchUpObjects mends the register, and those objects of some days that have a copy.
+// catchUpObjects mends the register, and the objects that have a copy: those of some
+// days, and those of the days without a record. An import leaves a day like that.
 func (l *Ledger) catchUpObjects(ctx context.Context, sources []store.Store, days []format.Day) ([]format.Day, error) {
 	snapshot := &Snapshot{Days: map[format.Day]*Day{}}
 	for _, day := range days {
@@ -159,14 +159,18 @@ func (l *Ledger) catchUpObjects(ctx context.Context, sources []store.Store, days
 	if _, err := l.mendObject(ctx, registerKey, newRegisterKeeper(snapshot), sources); err != nil {
 		return nil, err
 	}
+	r, err := l.cachedRoot(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var changed []format.Day
 	for _, kind := range dayObjects {
 		copied, err := daysWithCopies(ctx, sources, kind.prefix)
 		if err != nil {
 			return nil, err
 		}
-		for _, day := range days {
-			if !copied[day] {
+		for _, day := range slices.Sorted(maps.Keys(copied)) {
+			if r.names(day) && snapshot.Days[day] == nil {
 				continue
 			}
 			mended, err := l.mendObject(ctx, dayKey(kind.prefix, day), kind.keeper(snapshot.Day(day)), sources)

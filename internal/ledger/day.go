@@ -332,7 +332,7 @@ func (d *Day) AcceptLostRecord(now time.Time) {
 	}
 }
 
-// SetRemoved takes in newer counts. Counts only grow, so a stale one changes nothing.
+// SetRemoved takes in newer counts. Their totals only grow, so a stale one changes nothing.
 func (d *Day) SetRemoved(removed map[Cause]Counts) {
 	if len(removed) > 0 {
 		d.Removed = tallyOf(d.Removed).raise(tallyOf(removed)).byCause()

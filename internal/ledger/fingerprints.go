@@ -2,9 +2,11 @@ package ledger
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"maps"
 	"slices"
 
 	"ttlarchive/internal/format"
@@ -169,21 +171,47 @@ func (t tally) add(g group, n int64) {
 	}
 }
 
-// raise lifts each count to that of other.
-func (t tally) raise(other tally) tally {
-	for g, n := range other {
-		t[g] = max(t[g], n)
-	}
-	return t
-}
+// hourOnly is a group without its cause. A deletion's cause can change, and can differ between two
+// copies of the ledger, so tallies are compared by their totals for each reason and hour.
+func (g group) hourOnly() group { return group{Reason: g.Reason, Hour: g.Hour} }
 
-// beyond returns what t has more than other.
+// beyond returns the deletions that t has more than other, under causes of which it has more.
 func (t tally) beyond(other tally) tally {
-	more := tally{}
+	surplus := map[group]int64{}
 	for g, n := range t {
-		more.add(g, n-other[g])
+		surplus[g.hourOnly()] += n
+	}
+	for g, n := range other {
+		surplus[g.hourOnly()] -= n
+	}
+	more := tally{}
+	byCause := func(a, b group) int { return cmp.Compare(a.Cause, b.Cause) }
+	for _, g := range slices.SortedFunc(maps.Keys(t), byCause) {
+		more.add(g, min(t[g]-other[g], surplus[g.hourOnly()]))
+		surplus[g.hourOnly()] -= more[g]
 	}
 	return more
+}
+
+// raise returns the least tally that has as many deletions as either, and as many with a final cause.
+func (t tally) raise(other tally) tally {
+	raised := t.final()
+	for _, source := range []tally{other.final(), t, other} {
+		for g, n := range source.beyond(raised) {
+			raised.add(g, n)
+		}
+	}
+	return raised
+}
+
+func (t tally) final() tally {
+	final := tally{}
+	for g, n := range t {
+		if g.Cause.isFinal() {
+			final[g] = n
+		}
+	}
+	return final
 }
 
 func (t tally) covers(other tally) bool { return len(other.beyond(t)) == 0 }

@@ -111,3 +111,19 @@ func erase(t *testing.T, s store.Store, from, to int) {
 	archivetest.Must(t, l.RecordRemovals(t.Context(), &removals))
 	archivetest.Must(t, l.Flush(t.Context()))
 }
+
+// putBack leaves a store with just some contents.
+func putBack(t *testing.T, s store.Store, contents map[string]string) {
+	t.Helper()
+	archivetest.Must(t, s.Delete(t.Context(), keysOf(t, s)...))
+	for key, content := range contents {
+		put(t, s, key, content)
+	}
+}
+
+// catchUp mends the ledger from the store's versions.
+func catchUp(t *testing.T, s store.Store, days ...format.Day) {
+	t.Helper()
+	_, err := ledger.Open(s).CatchUp(t.Context(), []store.Store{s.Noncurrent()}, days)
+	archivetest.Must(t, err)
+}

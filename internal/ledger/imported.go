@@ -292,7 +292,8 @@ func (k *importedKeeper) mend(content []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	changed := object.unite(&k.copies)
+	// Even without a ruling, the object says that the day has imported rows.
+	changed := object.unite(&k.copies) || content == nil && k.hasSound
 	if object.Lost && k.hasSound {
 		object.Lost = false
 	} else if !changed {

@@ -34,11 +34,9 @@ type Ledger struct {
 
 	mu      sync.Mutex
 	root    *root                 // as last read, or nil
-	days    map[format.Day]*Day   // as last read or written
+	cached  map[string]*month     // by key, as last read or written
 	unnamed map[format.Day]bool   // the days that the root has yet to name
 	months  map[string]*monthLock // by key
-	// damaged holds the keys of the parts that were damaged when last read.
-	damaged map[string]bool
 	// registered holds the keys of the markers that this process has put in the register.
 	registered map[string]bool
 }
@@ -57,15 +55,19 @@ type root struct {
 	Strays []string `json:"strays,omitempty"`
 }
 
+func (r *root) names(day format.Day) bool {
+	_, named := slices.BinarySearch(r.Days, day)
+	return named
+}
+
 // Open returns the ledger in a store. It reads nothing yet.
 func Open(s store.Store) *Ledger {
 	return &Ledger{
 		store:      s,
 		decoding:   make(chan struct{}, partsDecoded),
-		days:       map[format.Day]*Day{},
+		cached:     map[string]*month{},
 		unnamed:    map[format.Day]bool{},
 		months:     map[string]*monthLock{},
-		damaged:    map[string]bool{},
 		registered: map[string]bool{},
 	}
 }
@@ -240,10 +242,8 @@ func (l *Ledger) AcceptLostRoot(ctx context.Context, now time.Time) error {
 // Cached returns a day as this process last saw it, which may be out of date.
 // The caller must not change it.
 func (l *Ledger) Cached(day format.Day) *Day {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if record := l.days[day]; record != nil {
-		return record
+	if m := l.cachedMonth(PartKey(day)); m != nil && m.Days[day] != nil {
+		return m.Days[day]
 	}
 	return new(Day)
 }

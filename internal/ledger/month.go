@@ -74,14 +74,26 @@ func (l *Ledger) decodeMonth(key string, content []byte, r *root) (*month, error
 	return m, nil
 }
 
-// remember caches a part's days. A writer also notes those that the root lacks.
-func (l *Ledger) remember(key string, m *month, r *root, writer bool) {
+func (l *Ledger) cachedMonth(key string) *month {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.damaged[key] = m.blocked()
-	for day, record := range m.Days {
-		l.days[day] = record
-		if _, named := slices.BinarySearch(r.Days, day); writer && !named {
+	return l.cached[key]
+}
+
+// remember caches a part, unless a newer one was cached while it was fetched. Before is what was cached when
+// that began. A part that is older than before is no stale answer: it was lost, or an older one was put back.
+func (l *Ledger) remember(key string, m, before *month) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now := l.cached[key]; now == before || m.Revision >= now.Revision {
+		l.cached[key] = m
+	}
+}
+
+// noteUnnamed has the next Flush name the days of a part that a root lacks. The caller holds mu.
+func (l *Ledger) noteUnnamed(m *month, r *root) {
+	for day := range m.Days {
+		if !r.names(day) {
 			l.unnamed[day] = true
 		}
 	}
@@ -90,9 +102,7 @@ func (l *Ledger) remember(key string, m *month, r *root, writer bool) {
 // Writable returns the *store.Problem with which Update would refuse a day, going
 // by what this process last read of it. It makes no request.
 func (l *Ledger) Writable(day format.Day) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.damaged[PartKey(day)] {
+	if m := l.cachedMonth(PartKey(day)); m != nil && m.blocked() {
 		return l.damagedPart(PartKey(day))
 	}
 	return nil
@@ -183,6 +193,7 @@ func (l *Ledger) writeMonth(ctx context.Context, key string, updates []*update) 
 	if err != nil {
 		return err
 	}
+	before := l.cachedMonth(key)
 	var m *month
 	err = store.Update(ctx, l.store, key, func(content []byte) (_ []byte, err error) {
 		m, err = l.decodeMonth(key, content, r)
@@ -210,10 +221,14 @@ func (l *Ledger) writeMonth(ctx context.Context, key string, updates []*update) 
 		m.Revision = revision
 		return encode(m)
 	})
-	if err == nil {
-		l.remember(key, m, r, true)
+	if err != nil {
+		return err
 	}
-	return err
+	l.remember(key, m, before)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.noteUnnamed(m, r)
+	return nil
 }
 
 // nextRevision follows the clock, so that it rises even if an object was lost or an older one put back.

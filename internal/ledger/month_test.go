@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -117,4 +118,76 @@ func TestCatchUpRevivesNothingThatAnEarlierReleaseTookBack(t *testing.T) {
 	if recordOf(t, stored).LossAccepted(name) {
 		t.Error("the loss of a file that has returned still stands")
 	}
+}
+
+func TestARecordBegunWithoutARootComesBackAfterASecondLoss(t *testing.T) {
+	for _, keys := range [][]string{{ledger.PartKey(someDay)}, {ledger.PartKey(someDay), format.LedgerRootKey}} {
+		stored := newStore(t)
+		putBack(t, stored, nil)
+		merge(t, stored, fileOf(someDay, 1))
+		archivetest.Must(t, stored.Delete(t.Context(), keys...))
+		snapshot, err := ledger.Open(stored).Read(t.Context(), format.Days{})
+		archivetest.Must(t, err)
+		catchUp(t, stored, snapshot.SortedDays()...)
+		if record := recordOf(t, stored); record.Lost || len(record.Files) != 1 {
+			t.Errorf("without %v, got %+v", keys, record)
+		}
+	}
+}
+
+func TestADayWithoutARecordGetsItsImportsBack(t *testing.T) {
+	for _, standings := range []map[ledger.CopyID]ledger.Standing{{}, {{1}: {Exported: 5}}} {
+		stored := newStore(t)
+		older := contentsOf(t, stored)
+		rulings := ledger.Rulings{}
+		for id, standing := range standings {
+			rulings.Note(someDay, id, standing)
+		}
+		l := ledger.Open(stored)
+		archivetest.Must(t, l.RecordRulings(t.Context(), someDay, rulings))
+		putBack(t, stored, older)
+		catchUp(t, stored)
+		days, err := l.ImportedDays(t.Context())
+		archivetest.Must(t, err)
+		got, err := l.Standings(t.Context(), someDay)
+		archivetest.Must(t, err)
+		if len(days) != 1 || !maps.Equal(got, standings) {
+			t.Errorf("%v have imports, with the standings %v, want %v", days, got, standings)
+		}
+	}
+}
+
+func TestASlowReadDoesNotReplaceANewerDayInTheCache(t *testing.T) {
+	stored := newStore(t)
+	merge(t, stored, fileOf(someDay, 1))
+	var duringRead func()
+	l := ledger.Open(storetest.Hooked{Store: stored, After: func(_ storetest.Op, key string) error {
+		if run := duringRead; run != nil && key == ledger.PartKey(someDay) {
+			duringRead = nil
+			run()
+		}
+		return nil
+	}})
+	expectAfterRead := func(files int) {
+		t.Helper()
+		_, err := l.ReadDay(t.Context(), someDay)
+		archivetest.Must(t, err)
+		if got := len(l.Cached(someDay).Files); got != files {
+			t.Errorf("the cache has %d files, want %d", got, files)
+		}
+	}
+	var older map[string]string
+	for n := 2; n <= 3; n++ {
+		older = contentsOf(t, stored)
+		duringRead = func() {
+			archivetest.Must(t, l.Update(t.Context(), someDay, func(record *ledger.Day) error {
+				return record.Replace(nil, []ledger.File{fileOf(someDay, n)})
+			}))
+		}
+		expectAfterRead(n)
+	}
+	putBack(t, stored, older)
+	expectAfterRead(2)
+	putBack(t, stored, nil)
+	expectAfterRead(0)
 }

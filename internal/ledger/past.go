@@ -17,7 +17,7 @@ type past struct {
 	lossy          bool
 	expiries       map[expiry]dated[*Retention] // the last state of each
 	returned       Retention                    // only its Returned
-	newest         dated[*Day]                  // that was not Lost
+	newest         dated[*Day]                  // that was whole
 	// neverNamed means that the copies of the root show the day to have had no record.
 	neverNamed bool
 }
@@ -52,10 +52,13 @@ func (p *past) gather(record *Day, revision int64) {
 	if record.Retention != nil {
 		p.gatherRetention(record.Retention, revision)
 	}
-	if !record.Lost && revision >= p.newest.revision {
+	if p.isWhole(record) && revision >= p.newest.revision {
 		p.newest = dated[*Day]{record, revision}
 	}
 }
+
+// isWhole reports whether a record has had no predecessor that is gone.
+func (p *past) isWhole(record *Day) bool { return !record.Lost || record.Unrooted && p.neverNamed }
 
 func (p *past) gatherRetention(r *Retention, revision int64) {
 	for key, left := range r.Returned {
@@ -149,7 +152,7 @@ func (p *past) applyTo(d *Day) {
 
 func (p *past) recoverFiles(d *Day) {
 	earlier := p.newest.value
-	if earlier == nil && d.Unrooted && p.neverNamed {
+	if earlier == nil && p.isWhole(d) {
 		earlier = new(Day)
 	}
 	if earlier == nil {

@@ -125,6 +125,7 @@ func (l *Ledger) findParts(ctx context.Context, days format.Days) (r *root, keys
 }
 
 func (l *Ledger) readMonth(ctx context.Context, key string, r *root) (*month, error) {
+	before := l.cachedMonth(key)
 	content, err := l.get(ctx, key)
 	if err != nil {
 		return nil, err
@@ -138,7 +139,7 @@ func (l *Ledger) readMonth(ctx context.Context, key string, r *root) (*month, er
 	if l.omitCounts.Load() {
 		m.dropCounts()
 	}
-	l.remember(key, m, r, false)
+	l.remember(key, m, before)
 	return m, nil
 }
 
@@ -160,9 +161,7 @@ func (m *month) dropCounts() {
 func (l *Ledger) NameAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for day := range l.days {
-		if _, named := slices.BinarySearch(l.root.Days, day); !named {
-			l.unnamed[day] = true
-		}
+	for _, m := range l.cached {
+		l.noteUnnamed(m, l.root)
 	}
 }

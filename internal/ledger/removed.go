@@ -13,6 +13,7 @@ import (
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/store"
 )
 
 // Cause says why a deletion was taken out of the archive.
@@ -28,6 +29,9 @@ func ErasedRow(markerKey string) Cause {
 
 // ErasedRecord is the Cause of the records that a marker has kept from becoming rows.
 func ErasedRecord(markerKey string) Cause { return ErasedRow(markerKey) + "/records" }
+
+// isFinal reports whether nothing can undo a removal. A deletion keeps the first final cause that it gets.
+func (c Cause) isFinal() bool { return c != Rewrite }
 
 // markerKey returns the key of the marker that a cause names, if it names one.
 func (c Cause) markerKey() (string, bool) {
@@ -163,17 +167,25 @@ func (o *removedObject) countAtLeast(counts tally) {
 	o.Unknown = counts.beyond(countRuns(o.Groups)).byCause()
 }
 
-// add takes in removals, and reports whether any is new.
+// add takes in removals, and reports whether any is new, or has become final.
 func (o *removedObject) add(runs []run) (grown bool) {
-	before := countFingerprints(o.Groups)
-	o.Groups = distinct(slices.Concat(o.Groups, runs))
-	return countFingerprints(o.Groups) != before
+	before := countRuns(o.Groups)
+	var final, undoable []run
+	for _, r := range slices.Concat(o.Groups, runs) {
+		if r.Cause.isFinal() {
+			final = append(final, r)
+		} else {
+			undoable = append(undoable, r)
+		}
+	}
+	o.Groups = distinct(append(final, undoable...))
+	return !maps.Equal(countRuns(o.Groups), before)
 }
 
 // unite takes in a copy. Its fingerprints may be those of the unknown removals.
 func (o *removedObject) unite(other *removedObject) (grown bool) {
 	before := o.counts()
-	counts := other.counts().raise(before)
+	counts := before.raise(other.counts())
 	grown = o.add(other.Groups)
 	o.countAtLeast(counts)
 	return grown || !maps.Equal(before, o.counts())
@@ -344,6 +356,21 @@ func (l *Ledger) CountRemoved(ctx context.Context, day format.Day, record *Day, 
 	return o.counts().byCause(), nil
 }
 
+// CountUnknown returns those of a record's removals whose fingerprints are gone, or cannot be read.
+func (l *Ledger) CountUnknown(ctx context.Context, day format.Day, record *Day) (map[Cause]Counts, error) {
+	if len(record.Removed) == 0 {
+		return nil, nil
+	}
+	o, err := l.readRemoved(ctx, day, record)
+	if errors.Is(err, store.ErrUnreadable) {
+		return record.Removed, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return o.Unknown, nil
+}
+
 func (l *Ledger) readRemoved(ctx context.Context, day format.Day, record *Day) (*removedObject, error) {
 	content, err := l.get(ctx, removedKey(day))
 	if err != nil {
@@ -372,7 +399,7 @@ func (l *Ledger) ReadRemoved(ctx context.Context, day format.Day) (*Removed, err
 	return &Removed{runs: o.Groups}, nil
 }
 
-// CauseOf says why a deletion was first taken out, if it ever was. r may be nil.
+// CauseOf says why a deletion was taken out, if it ever was. A final cause wins over Rewrite. r may be nil.
 func (r *Removed) CauseOf(row *format.Row) (Cause, bool) {
 	if r == nil || len(r.runs) == 0 {
 		return "", false

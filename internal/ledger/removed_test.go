@@ -70,7 +70,7 @@ func TestEachOfManyRemovalsCountsOnce(t *testing.T) {
 	for range 2 {
 		counts, err := l.CountRemoved(t.Context(), someDay, record, &more)
 		archivetest.Must(t, err)
-		if totalOf(record.Removed) != 50_000 || totalOf(counts) != 51_000 || counts[ledger.Rewrite].Total() != 1000 {
+		if totalOf(record.Removed) != 50_000 || totalOf(counts) != 51_000 || counts[ledger.Superseded].Total() != 1000 {
 			t.Errorf("%d are stored, and %d foreseen", totalOf(record.Removed), totalOf(counts))
 		}
 	}
@@ -110,5 +110,78 @@ func TestFingerprintsAreStoredAsTheFormatSays(t *testing.T) {
 	slices.Sort(want)
 	if len(object.Groups) != 1 || !slices.Equal(got, want) {
 		t.Errorf("got %d groups, the first with %x", len(object.Groups), got)
+	}
+}
+
+// remove counts row 0 of someDay under a cause, and returns the day's counts.
+func remove(t *testing.T, s store.Store, cause ledger.Cause) map[ledger.Cause]ledger.Counts {
+	t.Helper()
+	var removals ledger.Removals
+	removals.Note(cause, rowOf(someDay, 0))
+	l := ledger.Open(s)
+	archivetest.Must(t, l.RecordRemovals(t.Context(), &removals))
+	archivetest.Must(t, l.Flush(t.Context()))
+	return recordOf(t, s).Removed
+}
+
+// expectOnly checks that row 0 is the day's one removal, and has a cause.
+func expectOnly(t *testing.T, s store.Store, want ledger.Cause) {
+	t.Helper()
+	l := ledger.Open(s)
+	record, err := l.ReadDay(t.Context(), someDay)
+	archivetest.Must(t, err)
+	removed, err := l.ReadRemoved(t.Context(), someDay)
+	archivetest.Must(t, err)
+	unknown, err := l.CountUnknown(t.Context(), someDay, record)
+	archivetest.Must(t, err)
+	if cause, _ := removed.CauseOf(rowOf(someDay, 0)); cause != want {
+		t.Errorf("the cause is %q, want %q", cause, want)
+	}
+	if total := totalOf(record.Removed); total != 1 || record.Removed[want].Total() != 1 {
+		t.Errorf("the day counts %d, and %d as %q", total, record.Removed[want].Total(), want)
+	}
+	if keys := check(t, s); len(keys) > 0 || len(unknown) > 0 {
+		t.Errorf("the check names %v, and %d are unknown", keys, totalOf(unknown))
+	}
+}
+
+var finalCauses = []ledger.Cause{
+	ledger.ErasedRow(markerKey(1)), ledger.ErasedRecord(markerKey(1)), ledger.ErasedRow(markerKey(2)), ledger.Superseded,
+}
+
+func TestAFinalCauseTakesThePlaceOfARewrite(t *testing.T) {
+	for _, final := range finalCauses {
+		stored := newStore(t)
+		stale := remove(t, stored, ledger.Rewrite)
+		remove(t, stored, final)
+		expectOnly(t, stored, final)
+
+		remove(t, stored, ledger.Rewrite)
+		remove(t, stored, ledger.ErasedRow(markerKey(3)))
+		archivetest.Must(t, ledger.Open(stored).Update(t.Context(), someDay, func(record *ledger.Day) error {
+			record.SetRemoved(stale)
+			return nil
+		}))
+		catchUp(t, stored, someDay)
+		expectOnly(t, stored, final)
+	}
+}
+
+func TestADeletionCountsOnceThoughCopiesOfTheLedgerGiveItOtherCauses(t *testing.T) {
+	causes := append([]ledger.Cause{ledger.Rewrite}, finalCauses...)
+	for _, first := range causes {
+		for _, second := range causes {
+			stored := newStore(t)
+			older := contentsOf(t, stored)
+			remove(t, stored, first)
+			putBack(t, stored, older)
+			remove(t, stored, second)
+			catchUp(t, stored, someDay)
+			if second == ledger.Rewrite {
+				expectOnly(t, stored, first)
+			} else {
+				expectOnly(t, stored, second)
+			}
+		}
 	}
 }
