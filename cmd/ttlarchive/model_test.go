@@ -238,7 +238,7 @@ func (h *history) checkRows(shown shownRows) {
 		if owed && !open && len(rows) == 0 && !h.hasRewritten {
 			h.fail("a life has lost all its rows", "%s", l.name)
 		}
-		if len(rows) > 1 && !h.forgetful { // the ledger says which days have imported rows to supersede
+		if len(rows) > 1 {
 			h.fail("a life has several rows", "%v", rows)
 		}
 	}
