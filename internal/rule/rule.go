@@ -133,7 +133,7 @@ func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (v Verdict, err er
 	case r.isSuperseded(c.Row, removedBy):
 		v.Drop = Superseded
 		v.Count = ledger.Superseded
-	case r.expired && r.day.isExpired():
+	case r.undoable(removedBy) != None && r.day.isExpired(): // after a rewrite, retention may have found no file
 		v.Drop = Retention
 	case r.isRewriteInForce(removedBy) && c.Row.Item != nil && !r.day.Settings.Filter.Keeps(c):
 		v.Drop = Rewrite
