@@ -146,7 +146,10 @@ func expectOnly(t *testing.T, s store.Store, want ledger.Cause) {
 }
 
 var finalCauses = []ledger.Cause{
-	ledger.ErasedRow(markerKey(1)), ledger.ErasedRecord(markerKey(1)), ledger.ErasedRow(markerKey(2)), ledger.Superseded,
+	ledger.ErasedRow(markerKey(1)),
+	ledger.ErasedRecord(markerKey(1)),
+	ledger.ErasedRow(markerKey(2)),
+	ledger.Superseded,
 }
 
 func TestAFinalCauseTakesThePlaceOfARewrite(t *testing.T) {
