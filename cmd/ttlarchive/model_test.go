@@ -372,6 +372,8 @@ func (h *history) checkAudit(shown shownRows) {
 		switch {
 		case day.Archived != archived || day.Quarantined < waiting:
 			h.fail("audit miscounts what is stored", "%d are archived and %d wait, but: %s", archived, waiting, line)
+		case accounted > most && day.Expired > 0 && !doubted:
+			h.fail("audit counts an expired deletion twice", "at most %d are accounted for, but: %s", most, line)
 		case accounted > most && !doubted:
 			h.fail("audit counts a deletion twice", "at most %d are accounted for, but: %s", most, line)
 		case day.Verdict == audit.Complete && most < deleted || day.Verdict == audit.Surplus:
