@@ -100,7 +100,7 @@ func (a *Archive) Recover(ctx context.Context, account *Account, erasures *Erasu
 			return verdict.Drop == rule.None && account.claims.isWanted(row, undoRewrites)
 		}
 		result, err := r.run(ctx, func(ctx context.Context, _ []File) error {
-			return r.commit(ctx, func(record *ledger.Day) error { return record.Replace(nil, r.outputs.entries) })
+			return r.commit(ctx, func(record *ledger.Day) error { return replaceIn(record, nil, r.outputs.entries) })
 		})
 		if err := cmp.Or(err, result.Problems.first()); err != nil {
 			return err

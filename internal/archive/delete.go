@@ -135,7 +135,7 @@ func (a *Archive) DestroyVersion(ctx context.Context, version File, erasures *Er
 				record.FinishExpiry()
 			}
 			if _, listed := record.File(version.Name()); listed && r.rows == 0 { // nothing of it is missed now
-				return record.Replace([]string{version.Name()}, nil)
+				return replaceIn(record, []string{version.Name()}, nil)
 			}
 			return nil
 		})

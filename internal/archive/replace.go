@@ -385,7 +385,7 @@ func (r *replacer) commit(ctx context.Context, change func(*ledger.Day) error) e
 
 // retire lists the outputs in the place of the inputs, and records what the settings have taken.
 func (r *replacer) retire(record *ledger.Day, inputs []File, outputs []ledger.File) error {
-	if err := record.Replace(namesOf(inputs), outputs); err != nil || !r.lossy.Load() {
+	if err := replaceIn(record, namesOf(inputs), outputs); err != nil || !r.lossy.Load() {
 		return err
 	}
 	record.NoteLossy()
@@ -400,6 +400,14 @@ func (r *replacer) retire(record *ledger.Day, inputs []File, outputs []ledger.Fi
 	}
 	record.Rewrite = rewrite
 	return nil
+}
+
+// replaceIn is Day.Replace, but never calls a day lossless whose earlier merges may not have been.
+func replaceIn(record *ledger.Day, inputs []string, outputs []ledger.File) error {
+	if rule.MayHideRewrite(record) {
+		defer record.NoteLossy()
+	}
+	return record.Replace(inputs, outputs)
 }
 
 // replaceInputs commits the outputs, and deletes the inputs.

@@ -192,10 +192,16 @@ func (r *Rule) KeepsAll() bool {
 
 // UndoableAttributes is the decision that explains why a current row lacks attributes that the source has.
 func (r *Rule) UndoableAttributes() Decision {
-	if r.rewritten {
+	if r.rewritten || !r.mustExist && MayHideRewrite(r.day.Record) {
 		return Rewrite
 	}
 	return None
+}
+
+// MayHideRewrite reports whether a day has merges of which the ledger does not say what they took out.
+// Earlier releases recorded the rows that a rewrite dropped, but not the attributes.
+func MayHideRewrite(record *ledger.Day) bool {
+	return len(record.Files) > 0 && !record.Lossless && record.Rewrite == nil
 }
 
 // RewriteStands reports whether a rewrite was confirmed for the day, and Only and Skip have not changed since.

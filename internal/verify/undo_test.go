@@ -134,6 +134,28 @@ func TestARewriteIsUndoneOnlyWhenAskedAndCorrected(t *testing.T) {
 	}
 }
 
+func TestAnExclusionThatAnEarlierReleaseAppliedIsNoLoss(t *testing.T) {
+	stored := shop(t)
+	rewrite(t, stored, excludeMail)
+	err := archivetest.Open(t, stored).Ledger().Update(t.Context(), someDay, func(record *ledger.Day) error {
+		record.Rewrite = nil // as such a release left it
+		return nil
+	})
+	archivetest.Must(t, err)
+	archivetest.StoreSettings(t, stored, settings.Text{})
+	expectSound(t, stored)
+
+	archivetest.Must(t, archivetest.Deliver(t, stored, settings.Text{}, archivetest.Expiry(someDay, "p1")))
+	compactAll(t, stored)
+	expectSound(t, stored)
+	if report := repair(t, stored, plainRepair); report.Rewritten != 2 {
+		t.Errorf("without the flag, the repair gives %+v", report)
+	}
+	expectRows(t, stored, "c1 c2 o1 p1")
+	repair(t, stored, undoRepair)
+	expectRows(t, stored, "c1+ c2 o1+ p1")
+}
+
 func TestFilesThatComeBackAfterARewriteAreJudgedByTheSettings(t *testing.T) {
 	for want, now := range map[string]settings.Text{"c1+ c2 o1+": {}, "o1+": skipCarts} {
 		stored := shop(t)
