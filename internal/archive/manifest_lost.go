@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ledger"
@@ -102,20 +101,26 @@ func (w writeLocked) Delete(context.Context, ...string) error { return w.refuse(
 // of versions, and its URL. The content is nil if there is none.
 func NewestSettings(ctx context.Context, sources ...store.Store) (content []byte, from string, _ error) {
 	var newest *Manifest
-	var stored time.Time
+	var newestObject store.Object
 	for _, source := range sources {
 		objects, err := store.Collect(source.List(ctx, format.ManifestKey))
 		if err != nil {
 			return nil, "", err
 		}
 		for _, object := range objects {
+			if key, _ := store.SplitVersionKey(object.Key); key != format.ManifestKey { // such as archive.json.bak
+				continue
+			}
 			candidate, _, err := source.Get(ctx, object.Key)
 			if err != nil && !errors.Is(err, store.ErrNotFound) {
 				return nil, "", err
 			}
 			m, err := decodeManifest(source, candidate)
-			if err == nil && (newest == nil || m.isNewerThan(newest, object.Stored.Compare(stored))) {
-				newest, stored = m, object.Stored
+			if err != nil {
+				continue
+			}
+			if newest == nil || cmp.Or(compareAges(object, newestObject), cmp.Compare(m.Revision, newest.Revision)) > 0 {
+				newest, newestObject = m, object
 				content, from = candidate, source.URL(object.Key)
 			}
 		}
@@ -123,12 +128,10 @@ func NewestSettings(ctx context.Context, sources ...store.Store) (content []byte
 	return content, from, nil
 }
 
-// isNewerThan goes by the revisions, and by the order of the objects' times where those say nothing.
-func (m *Manifest) isNewerThan(other *Manifest, byTime int) bool {
-	if m.Salt == other.Salt && m.Revision != other.Revision {
-		return m.Revision > other.Revision
-	}
-	return byTime > 0
+// compareAges is positive if a was stored after b. That counts for more than a revision: earlier
+// releases wrote none, and the count starts lower again once an older archive.json is put back.
+func compareAges(a, b store.Object) int {
+	return cmp.Or(a.Stored.Compare(b.Stored), cmp.Compare(b.Overtaken, a.Overtaken))
 }
 
 // StartSettingsAnew gives up the lost settings. It stores the defaults, with the keys and columns that a file names.

@@ -78,6 +78,8 @@ type Object struct {
 	Stored time.Time `json:"stored,omitzero"`
 	// Replaced is when a noncurrent version was deleted or overwritten.
 	Replaced time.Time `json:"replaced,omitzero"`
+	// Overtaken counts the later noncurrent versions of its key that have the same Stored.
+	Overtaken int `json:"-"`
 }
 
 // Collect returns the whole of a listing.

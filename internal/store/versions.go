@@ -88,8 +88,8 @@ func (v s3Versions) List(ctx context.Context, prefix string) iter.Seq2[Object, e
 			yield(Object{}, v.current.explain(listingVersions, prefix, err))
 			return
 		}
-		slices.SortFunc(versions, byKey)
-		for _, version := range slices.Compact(versions) {
+		slices.SortStableFunc(versions, byKey)
+		for _, version := range slices.CompactFunc(versions, func(a, b Object) bool { return a.Key == b.Key }) {
 			if !yield(version, nil) {
 				return
 			}
@@ -129,6 +129,7 @@ func (v s3Versions) listAll(ctx context.Context, prefix string) ([]Object, error
 		}
 		if !aws.ToBool(page.IsTruncated) {
 			dateReplacements(versions, changes)
+			orderWithinSeconds(versions)
 			return versions, nil
 		}
 		if err := turnPage(input, page); err != nil {
@@ -148,6 +149,17 @@ func dateReplacements(versions []Object, changes map[string][]time.Time) {
 		times := changes[key]
 		own, _ := slices.BinarySearchFunc(times, version.Stored, time.Time.Compare)
 		version.Replaced = times[min(own+1, len(times)-1)]
+	}
+}
+
+// orderWithinSeconds keeps what only the order of S3's listing tells: it gives a key's newest version first.
+func orderWithinSeconds(versions []Object) {
+	for i := 1; i < len(versions); i++ {
+		later := versions[i-1]
+		laterKey, _ := SplitVersionKey(later.Key)
+		if key, _ := SplitVersionKey(versions[i].Key); key == laterKey && versions[i].Stored.Equal(later.Stored) {
+			versions[i].Overtaken = later.Overtaken + 1
+		}
 	}
 }
 

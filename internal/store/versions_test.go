@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,5 +123,26 @@ func TestVersionsAreListedToTheEndOfAServerThatNamesNoNextPage(t *testing.T) {
 	defer cancel()
 	if versions, err := store.Collect(s.Noncurrent().List(ctx, "")); err != nil || versions != nil {
 		t.Errorf("got %v and %v", versions, err)
+	}
+}
+
+func TestVersionsOfOneSecondKeepTheirOrder(t *testing.T) {
+	const version = `<Version><Key>%s</Key><VersionId>%s</VersionId><IsLatest>false</IsLatest>` +
+		`<LastModified>2026-12-01T00:00:0%dZ</LastModified></Version>`
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, "<ListVersionsResult>"+strings.Repeat(version, 5)+"</ListVersionsResult>",
+			"a", "q", 1, "a", "z", 1, "a", "b", 1, "a", "c", 0, "b", "d", 0)
+	}))
+	defer server.Close()
+	client := s3.New(s3.Options{Region: "us-east-1", BaseEndpoint: &server.URL, UsePathStyle: true})
+	versions, err := store.Collect(store.S3(client, storetest.Bucket, "").Noncurrent().List(t.Context(), ""))
+	must(t, err)
+	var got []string
+	for _, version := range versions {
+		_, id := store.SplitVersionKey(version.Key)
+		got = append(got, fmt.Sprint(id, version.Overtaken))
+	}
+	if want := "b2 c0 q0 z1 d0"; strings.Join(got, " ") != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -344,6 +344,26 @@ func TestAnEmptiedBucketComesBackWhole(t *testing.T) {
 	}
 }
 
+func TestTheSettingsThatWereLastInForceComeBack(t *testing.T) {
+	archivetest.Simulate(t, func(t *testing.T) {
+		stored := shop(t)
+		archivetest.StoreSettings(t, stored, excludeMail)
+		older, _, err := stored.Get(t.Context(), format.ManifestKey)
+		archivetest.Must(t, err)
+		archivetest.StoreSettings(t, stored, skipCarts)
+		time.Sleep(time.Second)
+		overwrite(t, stored, format.ManifestKey, string(older))
+		time.Sleep(time.Second)
+		backup := strings.Replace(string(older), `"email"`, `"note"`, 1)
+		archivetest.Must(t, stored.Create(t.Context(), format.ManifestKey+".bak", strings.NewReader(backup)))
+		deleteAll(t, stored, format.ManifestKey)
+		repair(t, stored, plainRepair)
+		if got := archivetest.Open(t, stored).Manifest.Settings; got.ExcludeAttributes != "email" || got.Skip != "" {
+			t.Errorf("the settings are %+v", got)
+		}
+	})
+}
+
 func TestVerifyNamesWhatNoListOfFilesHas(t *testing.T) {
 	for want, lose := range map[string]func(*testing.T, store.Store){
 		"before it was merged, with 1 row": func(t *testing.T, s store.Store) {
