@@ -183,7 +183,7 @@ func TestADeletionInTwoPlacesDoesNotHideALossInItsHour(t *testing.T) {
 				f.merge()
 				f.expireAll()
 			},
-			"short expired=4 missing=1",
+			"short expired=3 missing=1",
 		},
 		"expired and erased": {
 			func(f *fixture, a string) {
@@ -246,7 +246,7 @@ func TestAWholeDayStaysCompleteAfterRetention(t *testing.T) {
 	f.ingest(records[1:]...)
 	f.merge()
 	f.expireAll()
-	f.expect(someDay, "complete expired=4 dropped=1") // which is no surplus, as nothing tells the copies apart
+	f.expect(someDay, "complete expired=2 dropped=1")
 }
 
 func TestALargeDayWhoseFilesCompactionHasComparedIsNotRead(t *testing.T) {

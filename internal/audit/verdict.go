@@ -127,10 +127,24 @@ func (r *auditor) judge(t *tally, differences ledger.Hours, standIns int64) Day 
 			day.Reason = "a neighboring day makes up the difference, which comes from the clocks"
 		}
 	}
+	if day.Verdict != Unknown {
+		day.Expired -= t.expiredTwice()
+	}
 	if t.damaged {
 		day.NextStep = stepRepair
 	}
 	return day
+}
+
+// expiredTwice counts the doubtful expired deletions that go beyond what the day can have had.
+func (t *tally) expiredTwice() int64 {
+	if t.table == nil {
+		return 0
+	}
+	accounted := t.accounted()
+	doubtful := overlap(t.doubtful, t.expired)
+	beyond := accounted.Total() - (t.table.Total() - t.knownMissing)
+	return min(max(beyond, 0), doubtful.Total())
 }
 
 // whyShort explains a shortfall that the day's totals do not show.
