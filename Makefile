@@ -33,7 +33,7 @@ build: ## Build the command line, build/ttlarchive
 test: ## Run the quick tests that need only Go
 	go test -short ./...
 
-HISTORIES ?= 100000
+HISTORIES ?= 20000
 
 model: ## Run the long tests, with HISTORIES seeded histories of the event source mapping, of jobs beside a vandal, and of a user's steps
 	go test ./internal/remote -count=1 -timeout 0

@@ -148,6 +148,11 @@ func (o *oracle) imported(batch []sighting) {
 		case kept == 0 || slices.ContainsFunc(better, (*fate).inSight):
 		case slices.ContainsFunc(better, func(b *fate) bool { return b.undoMay|b.waited != 0 || b.mayBeErased }):
 			o.store(f, 0, kept) // the better row is out of sight, and import may know of it or not
+			// Full exports give a life one identity, which this row now holds. Only importing the later
+			// export again brings back its item: undoing a rewrite sees no row missing.
+			for _, later := range all[s.from+1 : max(s.from+1, fromIncremental)] {
+				later.undoMust &= later.must
+			}
 		case f.undoMay != 0:
 			o.store(f, partRow, kept) // the same evidence again need not add attributes
 		default:
@@ -319,8 +324,8 @@ func (o *oracle) repaired() {
 func (o *oracle) undone() {
 	for _, f := range o.fates {
 		f.may |= f.undoMay & o.keeps(f.sighting)
-		if f.may != 0 { // Skip alone drops no stored row, so it may get its attributes back
-			f.may |= f.undoMay &^ o.excluded()
+		if f.may != 0 { // a setting alone drops nothing, so only a confirmed exclusion keeps an attribute out
+			f.may |= f.undoMay &^ (o.excluded() & o.rewrittenOut & f.barred)
 		}
 		if o.retains(f.sighting) {
 			f.must |= f.undoMust & o.keeps(f.sighting)

@@ -124,7 +124,10 @@ func (h *history) afterStep() {
 		if leaked := shown[f.sighting] & f.erased; leaked != 0 && !h.markerLost() {
 			h.fail("find shows what was erased", "%v: %v", f.sighting, leaked)
 		}
-		if f.inSight() && shown[f.sighting] == 0 && !h.damaged {
+		// Until the next merge, a reader may choose an older export's copy of the row.
+		isShown := func(other *fate) bool { return other.from < f.from && shown[other.sighting] != 0 }
+		hidden := f.from < fromIncremental && slices.ContainsFunc(h.fatesOf(f.life), isShown)
+		if f.inSight() && shown[f.sighting] == 0 && !h.damaged && !hidden {
 			h.fail("a row is gone for no cause", "find lacks %v", f.sighting)
 		}
 	}
