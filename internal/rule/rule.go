@@ -102,8 +102,9 @@ func (d *Day) For(source Source) *Rule {
 	r := &Rule{day: d, source: source, mustExist: listed || deletedByRetention, retired: record.IsRetired(source.Name)}
 	// A replica's times are its own, so a name in the ledger counts for more.
 	predates := func(decided time.Time) bool { return r.retired || !source.Stored.After(decided) }
-	if source.Deleted && record.Retention != nil && !listed {
-		r.expired = deletedByRetention || predates(record.Retention.At) || d.isExpired()
+	if source.Deleted && !listed {
+		// An archive of format 1 had no ledger in which retention could have said so.
+		r.expired = d.isExpired() || record.Retention != nil && (deletedByRetention || predates(record.Retention.At))
 	}
 	r.rewritten = record.Rewrite != nil && !r.mustExist && predates(record.Rewrite.At)
 	switch {

@@ -224,6 +224,22 @@ func retain(t *testing.T, stored store.Store) {
 	archivetest.Must(t, err)
 }
 
+func TestWhatRetentionDeletedWithoutARecordIsNoLoss(t *testing.T) {
+	archivetest.Simulate(t, func(t *testing.T) {
+		time.Sleep(time.Until((someDay + 5).Start()))
+		stored := shop(t)
+		archivetest.StoreSettings(t, stored, settings.Text{RetentionDays: "1"})
+		deleteAll(t, stored, format.DataPrefix) // as retention did in an archive of format 1
+		expectSound(t, stored)
+		repair(t, stored, plainRepair)
+		expectRows(t, stored, "")
+
+		archivetest.StoreSettings(t, stored, settings.Text{})
+		repair(t, stored, plainRepair)
+		expectRows(t, stored, "c1+ c2 o1+")
+	})
+}
+
 func TestAnErasureKeepsTheOtherRowsOfAVersionOutOfSight(t *testing.T) {
 	for name, c := range onlyCopies {
 		t.Run(name, func(t *testing.T) {
