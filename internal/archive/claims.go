@@ -142,7 +142,8 @@ func (c *claims) settle(ctx context.Context, holder Copy) error {
 			}
 			c.states[i] = lesser
 			excluded := c.origins[c.rows[i].origin].excluded
-			if current.Row.Excluded == nil || c.decisions.HoldsFully(current.Row.Excluded, strings.Split(excluded, "\n")) {
+			lacks := current.Row.Excluded
+			if lacks == nil || c.decisions.HoldsFully(lacks, strings.Split(excluded, "\n")) {
 				c.states[i] = held
 				c.open--
 			}

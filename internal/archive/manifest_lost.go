@@ -119,7 +119,8 @@ func NewestSettings(ctx context.Context, sources ...store.Store) (content []byte
 			if err != nil {
 				continue
 			}
-			if newest == nil || cmp.Or(compareAges(object, newestObject), cmp.Compare(m.Revision, newest.Revision)) > 0 {
+			byAge := compareAges(object, newestObject)
+			if newest == nil || cmp.Or(byAge, cmp.Compare(m.Revision, newest.Revision)) > 0 {
 				newest, newestObject = m, object
 				content, from = candidate, source.URL(object.Key)
 			}

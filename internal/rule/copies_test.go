@@ -52,14 +52,16 @@ func TestCombineKeepsWhatEitherHasUnlessOneLacksItAndItIsStillExcluded(t *testin
 			path, _ := item.ParsePath(leaf)
 			a, b := path.WithinAny(first), path.WithinAny(second)
 			givenUp := a != b && path.WithinAny(now)
-			want := !(a && b) && !givenUp
+			want := (!a || !b) && !givenUp
 			has := image.Root().At(path) != nil
 			if has != want || path.WithinAny(row.Excluded) == want || givenUp && !lossy {
-				t.Fatalf("%q and %q under %q give %s, without %q: %s is wrong", first, second, now, row.Item, row.Excluded, leaf)
+				t.Fatalf("%q and %q under %q give %s, without %q: %s is wrong",
+					first, second, now, row.Item, row.Excluded, leaf)
 			}
 		}
 		// Two partial copies need not show the order of the attributes.
-		if len(first) == 0 && row.Excluded == nil && (string(row.Item) != whole || string(row.ItemTypes) != `{"tags":"SS"}`) {
+		isWhole := string(row.Item) == whole && string(row.ItemTypes) == `{"tags":"SS"}`
+		if len(first) == 0 && row.Excluded == nil && !isWhole {
 			t.Fatalf("%q and %q give %s and %s", first, second, row.Item, row.ItemTypes)
 		}
 	}

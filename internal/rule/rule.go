@@ -142,6 +142,9 @@ func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (v Verdict, err er
 	default:
 		v.Without = r.without
 		v.Undoable = r.undoable(removedBy)
+		if v.Undoable == Rewrite { // it is stored anew, so the exclusions govern it as they do any new row
+			v.Without = r.day.Settings.Exclude
+		}
 	}
 	return v, nil
 }

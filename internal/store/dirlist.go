@@ -89,7 +89,8 @@ func (d dir) entries(folder, prefix string) (entries []Object, whole bool, err e
 			entries = append(entries, Object{Key: key + "/"})
 		default:
 			entries = append(entries, Object{
-				Key: key, Size: info.Size(), Tag: strconv.FormatInt(info.ModTime().UnixNano(), 36), Stored: info.ModTime(),
+				Key: key, Size: info.Size(), Tag: strconv.FormatInt(info.ModTime().UnixNano(), 36),
+				Stored: info.ModTime(),
 			})
 		}
 	}

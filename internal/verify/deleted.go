@@ -120,16 +120,16 @@ func (v *verifier) checkWhatWasDeleted(ctx context.Context, survey *archive.Surv
 			return err
 		}
 	}
-	return v.versions(v, ctx, survey)
+	return v.versions(ctx, v, survey)
 }
 
 // versionCheck looks for rows and records that only a version holds.
-type versionCheck func(*verifier, context.Context, *archive.Survey) error
+type versionCheck func(context.Context, *verifier, *archive.Survey) error
 
 // skipVersions is for a repair, which reads the versions itself.
-func skipVersions(*verifier, context.Context, *archive.Survey) error { return nil }
+func skipVersions(context.Context, *verifier, *archive.Survey) error { return nil }
 
-func (v *verifier) checkVersions(ctx context.Context, survey *archive.Survey) error {
+func checkVersions(ctx context.Context, v *verifier, survey *archive.Survey) error {
 	// Without these, what was removed on purpose would look lost. A repair restores them first.
 	if v.archive.SettingsLost() != nil || v.report.rootLost || v.report.damagedObjects != nil {
 		return nil

@@ -153,7 +153,8 @@ func TestEachLossCanBeAccepted(t *testing.T) {
 			}
 			stored := versioned.Memory.Clone()
 			for _, write := range []bool{false, true} {
-				_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), verify.RepairOptions{Write: write})
+				options := verify.RepairOptions{Write: write}
+				_, err := verify.AcceptLoss(t.Context(), archivetest.Open(t, stored), options)
 				if problems := problemsIn(t, stored, false); err != nil || (len(problems) == 0) != write {
 					t.Fatalf("with write %t: %v and %v", write, problems, err)
 				}

@@ -101,7 +101,9 @@ func (q *quarantineAccount) account(
 	err = readQuarantine(ctx, in, copies, func(object store.Object, entries []format.Quarantined) {
 		key, _ := store.SplitVersionKey(object.Key)
 		deleted := &deletedRecords{version: object, key: key, day: day}
-		entries = slices.DeleteFunc(entries, func(e format.Quarantined) bool { return waiting[sha256.Sum256(e.Record)] })
+		entries = slices.DeleteFunc(entries, func(e format.Quarantined) bool {
+			return waiting[sha256.Sum256(e.Record)]
+		})
 		claims := claimsOf(s, deleted, entries)
 		mu.Lock()
 		defer mu.Unlock()

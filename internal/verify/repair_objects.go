@@ -36,7 +36,8 @@ func (r *repairer) recoverSettings(ctx context.Context) error {
 		return err
 	}
 	s := r.archive.Unlocked()
-	if err := store.Update(ctx, s, format.ManifestKey, func([]byte) ([]byte, error) { return content, nil }); err != nil {
+	err = store.Update(ctx, s, format.ManifestKey, func([]byte) ([]byte, error) { return content, nil })
+	if err != nil {
 		return err
 	}
 	r.note(format.ManifestKey, 0, from)

@@ -101,7 +101,9 @@ func (r *repairer) staysExpired(day format.Day, record *ledger.Day) bool {
 }
 
 // bringBackFile uses the first copy that is sound.
-func (r *repairer) bringBackFile(ctx context.Context, entry ledger.File, copies []archive.Copy) (found bool, err error) {
+func (r *repairer) bringBackFile(
+	ctx context.Context, entry ledger.File, copies []archive.Copy,
+) (found bool, err error) {
 	for _, c := range copies {
 		if r.Write {
 			err = r.archive.BringBack(ctx, c, r.erasures)

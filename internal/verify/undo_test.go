@@ -55,7 +55,8 @@ func deliverShop(t *testing.T, to store.Store, text settings.Text) {
 func rewrite(t *testing.T, stored store.Store, text settings.Text) {
 	t.Helper()
 	archivetest.StoreSettings(t, stored, text)
-	_, err := maintain.Compact(t.Context(), archivetest.Open(t, stored), compact.Options{Rewrite: true, AllowLoss: true})
+	options := compact.Options{Rewrite: true, AllowLoss: true}
+	_, err := maintain.Compact(t.Context(), archivetest.Open(t, stored), options)
 	archivetest.Must(t, err)
 }
 
@@ -132,6 +133,19 @@ func TestARewriteIsUndoneOnlyWhenAskedAndCorrected(t *testing.T) {
 		expectRows(t, stored, "c1+ c2 o1+")
 		expectSound(t, stored)
 	}
+}
+
+func TestRowsThatComeBackFromARewriteLackWhatIsExcludedNow(t *testing.T) {
+	stored := shop(t)
+	rewrite(t, stored, skipCarts)
+	archivetest.StoreSettings(t, stored, excludeMail)
+	repair(t, stored, undoRepair)
+	expectRows(t, stored, "c1 c2 o1+")
+
+	archivetest.StoreSettings(t, stored, settings.Text{})
+	expectSound(t, stored)
+	repair(t, stored, undoRepair)
+	expectRows(t, stored, "c1+ c2 o1+")
 }
 
 func TestAnExclusionThatAnEarlierReleaseAppliedIsNoLoss(t *testing.T) {
@@ -346,7 +360,8 @@ func TestAnEmptiedBucketComesBackWhole(t *testing.T) {
 			options.Write = true
 			report := repair(t, stored, options)
 			if len(report.Problems) > 0 || len(preview.Repaired) != len(report.Repaired) {
-				t.Errorf("the preview names %v, and the repair %v with %v", preview.Repaired, report.Repaired, report.Problems)
+				t.Errorf("the preview names %v, and the repair %v with %v",
+					preview.Repaired, report.Repaired, report.Problems)
 			}
 			deleteAll(t, stored, format.StatePrefix)
 			if after := archivetest.Keys(t, stored, ""); !slices.Equal(after, before) {
@@ -389,7 +404,9 @@ func TestVerifyNamesWhatNoListOfFilesHas(t *testing.T) {
 			deleteAll(t, s, format.QuarantinePrefix)
 		},
 		"makes its deletion final": func(t *testing.T, s store.Store) { deleteAll(t, s, format.ErasurePrefix) },
-		"ledger/erasures.json":     func(t *testing.T, s store.Store) { overwrite(t, s, "ledger/erasures.json", "junk") },
+		"ledger/erasures.json": func(t *testing.T, s store.Store) {
+			overwrite(t, s, "ledger/erasures.json", "junk")
+		},
 		"ledger/removed/": func(t *testing.T, s store.Store) {
 			overwrite(t, s, archivetest.Keys(t, s, "ledger/removed/")[0], "junk")
 		},
@@ -399,7 +416,8 @@ func TestVerifyNamesWhatNoListOfFilesHas(t *testing.T) {
 			stored := shop(t)
 			compactAll(t, stored)
 			eraseKey(t, stored, "c2")
-			archivetest.Must(t, archivetest.Deliver(t, stored, settings.Text{}, archivetest.Expiry(someDay, "o1", order, email, note),
+			archivetest.Must(t, archivetest.Deliver(t, stored, settings.Text{},
+				archivetest.Expiry(someDay, "o1", order, email, note),
 				archivetest.Expiry(someDay, "new"), archivetest.Expiry(someDay, "quarantined", broken)))
 			expectSound(t, stored)
 			lose(t, stored)
@@ -538,7 +556,8 @@ func TestADamagedMonthGetsNoFurtherFiles(t *testing.T) {
 	overwrite(t, stored, ledger.PartKey(someDay), "{")
 	before := archivetest.Keys(t, stored, format.DataPrefix)
 	report, err := maintain.Compact(t.Context(), archivetest.Open(t, stored), compact.Options{})
-	if after := archivetest.Keys(t, stored, format.DataPrefix); !slices.Equal(after, before) || len(report.Problems) != 1 {
+	after := archivetest.Keys(t, stored, format.DataPrefix)
+	if !slices.Equal(after, before) || len(report.Problems) != 1 {
 		t.Errorf("got %q, %v and %v", after, report.Problems, err)
 	}
 }

@@ -107,7 +107,7 @@ type verifier struct {
 // Run verifies an archive. Its error is a failure of the store. If it is cut
 // short, the next run within a day reads only what is left, or has changed.
 func Run(ctx context.Context, a *archive.Archive, options Options) (*Report, error) {
-	return check(ctx, a, options, (*verifier).checkVersions)
+	return check(ctx, a, options, checkVersions)
 }
 
 // check is Run, with another way to look into the versions of data files and quarantine objects.
