@@ -35,157 +35,191 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    # Imports run one way. Each rule names a layer's packages, and those of the module that they may import: their own
+    # Imports run one way. Each rule names a layer's rooms, and those that they may import: their own
     # layer and the ones below. A job may not import another job. docs/architecture.md has the picture.
     depguard:
       rules:
-        data:
+        ground:
           list-mode: lax
-          files: ["**/internal/{format,item,scan,store,version,generate,escape,display,input,livetable}/**", "!$test", "!**/*test/*.go"]
-          deny: &upward [{pkg: ttlarchive/, desc: a package imports only from its own layer and those below}]
+          files: ["**/internal/{format,item,store,aws,ui}/**", "!$test", "!**/*test/*.go"]
+          deny: &upward [{pkg: ttlarchive/, desc: a room imports only from its own layer and those below}]
           allow:
             - ttlarchive/internal/format
             - ttlarchive/internal/item
-            - ttlarchive/internal/scan
-            - ttlarchive/internal/escape
             - ttlarchive/internal/store
-            - ttlarchive/internal/version
-            - ttlarchive/internal/generate
-        choosing:
+            - ttlarchive/internal/aws
+            - ttlarchive/internal/ui
+        choosing-rows:
           list-mode: lax
-          files: ["**/internal/{query,partiql,settings}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{query,settings}/**", "!$test", "!**/*test/*.go"]
           deny: *upward
           allow:
             - ttlarchive/internal/format
             - ttlarchive/internal/item
-            - ttlarchive/internal/scan
-            - ttlarchive/internal/escape
             - ttlarchive/internal/store
-            - ttlarchive/internal/version
-            - ttlarchive/internal/generate
+            - ttlarchive/internal/aws
+            - ttlarchive/internal/ui
             - ttlarchive/internal/query
-            - ttlarchive/internal/partiql
             - ttlarchive/internal/settings
         way-in:
           list-mode: lax
-          files: ["**/internal/{stream,filter,ingest,sink,pathcheck,metrics}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{stream,filter,ingest,sink}/**", "!$test", "!**/*test/*.go"]
           deny: *upward
           allow:
             - ttlarchive/internal/format
             - ttlarchive/internal/item
-            - ttlarchive/internal/scan
-            - ttlarchive/internal/escape
             - ttlarchive/internal/store
-            - ttlarchive/internal/version
-            - ttlarchive/internal/generate
+            - ttlarchive/internal/aws
+            - ttlarchive/internal/ui
             - ttlarchive/internal/query
-            - ttlarchive/internal/partiql
             - ttlarchive/internal/settings
             - ttlarchive/internal/stream
             - ttlarchive/internal/filter
             - ttlarchive/internal/ingest
             - ttlarchive/internal/sink
-            - ttlarchive/internal/pathcheck
-            - ttlarchive/internal/metrics
         archive:
           list-mode: lax
-          files: ["**/internal/{archive,rule,marker,ledger,rowsort}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/archive/**", "!$test", "!**/*test/*.go"]
           deny: *upward
           allow:
             - ttlarchive/internal/format
             - ttlarchive/internal/item
-            - ttlarchive/internal/scan
-            - ttlarchive/internal/escape
             - ttlarchive/internal/store
-            - ttlarchive/internal/version
-            - ttlarchive/internal/generate
+            - ttlarchive/internal/aws
+            - ttlarchive/internal/ui
             - ttlarchive/internal/query
-            - ttlarchive/internal/partiql
             - ttlarchive/internal/settings
             - ttlarchive/internal/stream
             - ttlarchive/internal/filter
             - ttlarchive/internal/ingest
             - ttlarchive/internal/sink
-            - ttlarchive/internal/pathcheck
-            - ttlarchive/internal/metrics
             - ttlarchive/internal/archive
-            - ttlarchive/internal/marker
-            - ttlarchive/internal/ledger
-            - ttlarchive/internal/rowsort
-            - ttlarchive/internal/rule
+        running:
+          list-mode: lax
+          files: ["**/internal/job/**", "!$test", "!**/*test/*.go"]
+          deny: *upward
+          allow:
+            - ttlarchive/internal/format
+            - ttlarchive/internal/item
+            - ttlarchive/internal/store
+            - ttlarchive/internal/aws
+            - ttlarchive/internal/ui
+            - ttlarchive/internal/query
+            - ttlarchive/internal/settings
+            - ttlarchive/internal/stream
+            - ttlarchive/internal/filter
+            - ttlarchive/internal/ingest
+            - ttlarchive/internal/sink
+            - ttlarchive/internal/archive
+            - ttlarchive/internal/job
         engines:
           list-mode: lax
-          files: ["**/internal/{catalog,sqlgen,iceberg}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/catalog/**", "!$test", "!**/*test/*.go"]
           deny: *upward
           allow:
             - ttlarchive/internal/format
             - ttlarchive/internal/item
-            - ttlarchive/internal/scan
-            - ttlarchive/internal/escape
             - ttlarchive/internal/store
-            - ttlarchive/internal/version
-            - ttlarchive/internal/generate
+            - ttlarchive/internal/aws
+            - ttlarchive/internal/ui
             - ttlarchive/internal/query
-            - ttlarchive/internal/partiql
             - ttlarchive/internal/settings
             - ttlarchive/internal/stream
             - ttlarchive/internal/filter
             - ttlarchive/internal/ingest
             - ttlarchive/internal/sink
-            - ttlarchive/internal/pathcheck
-            - ttlarchive/internal/metrics
             - ttlarchive/internal/archive
-            - ttlarchive/internal/marker
-            - ttlarchive/internal/ledger
-            - ttlarchive/internal/rowsort
-            - ttlarchive/internal/rule
+            - ttlarchive/internal/job
             - ttlarchive/internal/catalog
         jobs:
           list-mode: lax
-          files: ["**/internal/{compact,erase,verify,audit,replay,restore,importer,check,policy,suggest}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{compact,erase,verify,load,restore,check}/**", "!$test", "!**/*test/*.go"]
           deny: *upward
           allow:
             - ttlarchive/internal/format
             - ttlarchive/internal/item
-            - ttlarchive/internal/scan
-            - ttlarchive/internal/escape
             - ttlarchive/internal/store
-            - ttlarchive/internal/version
-            - ttlarchive/internal/generate
+            - ttlarchive/internal/aws
+            - ttlarchive/internal/ui
             - ttlarchive/internal/query
-            - ttlarchive/internal/partiql
             - ttlarchive/internal/settings
             - ttlarchive/internal/stream
             - ttlarchive/internal/filter
             - ttlarchive/internal/ingest
             - ttlarchive/internal/sink
-            - ttlarchive/internal/pathcheck
-            - ttlarchive/internal/metrics
             - ttlarchive/internal/archive
-            - ttlarchive/internal/marker
-            - ttlarchive/internal/ledger
-            - ttlarchive/internal/rowsort
-            - ttlarchive/internal/rule
+            - ttlarchive/internal/job
             - ttlarchive/internal/catalog
-            - ttlarchive/internal/input
-            - ttlarchive/internal/livetable
-        schedule:
+            - ttlarchive/internal/compact
+            - ttlarchive/internal/erase
+            - ttlarchive/internal/verify
+            - ttlarchive/internal/load
+            - ttlarchive/internal/restore
+            - ttlarchive/internal/check
+        services:
           list-mode: lax
-          files: ["**/internal/{maintain,remote,watch}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{maintain,stepfn}/**", "!$test", "!**/*test/*.go"]
           deny: *upward
-          allow: [ttlarchive/internal/]
+          allow:
+            - ttlarchive/internal/format
+            - ttlarchive/internal/item
+            - ttlarchive/internal/store
+            - ttlarchive/internal/aws
+            - ttlarchive/internal/ui
+            - ttlarchive/internal/query
+            - ttlarchive/internal/settings
+            - ttlarchive/internal/stream
+            - ttlarchive/internal/filter
+            - ttlarchive/internal/ingest
+            - ttlarchive/internal/sink
+            - ttlarchive/internal/archive
+            - ttlarchive/internal/job
+            - ttlarchive/internal/catalog
+            - ttlarchive/internal/compact
+            - ttlarchive/internal/erase
+            - ttlarchive/internal/verify
+            - ttlarchive/internal/load
+            - ttlarchive/internal/restore
+            - ttlarchive/internal/check
+            - ttlarchive/internal/maintain
+            - ttlarchive/internal/stepfn
+        job-compact:
+          list-mode: lax
+          files: ["**/internal/{erase,verify,load,restore,check}/**", "!$test", "!**/*test/*.go"]
+          deny: [{pkg: ttlarchive/internal/compact, desc: a job never imports another job}]
+        job-erase:
+          list-mode: lax
+          files: ["**/internal/{compact,verify,load,restore,check}/**", "!$test", "!**/*test/*.go"]
+          deny: [{pkg: ttlarchive/internal/erase, desc: a job never imports another job}]
+        job-verify:
+          list-mode: lax
+          files: ["**/internal/{compact,erase,load,restore,check}/**", "!$test", "!**/*test/*.go"]
+          deny: [{pkg: ttlarchive/internal/verify, desc: a job never imports another job}]
+        job-load:
+          list-mode: lax
+          files: ["**/internal/{compact,erase,verify,restore,check}/**", "!$test", "!**/*test/*.go"]
+          deny: [{pkg: ttlarchive/internal/load, desc: a job never imports another job}]
+        job-restore:
+          list-mode: lax
+          files: ["**/internal/{compact,erase,verify,load,check}/**", "!$test", "!**/*test/*.go"]
+          deny: [{pkg: ttlarchive/internal/restore, desc: a job never imports another job}]
+        job-check:
+          list-mode: lax
+          files: ["**/internal/{compact,erase,verify,load,restore}/**", "!$test", "!**/*test/*.go"]
+          deny: [{pkg: ttlarchive/internal/check, desc: a job never imports another job}]
         unplaced:
           list-mode: lax
           files:
             - "**/internal/**"
-            - "!**/internal/{format,item,scan,store,version,generate,escape,display,input,livetable}/**"
-            - "!**/internal/{query,partiql,settings}/**"
-            - "!**/internal/{stream,filter,ingest,sink,pathcheck,metrics}/**"
-            - "!**/internal/{archive,rule,marker,ledger,rowsort}/**"
-            - "!**/internal/{catalog,sqlgen,iceberg}/**"
-            - "!**/internal/{compact,erase,verify,audit,replay,restore,importer,check,policy,suggest}/**"
-            - "!**/internal/{maintain,remote,watch}/**"
-          deny: [{pkg: ttlarchive/, desc: give the new package a layer in .golangci.yml and docs/architecture.md}]
+            - "!**/internal/{format,item,store,aws,ui}/**"
+            - "!**/internal/{query,settings}/**"
+            - "!**/internal/{stream,filter,ingest,sink}/**"
+            - "!**/internal/archive/**"
+            - "!**/internal/job/**"
+            - "!**/internal/catalog/**"
+            - "!**/internal/{compact,erase,verify,load,restore,check}/**"
+            - "!**/internal/{maintain,stepfn}/**"
+          deny: [{pkg: ttlarchive/, desc: give the new room a layer in .golangci.yml and docs/architecture.md}]
         archiver:
           list-mode: lax
           files: ["**/cmd/archiver/**", "!$test"]
@@ -195,7 +229,7 @@ linters:
             - {pkg: ttlarchive/internal/archive, desc: the function only ever puts objects}
         without-iceberg:
           list-mode: lax
-          files: ["**/cmd/{archiver,catalog}/**", "**/internal/catalog/**", "!$test"]
+          files: ["**/cmd/{archiver,catalog}/**", "**/internal/catalog/*.go", "!$test"]
           deny:
             - {pkg: ttlarchive/internal/iceberg, desc: the archiver and the catalog function do not link Iceberg's library}
             - {pkg: github.com/apache/iceberg-go, desc: the archiver and the catalog function do not link it}
@@ -231,7 +265,7 @@ linters:
     rules:
       # Besides the one home of deletes, these delete only what holds nothing of any item.
       - linters: [forbidigo]
-        path: '(_test\.go|test/[a-z0-9_]+\.go|^bench/|^internal/(store|iceberg|remote|catalog)/|^internal/archive/(delete|progress)\.go)'
+        path: '(_test\.go|test/[a-z0-9_]+\.go|^bench/|^internal/(store|stepfn|catalog|archive/state)/|^internal/archive/(delete|progress)\.go)'
       # A deferred Close is for readers and error paths. Code that writes checks Close itself.
       - linters: [errcheck]
         source: '^\s*defer .*\.Close\(\)'

@@ -8,10 +8,10 @@ BUILD_DIR := build
 
 # sam build runs this file in a copy that has no .git, so ask the checkout that the file itself is in.
 GIT = git -C "$$(dirname "$(strip $(MAKEFILE_LIST))")" 2>/dev/null
-# The name that go install gives the same checkout: see internal/version.
+# The name that go install gives the same checkout: see internal/ui/version.
 TAG = $(firstword $(shell $(GIT) -c versionsort.suffix=- tag --points-at HEAD --sort=-v:refname --list 'v[0-9]*.*.*'))
 VERSION ?= $(or $(TAG),$(shell $(GIT) rev-parse HEAD | cut -c 1-12))$(if $(shell $(GIT) status --porcelain),+dirty)
-GO_BUILD = CGO_ENABLED=0 GOAMD64=v1 GOARM64=v8.0 go build -trimpath -buildvcs=false -ldflags '-s -w -X ttlarchive/internal/version.stamp=$(VERSION)'
+GO_BUILD = CGO_ENABLED=0 GOAMD64=v1 GOARM64=v8.0 go build -trimpath -buildvcs=false -ldflags '-s -w -X ttlarchive/internal/ui/version.stamp=$(VERSION)'
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[A-Za-z0-9-]+:.*## / { printf "  %-24s %s\n", $$1, $$2 }' Makefile
@@ -36,7 +36,7 @@ test: ## Run the quick tests that need only Go
 HISTORIES ?= 20000
 
 model: ## Run the long tests, with HISTORIES seeded histories of the event source mapping, of jobs beside a vandal, and of a user's steps
-	go test ./internal/remote -count=1 -timeout 0
+	go test ./internal/stepfn -count=1 -timeout 0
 	go test ./cmd/archiver ./cmd/ttlarchive ./internal/maintain -count=1 -timeout 0 -histories $(HISTORIES)
 
 FUZZTIME ?= 10m
@@ -46,8 +46,8 @@ fuzz: ## Fuzz the event decoder, the item codec, the settings, the JSON scanner 
 	$(FUZZ) ./internal/stream
 	$(FUZZ) ./internal/item
 	$(FUZZ) ./internal/settings
-	$(FUZZ) ./internal/scan
-	$(FUZZ) ./internal/partiql
+	$(FUZZ) ./internal/item/scan
+	$(FUZZ) ./internal/query/partiql
 
 # A deploy of dist/template.yaml saves the stack's settings beside it, and no build can make those again.
 EMPTY_DIST = [ ! -d dist ] || find dist -depth ! -name 'samconfig.*' \( ! -type d -o -empty \) -delete

@@ -11,10 +11,10 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"ttlarchive/internal/generate"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/stream/generate"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
-	"ttlarchive/internal/generate"
+	"ttlarchive/internal/stream/generate"
 )
 
 const (

@@ -21,7 +21,7 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/store"
 )
 
@@ -32,10 +32,10 @@ const (
 )
 
 // A taskMaker does what a command does before it starts an execution.
-type taskMaker func(context.Context, *archive.Archive) (remote.Task, error)
+type taskMaker func(context.Context, *archive.Archive) (stepfn.Task, error)
 
 func eraseTask(keys ...string) taskMaker {
-	return func(ctx context.Context, a *archive.Archive) (remote.Task, error) {
+	return func(ctx context.Context, a *archive.Archive) (stepfn.Task, error) {
 		picked := make([]query.Key, len(keys))
 		for i, key := range keys {
 			picked[i].PK = key
@@ -43,7 +43,7 @@ func eraseTask(keys ...string) taskMaker {
 		request := erase.Request{Moment: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)}
 		request.Selector.Keys(picked)
 		handover, err := erase.Begin(ctx, a, request)
-		return remote.Task{Erase: handover}, err
+		return stepfn.Task{Erase: handover}, err
 	}
 }
 
@@ -108,11 +108,11 @@ type round struct {
 }
 
 // run does a job to its end.
-func (f fleet) run(ctx context.Context, newTask taskMaker) (result remote.Outcome, rounds []round, _ error) {
+func (f fleet) run(ctx context.Context, newTask taskMaker) (result stepfn.Outcome, rounds []round, _ error) {
 	if err := storeTask(ctx, f.bucket.store, newTask); err != nil {
 		return result, nil, err
 	}
-	request := remote.Request{Step: remote.StepPlan, Job: jobName}
+	request := stepfn.Request{Step: stepfn.StepPlan, Job: jobName}
 	for request.Step != "" {
 		planned := request.Round
 		replies, _, err := f.invoke(ctx, request)
@@ -120,7 +120,7 @@ func (f fleet) run(ctx context.Context, newTask taskMaker) (result remote.Outcom
 			return result, nil, err
 		}
 		request = replies[0]
-		if request.Step == remote.StepPlan {
+		if request.Step == stepfn.StepPlan {
 			r, err := f.runUnits(ctx, planned)
 			if err != nil {
 				return result, nil, err
@@ -128,16 +128,16 @@ func (f fleet) run(ctx context.Context, newTask taskMaker) (result remote.Outcom
 			rounds = append(rounds, r)
 		}
 	}
-	result, err := getFirst[remote.Outcome](ctx, f.bucket.store, jobFolder+"outcome.json")
+	result, err := getFirst[stepfn.Outcome](ctx, f.bucket.store, jobFolder+"outcome.json")
 	// The next job takes the same folder.
 	return result, rounds, errors.Join(err, result.Err(), f.bucket.store.Delete(ctx, jobFolder+"outcome.json"))
 }
 
 // runUnits is the Map.
 func (f fleet) runUnits(ctx context.Context, number int) (round, error) {
-	items, itemsErr := getFirst[[]remote.Request](ctx, f.bucket.store, roundFolder(number)+"plan.json")
+	items, itemsErr := getFirst[[]stepfn.Request](ctx, f.bucket.store, roundFolder(number)+"plan.json")
 	first, unitErr := getFirst[plannedUnit](ctx, f.bucket.store, roundFolder(number)+"units.jsonl")
-	status, statusErr := getFirst[remote.Status](ctx, f.bucket.store, jobFolder+"status.json")
+	status, statusErr := getFirst[stepfn.Status](ctx, f.bucket.store, jobFolder+"status.json")
 	if err := errors.Join(itemsErr, unitErr, statusErr); err != nil {
 		return round{}, err
 	}
@@ -155,7 +155,7 @@ func (f fleet) runUnits(ctx context.Context, number int) (round, error) {
 }
 
 // invoke has new processes answer some requests. Any failure is an error: nothing is tried again.
-func (f fleet) invoke(ctx context.Context, requests ...remote.Request) ([]remote.Request, []outcome, error) {
+func (f fleet) invoke(ctx context.Context, requests ...stepfn.Request) ([]stepfn.Request, []outcome, error) {
 	api := &runtimeAPI{waiting: requests}
 	server := httptest.NewServer(api.routes())
 	defer server.Close()
@@ -185,7 +185,7 @@ func (f fleet) invoke(ctx context.Context, requests ...remote.Request) ([]remote
 // runtimeAPI hands each request to the first worker that asks.
 type runtimeAPI struct {
 	mu               sync.Mutex
-	waiting, replies []remote.Request
+	waiting, replies []stepfn.Request
 }
 
 func (a *runtimeAPI) routes() http.Handler {
@@ -210,7 +210,7 @@ func (a *runtimeAPI) next(w http.ResponseWriter, _ *http.Request) {
 
 func (a *runtimeAPI) answer(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusAccepted)
-	var reply remote.Request
+	var reply stepfn.Request
 	body, err := io.ReadAll(r.Body)
 	if err != nil || r.PathValue("ending") != "response" || json.Unmarshal(body, &reply) != nil {
 		return

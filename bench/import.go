@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"ttlarchive/internal/generate"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/stream/generate"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"time"
 
-	"ttlarchive/internal/generate"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/stream/generate"
 )
 
 const ingestPeakTarget = 256 * megabyte

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // An inventor makes records that share no code with ttlarchive generate, so that nothing is tuned to one source.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/store"
 )
 

@@ -14,10 +14,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/compact"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/store"
 )
 
@@ -81,13 +81,13 @@ func (p *planning) run(ctx context.Context, newTask taskMaker) error {
 	return p.measureRound(ctx, planRounds-1, left, left)
 }
 
-func (p *planning) plan(ctx context.Context, round int) (remote.Status, outcome, error) {
+func (p *planning) plan(ctx context.Context, round int) (stepfn.Status, outcome, error) {
 	self, err := os.Executable()
 	if err != nil {
-		return remote.Status{}, outcome{}, err
+		return stepfn.Status{}, outcome{}, err
 	}
 	m := p.archive
-	return measureJSON[remote.Status](ctx, self, plannerRole, m.URL(""),
+	return measureJSON[stepfn.Status](ctx, self, plannerRole, m.URL(""),
 		strconv.Itoa(m.files), strconv.Itoa(m.replaced), strconv.Itoa(round))
 }
 
@@ -191,11 +191,11 @@ func runPlanner(ctx context.Context, args []string) error {
 	if err := errors.Join(filesErr, replacedErr, roundErr); err != nil {
 		return err
 	}
-	worker := remote.Worker{Archive: madeUp{Store: store.Dir(args[0]), files: files, replaced: replaced}}
-	if _, err := worker.Handle(ctx, remote.Request{Step: remote.StepPlan, Job: jobName, Round: round}); err != nil {
+	worker := stepfn.Worker{Archive: madeUp{Store: store.Dir(args[0]), files: files, replaced: replaced}}
+	if _, err := worker.Handle(ctx, stepfn.Request{Step: stepfn.StepPlan, Job: jobName, Round: round}); err != nil {
 		return err
 	}
-	status, err := getFirst[remote.Status](ctx, worker.Archive, jobFolder+"status.json")
+	status, err := getFirst[stepfn.Status](ctx, worker.Archive, jobFolder+"status.json")
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	"slices"
 	"time"
 
-	"ttlarchive/internal/generate"
+	"ttlarchive/internal/stream/generate"
 )
 
 func startSuite(ctx context.Context, s *session) error {

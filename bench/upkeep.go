@@ -13,10 +13,10 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/generate"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
+	"ttlarchive/internal/stream/generate"
 )
 
 func compactAll(ctx context.Context, s store.Store) (compact.Report, error) {

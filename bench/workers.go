@@ -13,21 +13,21 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/compact"
-	"ttlarchive/internal/generate"
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/stream/generate"
 	"ttlarchive/internal/verify"
 )
 
 const workerPeakTarget = 512 * megabyte
 
-func verifyTask(context.Context, *archive.Archive) (remote.Task, error) {
-	return remote.Task{Verify: new(verify.Options)}, nil
+func verifyTask(context.Context, *archive.Archive) (stepfn.Task, error) {
+	return stepfn.Task{Verify: new(verify.Options)}, nil
 }
 
 func compactTask(options compact.Options) taskMaker {
-	return func(_ context.Context, a *archive.Archive) (remote.Task, error) {
-		return remote.CompactTask(a, options), nil
+	return func(_ context.Context, a *archive.Archive) (stepfn.Task, error) {
+		return stepfn.CompactTask(a, options), nil
 	}
 }
 
@@ -108,7 +108,7 @@ func workersSuite(ctx context.Context, s *session) error {
 }
 
 // checkErased wants one row gone from each of some files, and the versions that held them too.
-func checkErased(result remote.Outcome, files int) error {
+func checkErased(result stepfn.Outcome, files int) error {
 	r := result.Erase
 	if r.Rows != int64(files) || r.Files != files || r.Versions != files || len(r.Problems) > 0 {
 		return fmt.Errorf("erasing a row from each of %d files gave %+v", files, *r)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"ttlarchive/internal/generate"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/stream/generate"
 )
 
 // The attributes that every item has.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	ingesting "ttlarchive/internal/ingest"
-	"ttlarchive/internal/metrics"
+	"ttlarchive/internal/ingest/metrics"
 )
 
 func ownMetric(name string) metricID { return metricID{metrics.Namespace, name, "Stack", "My-Stack"} }

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"ttlarchive/internal/audit/audittest"
+	"ttlarchive/internal/verify/audit/audittest"
 )
 
 // callCloudWatch uses the query protocol, since moto does not speak the SDK's.

@@ -22,9 +22,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 
 	"ttlarchive/internal/compact"
-	"ttlarchive/internal/importer/importertest"
-	"ttlarchive/internal/remote"
-	"ttlarchive/internal/remote/remotetest"
+	"ttlarchive/internal/load/importer/importertest"
+	"ttlarchive/internal/stepfn"
+	"ttlarchive/internal/stepfn/stepfntest"
 	"ttlarchive/internal/store"
 )
 
@@ -218,7 +218,7 @@ func readerEnv(t *testing.T) []string {
 			s.bucket = name // register names the stack after it.
 			s.register(t, row{
 				"TableName": table, "FailureUrl": "s3://" + failures, "MappingId": stream, "ArchiverFunctionName": name,
-				"StreamArn": stream, "StateMachineArn": remotetest.StateMachine,
+				"StreamArn": stream, "StateMachineArn": stepfntest.StateMachine,
 			})
 			if name == "sessions" {
 				stepFunctions = serveJobs(t, s.url)
@@ -252,7 +252,7 @@ func readerEnv(t *testing.T) []string {
 const documentedJob = "compact-3f9a1c07b2de-1"
 
 // renamedJob starts any job under the name documentedJob.
-type renamedJob struct{ *remotetest.Fake }
+type renamedJob struct{ *stepfntest.Fake }
 
 func (r renamedJob) StartExecution(
 	ctx context.Context, input *sfn.StartExecutionInput, _ ...func(*sfn.Options),
@@ -266,10 +266,10 @@ func serveJobs(t *testing.T, archive string) string {
 	t.Helper()
 	stored, err := store.Open(archive, func() (*s3.Client, error) { return moto(t).s3, nil })
 	check(t, err)
-	fake := remotetest.New(t, stored)
+	fake := stepfntest.New(t, stored)
 	client := fake.Client()
 	client.StepFunctions = renamedJob{fake}
-	_, _, err = client.Start(t.Context(), remote.Task{Compact: new(compact.Options)})
+	_, _, err = client.Start(t.Context(), stepfn.Task{Compact: new(compact.Options)})
 	check(t, err)
 	server := httptest.NewServer(fake)
 	t.Cleanup(server.Close)

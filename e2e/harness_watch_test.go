@@ -25,9 +25,9 @@ import (
 
 	ingesting "ttlarchive/internal/ingest"
 	"ttlarchive/internal/maintain"
+	"ttlarchive/internal/maintain/watch"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
-	"ttlarchive/internal/watch"
 )
 
 var stackCreated = time.Date(2026, 11, 2, 8, 17, 0, 0, time.UTC)

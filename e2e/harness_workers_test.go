@@ -19,7 +19,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
 )
 
 var workerBootstrap = shared(func() (string, error) { return buildFunction("WorkerFunction") })
@@ -54,11 +54,11 @@ type workerCounts struct{ units, killed, denied, lostReplies, doubled int }
 
 // invocation is one try of a step. The first has the number 1.
 type invocation struct {
-	remote.Request
+	stepfn.Request
 	try int
 }
 
-func (i invocation) isUnit() bool { return i.Step == remote.StepUnit }
+func (i invocation) isUnit() bool { return i.Step == stepfn.StepUnit }
 
 type pooledWorker struct {
 	function

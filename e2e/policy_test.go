@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ttlarchive/internal/policy"
+	"ttlarchive/internal/check/policy"
 )
 
 // DynamoDB serves these calls only within an account, whatever a policy says.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
 )
 
 func (a s3Access) is(action, folder string) bool {
@@ -237,7 +237,7 @@ func (s *jobStack) testVerifyDamage(t *testing.T) {
 
 func (s *jobStack) testJobs(t *testing.T) {
 	var listed []string
-	for _, job := range decodeAll[remote.Job](t, output(t, s.command(t, "jobs", "--json", "--stack", s.name))) {
+	for _, job := range decodeAll[stepfn.Job](t, output(t, s.command(t, "jobs", "--json", "--stack", s.name))) {
 		verb, _, _ := strings.Cut(job.Name, "-")
 		listed = append(listed, verb+" "+job.Status)
 	}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"ttlarchive/internal/replay/replaytest"
+	"ttlarchive/internal/load/replay/replaytest"
 	"ttlarchive/internal/store/storetest"
 )
 

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/metrics"
-	"ttlarchive/internal/pathcheck"
+	"ttlarchive/internal/ingest/metrics"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
 )

@@ -17,8 +17,8 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/replay"
-	"ttlarchive/internal/replay/replaytest"
+	"ttlarchive/internal/load/replay"
+	"ttlarchive/internal/load/replay/replaytest"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"

@@ -6,7 +6,7 @@ import (
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/pathcheck"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/store"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/metrics"
+	"ttlarchive/internal/ingest/metrics"
 )
 
 // report is what became of one batch. It holds no key or value of any item.

@@ -15,14 +15,14 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/catalog/catalogtest"
+	"ttlarchive/internal/catalog/iceberg"
+	"ttlarchive/internal/catalog/iceberg/icebergtest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/iceberg"
-	"ttlarchive/internal/iceberg/icebergtest"
+	"ttlarchive/internal/load/replay/replaytest"
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/remote/remotetest"
-	"ttlarchive/internal/replay/replaytest"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/stepfn/stepfntest"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
 	"ttlarchive/internal/verify"
@@ -162,7 +162,7 @@ func TestTheTableInGlueFollowsEachJobOfTheMaintainer(t *testing.T) {
 func TestWorkersKeepTheTableInGlue(t *testing.T) {
 	withIcebergStack(t, func(s *icebergStack) {
 		s.runWell()
-		fake := remotetest.New(s, s.stored)
+		fake := stepfntest.New(s, s.stored)
 		fake.UseGlue(&s.glue)
 		s.feed(oldDay)
 		archivetest.PutMarker(s, s.stored, archivetest.ByKeys("k0000"), time.Now())

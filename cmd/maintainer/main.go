@@ -29,15 +29,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 
-	"ttlarchive/internal/audit"
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/check"
+	"ttlarchive/internal/ingest/metrics"
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/metrics"
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/maintain/watch"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/store"
-	"ttlarchive/internal/watch"
+	"ttlarchive/internal/verify/audit"
 )
 
 func main() {
@@ -130,11 +130,11 @@ func connect(cfg aws.Config) (*maintain.Maintainer, error) {
 		CheckStream: func(ctx context.Context) (string, error) {
 			return check.Stream(ctx, cfg, os.Getenv("TABLE_NAME"), os.Getenv("STREAM_ARN"))
 		},
-		TidyJobs: func(ctx context.Context) error { return remote.Tidy(ctx, archive, time.Now()) },
+		TidyJobs: func(ctx context.Context) error { return stepfn.Tidy(ctx, archive, time.Now()) },
 	}
 	if machine := os.Getenv("STATE_MACHINE_ARN"); machine != "" {
-		m.Workers = workers{&remote.Client{
-			Worker:        remote.Worker{Archive: archive, Glue: m.Glue},
+		m.Workers = workers{&stepfn.Client{
+			Worker:        stepfn.Worker{Archive: archive, Glue: m.Glue},
 			StepFunctions: sfn.NewFromConfig(cfg),
 			StateMachine:  machine,
 		}}

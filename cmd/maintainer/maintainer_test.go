@@ -11,8 +11,8 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/load/replay/replaytest"
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/replay/replaytest"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
 )

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ingest/metrics"
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/metrics"
 	"ttlarchive/internal/store"
 )
 

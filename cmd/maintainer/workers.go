@@ -7,14 +7,14 @@ import (
 
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
 )
 
 // workers implements maintain.Workers. Its task is that of a plain compact --remote,
 // so neither starts a job while the other's runs.
-type workers struct{ client *remote.Client }
+type workers struct{ client *stepfn.Client }
 
-func wholeCompaction() remote.Task { return remote.Task{Compact: &compact.Options{}} }
+func wholeCompaction() stepfn.Task { return stepfn.Task{Compact: &compact.Options{}} }
 
 func (w workers) LastJob(ctx context.Context) (maintain.WorkersJob, error) {
 	job, err := w.client.Last(ctx, wholeCompaction())

@@ -14,11 +14,11 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/load/replay/replaytest"
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/remote"
-	"ttlarchive/internal/remote/remotetest"
-	"ttlarchive/internal/replay/replaytest"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/stepfn"
+	"ttlarchive/internal/stepfn/stepfntest"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
 )
@@ -47,7 +47,7 @@ func (s slowDays) ReadAt(ctx context.Context, key string, into []byte, offset in
 type busyStack struct {
 	*testing.T
 	stored     store.Store
-	fake       *remotetest.Fake
+	fake       *stepfntest.Fake
 	maintainer *maintain.Maintainer
 	fed        int
 }
@@ -58,7 +58,7 @@ func withBusyStack(t *testing.T, test func(*busyStack)) {
 	archivetest.Simulate(t, func(t *testing.T) {
 		s := &busyStack{T: t, stored: new(storetest.Memory), maintainer: newMaintainer(t, new(replaytest.Shard))}
 		archivetest.StoreSettings(t, s.stored, settings.Text{})
-		s.fake = remotetest.New(t, s.stored)
+		s.fake = stepfntest.New(t, s.stored)
 		s.maintainer.Archive = slowDays{s.stored, format.DataPrefix + "dt=1997"}
 		s.maintainer.Workers = workers{s.fake.Client()}
 		s.feed(oldDay)
@@ -140,7 +140,7 @@ func TestJobsThatKeepUpLeaveNoBacklog(t *testing.T) {
 
 func TestJobsThatKeepFailingFailTheRun(t *testing.T) {
 	withBusyStack(t, func(s *busyStack) {
-		s.fake.Fail(remote.StepUnit)
+		s.fake.Fail(stepfn.StepUnit)
 		last, _ := s.runHour()
 		for range 2 {
 			report, line := s.runHour()
@@ -151,7 +151,7 @@ func TestJobsThatKeepFailingFailTheRun(t *testing.T) {
 }
 
 // unreachable is a Step Functions that never answers.
-type unreachable struct{ remote.StepFunctions }
+type unreachable struct{ stepfn.StepFunctions }
 
 func (unreachable) ListExecutions(
 	ctx context.Context, _ *sfn.ListExecutionsInput, _ ...func(*sfn.Options),

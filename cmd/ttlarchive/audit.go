@@ -15,9 +15,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/spf13/cobra"
 
-	"ttlarchive/internal/audit"
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/livetable"
+	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/ui"
+	"ttlarchive/internal/verify/audit"
 )
 
 func (a *app) audit() *cobra.Command {
@@ -138,7 +138,7 @@ func (days auditTable) err() error {
 		return nil
 	}
 	return fmt.Errorf("the archive is short of %s, on %s",
-		ingest.Count(missing, "deletion"), ingest.Count(short, "day"))
+		ui.Count(missing, "deletion"), ui.Count(short, "day"))
 }
 
 func (days auditTable) String() string {

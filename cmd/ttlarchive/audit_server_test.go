@@ -11,7 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"ttlarchive/internal/audit/audittest"
+	"ttlarchive/internal/verify/audit/audittest"
 )
 
 // describedTables are DynamoDB's answers for each kind of table that a script can ask for.

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/check"
-	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/ui"
 )
 
 func (a *app) check() *cobra.Command {
@@ -81,7 +81,7 @@ It exits 1 for a finding, but not for advice or an optional look-up that fails.`
 
 func (a *app) warnOfUnknown(checks int) {
 	if checks > 0 {
-		a.say("warning: %s could not be made", ingest.Count(checks, "check"))
+		a.say("warning: %s could not be made", ui.Count(checks, "check"))
 	}
 }
 

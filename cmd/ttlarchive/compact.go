@@ -10,10 +10,10 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/compact"
-	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/remote"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/stepfn"
+	"ttlarchive/internal/ui"
 )
 
 func (a *app) compact() *cobra.Command {
@@ -90,9 +90,9 @@ the merged files. --iceberg off removes the table, and no row.`,
 }
 
 func (a *app) compactRemotely(
-	ctx context.Context, client *remote.Client, opened *archive.Archive, options compact.Options, asJSON bool,
+	ctx context.Context, client *stepfn.Client, opened *archive.Archive, options compact.Options, asJSON bool,
 ) error {
-	outcome, err := a.runJob(ctx, client, remote.CompactTask(opened, options))
+	outcome, err := a.runJob(ctx, client, stepfn.CompactTask(opened, options))
 	if opened.Ledger() == nil { // a job's report does not say whether it has raised the format
 		latest, err := a.openExisting(ctx)
 		a.sayIfRaised(err == nil && latest.Ledger() != nil)
@@ -121,7 +121,7 @@ func (a *app) printCompaction(done compaction, asJSON bool, err error) error {
 		err = fmt.Errorf("%w\n%s", err, done.unfinished())
 	case len(done.Problems) > 0:
 		err = fmt.Errorf("%s done. %s could not be merged, and nothing of them was deleted: run ttlarchive verify",
-			ingest.Count(done.merges(), "merge"), ingest.Count(len(done.Problems), "file"))
+			ui.Count(done.merges(), "merge"), ui.Count(len(done.Problems), "file"))
 	}
 	if err != nil && len(done.Steps) == 0 && !asJSON {
 		return err
@@ -140,17 +140,17 @@ func (c compaction) merges() int {
 
 func (c compaction) unfinished() string {
 	return fmt.Sprintf("%s done, and the rest is not. Every row is still stored: run the command again to finish",
-		ingest.Count(c.merges(), "merge"))
+		ui.Count(c.merges(), "merge"))
 }
 
 func (c compaction) String() string {
 	var text strings.Builder
 	for _, step := range c.Steps {
 		fmt.Fprintf(&text, "%v  %s: %s (%s)",
-			step.Day, step.Reason, ingest.Count(step.Inputs, "file"), byteSize(step.InputBytes))
+			step.Day, step.Reason, ui.Count(step.Inputs, "file"), byteSize(step.InputBytes))
 		if !c.Preview {
 			fmt.Fprintf(&text, " into %d (%s), %s, %s dropped", step.Outputs, byteSize(step.OutputBytes),
-				ingest.Count(step.Rows, "row"), ingest.Count(step.Duplicates, "duplicate"))
+				ui.Count(step.Rows, "row"), ui.Count(step.Duplicates, "duplicate"))
 		}
 		text.WriteByte('\n')
 	}
@@ -158,10 +158,10 @@ func (c compaction) String() string {
 }
 
 func (c compaction) summary() string {
-	merges := ingest.Count(len(c.Steps), "merge")
+	merges := ui.Count(len(c.Steps), "merge")
 	lossy := c.Loss != compact.Loss{}
-	loss := fmt.Sprintf("%s, and attributes of %s", ingest.Count(c.Dropped, "row"),
-		ingest.Count(c.Redacted, "more row"))
+	loss := fmt.Sprintf("%s, and attributes of %s", ui.Count(c.Dropped, "row"),
+		ui.Count(c.Redacted, "more row"))
 	switch {
 	case len(c.Steps) == 0:
 		return "Nothing to merge."

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"ttlarchive/internal/replay/replaytest"
+	"ttlarchive/internal/load/replay/replaytest"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
 )

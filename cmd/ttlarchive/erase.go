@@ -15,8 +15,8 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/erase"
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
+	"ttlarchive/internal/ui"
 )
 
 // maxReferenceBytes leaves room for a link to a ticket.
@@ -103,14 +103,14 @@ archived when it expires, so delete it there first.`,
 
 // eraseRemotely is erase.Run, with the data files left to the stack's workers.
 func (a *app) eraseRemotely(
-	ctx context.Context, client *remote.Client, opened *archive.Archive, request erase.Request,
+	ctx context.Context, client *stepfn.Client, opened *archive.Archive, request erase.Request,
 ) (erase.Receipt, error) {
 	handover, err := erase.Begin(ctx, opened, request)
 	a.sayIfRaised(handover.Receipt.Raised)
 	if err != nil {
 		return handover.Receipt, err
 	}
-	outcome, err := a.runJob(ctx, client, remote.Task{Erase: handover})
+	outcome, err := a.runJob(ctx, client, stepfn.Task{Erase: handover})
 	err = cmp.Or(err, outcome.Err())
 	done := *cmp.Or(outcome.Erase, &handover.Receipt)
 	if err != nil {
@@ -158,7 +158,7 @@ func unfinishedErasure(r erase.Receipt) string {
 	}
 	return fmt.Sprintf("The erasure is in force and cannot be undone: no command shows its rows, and %s removed. "+
 		"Others may still be stored, where Athena shows them: run the command again to remove them",
-		ingest.Count(r.Rows, "row"))
+		ui.Count(r.Rows, "row"))
 }
 
 func shortfall(r erase.Receipt) (err error) {
@@ -166,16 +166,16 @@ func shortfall(r erase.Receipt) (err error) {
 		err = fmt.Errorf(
 			"%s could not be tested, as what the selector asks about was excluded from them or is unreadable: "+
 				"erase those by key",
-			ingest.Count(r.Untested, "row"),
+			ui.Count(r.Untested, "row"),
 		)
 	}
 	if r.Later > 0 {
 		err = errors.Join(err, fmt.Errorf("%s arrived during the erasure, dated after it, and stayed: "+
-			"delete such items from the table, and run the command again", ingest.Count(r.Later, "matching row")))
+			"delete such items from the table, and run the command again", ui.Count(r.Later, "matching row")))
 	}
 	if len(r.Problems) > 0 {
 		err = errors.Join(err, fmt.Errorf("%s could not be read or removed, and may hold such rows",
-			ingest.Count(len(r.Problems), "object")))
+			ui.Count(len(r.Problems), "object")))
 	}
 	return err
 }
@@ -212,34 +212,34 @@ func (r receipt) String() string {
 	} else {
 		fmt.Fprintf(&text, "Erased, of what was deleted up to %s:\n", r.Moment.Format(time.RFC3339))
 	}
-	fmt.Fprintf(&text, "  %s in %s\n", ingest.Count(r.Rows, "row"), ingest.Count(r.Files, "file"))
-	fmt.Fprintf(&text, "  %s in %s\n", ingest.Count(r.QuarantineRecords, "record"),
-		ingest.Count(r.QuarantineObjects, "quarantine object"))
-	fmt.Fprintf(&text, "  %s in %s\n", ingest.Count(r.FailureRecords, "record"),
-		ingest.Count(r.FailureObjects, "failure object"))
+	fmt.Fprintf(&text, "  %s in %s\n", ui.Count(r.Rows, "row"), ui.Count(r.Files, "file"))
+	fmt.Fprintf(&text, "  %s in %s\n", ui.Count(r.QuarantineRecords, "record"),
+		ui.Count(r.QuarantineObjects, "quarantine object"))
+	fmt.Fprintf(&text, "  %s in %s\n", ui.Count(r.FailureRecords, "record"),
+		ui.Count(r.FailureObjects, "failure object"))
 	if r.Preview {
 		fmt.Fprintf(&text, "  %s, and any that replacing the above leaves\n",
-			ingest.Count(r.Versions, "noncurrent version"))
+			ui.Count(r.Versions, "noncurrent version"))
 	} else {
-		fmt.Fprintf(&text, "  %s\nMarker: %s\n", ingest.Count(r.Versions, "noncurrent version"), r.Marker)
+		fmt.Fprintf(&text, "  %s\nMarker: %s\n", ui.Count(r.Versions, "noncurrent version"), r.Marker)
 	}
 	if r.Resumed {
 		text.WriteString("This finishes a run that was cut short. What that run removed is not counted here.\n")
 	}
 	if r.Untested > 0 {
-		fmt.Fprintf(&text, "Could not be tested: %s\n", ingest.Count(r.Untested, "row"))
+		fmt.Fprintf(&text, "Could not be tested: %s\n", ui.Count(r.Untested, "row"))
 	}
 	if r.Mentions > 0 {
 		fmt.Fprintf(&text, "Only inside longer text, and so kept: %s. Read them with find --mentions and the same "+
 			"flags. To erase them, add --json and pipe that into erase --keys -, which stops if their keys have "+
-			"other rows\n", ingest.Count(r.Mentions, "row"))
+			"other rows\n", ui.Count(r.Mentions, "row"))
 	}
 	if r.MentionsUncounted {
 		text.WriteString("Rows that hold the value only inside longer text are kept, and workers cannot count them. " +
 			"Read them with find --mentions and the same selection\n")
 	}
 	if r.Later > 0 {
-		fmt.Fprintf(&text, "Selected, but newer than the erasure and so kept: %s\n", ingest.Count(r.Later, "row"))
+		fmt.Fprintf(&text, "Selected, but newer than the erasure and so kept: %s\n", ui.Count(r.Later, "row"))
 	}
 	for _, problem := range r.Problems {
 		fmt.Fprintf(&text, "Problem: %s\n", appendPrintable(nil, []byte(problem.Error()), noneAllowed))

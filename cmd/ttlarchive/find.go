@@ -12,9 +12,9 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/sqlgen"
+	"ttlarchive/internal/catalog/sqlgen"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 func (a *app) find() *cobra.Command {
@@ -109,7 +109,7 @@ which is cut to its width.`,
 			a.say("warning: left out %s", untestedRows(untested))
 		}
 		if p.imageless > 0 {
-			a.say("warning: left out %s with no old image; --json shows their keys", ingest.Count(p.imageless, "row"))
+			a.say("warning: left out %s with no old image; --json shows their keys", ui.Count(p.imageless, "row"))
 		}
 		if absent := p.fields.NeverFound(); p.rows > 0 && len(absent) > 0 {
 			a.say("warning: no printed row has %s: check the spelling and the case", strings.Join(absent, " or "))
@@ -135,7 +135,7 @@ type rowCount struct {
 func (c rowCount) String() string { return strconv.FormatInt(c.Count, 10) }
 
 func untestedRows(count int) string {
-	return ingest.Count(count, "row") +
+	return ui.Count(count, "row") +
 		" that the selection cannot test, as an attribute was excluded or there is no old image"
 }
 
@@ -155,5 +155,5 @@ func (d *damage) err() error {
 		return nil
 	}
 	return fmt.Errorf("%s could not be found or read, so rows may be missing: run ttlarchive verify",
-		ingest.Count(d.files, "file"))
+		ui.Count(d.files, "file"))
 }

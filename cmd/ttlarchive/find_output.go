@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"ttlarchive/internal/display"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ui/display"
 )
 
 // outputFlags say how find prints a row.

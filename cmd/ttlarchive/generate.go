@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/generate"
+	"ttlarchive/internal/stream/generate"
 )
 
 func (a *app) generate() *cobra.Command {

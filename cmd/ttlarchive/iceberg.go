@@ -6,7 +6,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
-	"ttlarchive/internal/iceberg"
+	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/settings"
 )
 

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/importer"
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/livetable"
+	"ttlarchive/internal/load/importer"
 	"ttlarchive/internal/stream"
+	"ttlarchive/internal/ui"
 )
 
 func (a *app) importItems() *cobra.Command {
@@ -141,7 +141,7 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 		a.say("this was a dry run: nothing was stored")
 	}
 	bad := result.Quarantined - result.CopiedQuarantine
-	switch damaged := ingest.Count(bad, "item"); {
+	switch damaged := ui.Count(bad, "item"); {
 	case bad > 0 && options.DryRun:
 		return errors.Join(sourceErr, fmt.Errorf("%s would go to quarantine", damaged))
 	case bad > 0:

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"ttlarchive/internal/importer/importertest"
+	"ttlarchive/internal/load/importer/importertest"
 	"ttlarchive/internal/restore/restoretest"
 )
 

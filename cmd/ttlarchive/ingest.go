@@ -9,11 +9,11 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/pathcheck"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/stream"
+	"ttlarchive/internal/ui"
 )
 
 // quarantinedNamed is how many bad records are named one by one.
@@ -168,7 +168,7 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 	}
 	if summary.Quarantined > 0 && request.dryRun {
 		return errors.Join(readErr, fmt.Errorf("%s would go to quarantine: fix the record or the setting first",
-			ingest.Count(summary.Quarantined, "record")))
+			ui.Count(summary.Quarantined, "record")))
 	}
 	if summary.Quarantined > 0 {
 		return errors.Join(
@@ -176,7 +176,7 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 			fmt.Errorf(
 				"%s could not be archived, and %s has each with its cause: fix the record and ingest it, or fix "+
 					"the setting and run ttlarchive replay",
-				ingest.Count(summary.Quarantined, "record"),
+				ui.Count(summary.Quarantined, "record"),
 				opened.Store().URL(format.QuarantinePrefix),
 			),
 		)

@@ -8,9 +8,9 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/input"
 	"ttlarchive/internal/stream"
+	"ttlarchive/internal/stream/input"
+	"ttlarchive/internal/ui"
 )
 
 func (a *app) finder() input.Finder { return input.Finder{Stdin: a.stdin, OpenStore: a.openStore} }
@@ -59,7 +59,7 @@ func (a *app) readInput(file input.File, visit func(*stream.Record) error) error
 	})
 	if _, cut := errors.AsType[*stream.InputError](err); cut && records > 0 {
 		err = fmt.Errorf("%w. Only the %s before that could be read: "+
-			"fix the file and run the command again", err, ingest.Count(records, "record"))
+			"fix the file and run the command again", err, ui.Count(records, "record"))
 	} else if cut {
 		err = fmt.Errorf("%w, so no stream records could be read: "+
 			"give a file of JSON events, in UTF-8 or in UTF-16 with a byte order mark", err)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
 )
 
 // jobsListed is how many jobs count as recent.
@@ -65,7 +65,7 @@ by compact, erase or verify with --remote, or by the stack's maintainer.
 	return cmd
 }
 
-func (a *app) listJobs(ctx context.Context, client *remote.Client, asJSON bool) error {
+func (a *app) listJobs(ctx context.Context, client *stepfn.Client, asJSON bool) error {
 	jobs, err := client.List(ctx, jobsListed)
 	if err != nil {
 		return err
@@ -77,17 +77,17 @@ func (a *app) listJobs(ctx context.Context, client *remote.Client, asJSON bool) 
 	return a.printJobs(jobs, asJSON)
 }
 
-func (a *app) printJobs(jobs []remote.Job, asJSON bool) error {
+func (a *app) printJobs(jobs []stepfn.Job, asJSON bool) error {
 	if asJSON {
 		return printJSONLines(a, jobs)
 	}
 	return a.result(false, jobTable(jobs))
 }
 
-func (a *app) stopJob(ctx context.Context, client *remote.Client, job remote.Job, asJSON bool) error {
+func (a *app) stopJob(ctx context.Context, client *stepfn.Client, job stepfn.Job, asJSON bool) error {
 	if !job.Running() {
 		a.say("the job %s has ended already", job.Name)
-		return a.printJobs([]remote.Job{job}, asJSON)
+		return a.printJobs([]stepfn.Job{job}, asJSON)
 	}
 	if err := client.Stop(ctx, job); err != nil {
 		return fmt.Errorf("%w\n%s shows whether the job still runs", err, a.jobsCommand())
@@ -98,11 +98,11 @@ func (a *app) stopJob(ctx context.Context, client *remote.Client, job remote.Job
 	if err != nil {
 		return err
 	}
-	return a.printJobs([]remote.Job{job}, asJSON)
+	return a.printJobs([]stepfn.Job{job}, asJSON)
 }
 
 // printOutcome prints what the command that started a job would have printed.
-func (a *app) printOutcome(ctx context.Context, outcome remote.Outcome, asJSON bool) error {
+func (a *app) printOutcome(ctx context.Context, outcome stepfn.Outcome, asJSON bool) error {
 	switch {
 	case outcome.Compact != nil:
 		return a.printCompaction(compaction{*outcome.Compact}, asJSON, outcome.Err())
@@ -119,7 +119,7 @@ func (a *app) printOutcome(ctx context.Context, outcome remote.Outcome, asJSON b
 		cmp.Or(outcome.Error, "this release does not know the job's result"))
 }
 
-type jobTable []remote.Job
+type jobTable []stepfn.Job
 
 func (jobs jobTable) String() string {
 	var text strings.Builder

@@ -23,7 +23,7 @@ import (
 
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
-	"ttlarchive/internal/version"
+	"ttlarchive/internal/ui/version"
 )
 
 const (

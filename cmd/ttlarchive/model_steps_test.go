@@ -11,7 +11,7 @@ import (
 
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/importer/importertest"
+	"ttlarchive/internal/load/importer/importertest"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"

@@ -19,10 +19,10 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"ttlarchive/internal/archive/archivetest"
-	"ttlarchive/internal/audit"
+	"ttlarchive/internal/catalog/iceberg/icebergtest"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/iceberg/icebergtest"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/verify/audit"
 )
 
 var (

@@ -19,13 +19,13 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
-	"ttlarchive/internal/audit"
-	"ttlarchive/internal/audit/audittest"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
+	"ttlarchive/internal/verify/audit"
+	"ttlarchive/internal/verify/audit/audittest"
 )
 
 // history is an account with one archive in a versioned bucket, and the oracle that follows what is done to it.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ttlarchive/internal/escape"
+	"ttlarchive/internal/ui/escape"
 )
 
 // say writes a line to stderr. File names and the like may hold anything, so

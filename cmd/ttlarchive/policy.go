@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ttlarchive/internal/policy"
+	"ttlarchive/internal/check/policy"
 )
 
 func (a *app) policy() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	"github.com/spf13/cobra"
 
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
+	"ttlarchive/internal/ui"
 )
 
 func remoteFlag(cmd *cobra.Command) *bool {
@@ -18,7 +18,7 @@ func remoteFlag(cmd *cobra.Command) *bool {
 }
 
 // jobClient returns the client for the jobs of the stack that --stack names.
-func (t *target) jobClient(ctx context.Context) (*remote.Client, error) {
+func (t *target) jobClient(ctx context.Context) (*stepfn.Client, error) {
 	if !t.stack.Changed {
 		return nil, usagef("jobs run on the workers of a deployed stack: name it with --stack")
 	}
@@ -33,15 +33,15 @@ func (t *target) jobClient(ctx context.Context) (*remote.Client, error) {
 			t.stack.Value)
 	}
 	config, err := t.awsConfig(ctx)
-	return &remote.Client{
-		Worker:        remote.Worker{Archive: stored, Glue: glue.NewFromConfig(config)},
+	return &stepfn.Client{
+		Worker:        stepfn.Worker{Archive: stored, Glue: glue.NewFromConfig(config)},
 		StepFunctions: sfn.NewFromConfig(config),
 		StateMachine:  machine,
 	}, err
 }
 
 // jobClientIf returns nil without --remote.
-func (t *target) jobClientIf(ctx context.Context, isRemote bool) (client *remote.Client, err error) {
+func (t *target) jobClientIf(ctx context.Context, isRemote bool) (client *stepfn.Client, err error) {
 	if isRemote {
 		client, err = t.jobClient(ctx)
 	}
@@ -59,10 +59,10 @@ func isAdvised(err error) bool {
 }
 
 // runJob has the stack's workers do a task. Its error means that there is no outcome.
-func (a *app) runJob(ctx context.Context, client *remote.Client, task remote.Task) (remote.Outcome, error) {
+func (a *app) runJob(ctx context.Context, client *stepfn.Client, task stepfn.Task) (stepfn.Outcome, error) {
 	estimate, outcome, err := client.Estimate(ctx, task)
 	if err != nil {
-		return remote.Outcome{}, fmt.Errorf("plan the job: %w", err)
+		return stepfn.Outcome{}, fmt.Errorf("plan the job: %w", err)
 	}
 	if outcome != nil {
 		return *outcome, nil
@@ -71,13 +71,13 @@ func (a *app) runJob(ctx context.Context, client *remote.Client, task remote.Tas
 	job, started, err := client.Start(ctx, task)
 	switch {
 	case err != nil:
-		return remote.Outcome{}, advisedError{fmt.Errorf(
+		return stepfn.Outcome{}, advisedError{fmt.Errorf(
 			"%w\nThe job may not have started: %s shows whether it has. If not, run the command again",
 			err, a.jobsCommand())}
 	case started:
 		a.say("started the job %s", job.Name)
 	case task.Erase != nil: // its marker is older, and so it leaves the rows that were deleted since
-		return remote.Outcome{}, advisedError{fmt.Errorf(
+		return stepfn.Outcome{}, advisedError{fmt.Errorf(
 			"the job %s is running for the same selection, but only for what was deleted before it began\n"+
 				"Wait for it with %s --wait %[1]s, and then run this command again", job.Name, a.jobsCommand())}
 	default:
@@ -86,9 +86,9 @@ func (a *app) runJob(ctx context.Context, client *remote.Client, task remote.Tas
 	return a.waitForJob(ctx, client, job)
 }
 
-func describeEstimate(e remote.Estimate) string {
+func describeEstimate(e stepfn.Estimate) string {
 	text := fmt.Sprintf("the job starts with %s: %s, %s. Estimated cost: %s",
-		ingest.Count(e.Units, "unit"), ingest.Count(e.Files, "file"), byteSize(e.Bytes), dollars(e.Dollars))
+		ui.Count(e.Units, "unit"), ui.Count(e.Files, "file"), byteSize(e.Bytes), dollars(e.Dollars))
 	if most := dollars(e.MostDollars); most != dollars(e.Dollars) {
 		text += ", or up to " + most + " with the work that can follow"
 	}
@@ -103,21 +103,21 @@ func dollars(amount float64) string {
 }
 
 // waitForJob shows a line for each round of a job, and on a terminal a bar for its units.
-func (a *app) waitForJob(ctx context.Context, client *remote.Client, job remote.Job) (remote.Outcome, error) {
+func (a *app) waitForJob(ctx context.Context, client *stepfn.Client, job stepfn.Job) (stepfn.Outcome, error) {
 	round := -1
 	bar := a.progress("units", -1)
-	outcome, err := client.Wait(ctx, job, func(p remote.Progress) {
+	outcome, err := client.Wait(ctx, job, func(p stepfn.Progress) {
 		if p.Round != round {
 			round = p.Round
 			bar.finish()
 			a.say("round %d: %s, of %d that are due (%s)",
-				round+1, ingest.Count(p.Planned, "unit"), p.Due.Units, byteSize(p.Due.Bytes))
+				round+1, ui.Count(p.Planned, "unit"), p.Due.Units, byteSize(p.Due.Bytes))
 			bar = a.progress("units", int64(p.Planned))
 		}
 		_ = bar.Set(p.Done)
 	})
 	bar.finish()
-	if _, ended := errors.AsType[remote.NoOutcomeError](err); ended {
+	if _, ended := errors.AsType[stepfn.NoOutcomeError](err); ended {
 		return outcome, advisedError{fmt.Errorf(
 			"%w\nWhat it did stays: run the command that started it again to finish", err)}
 	}

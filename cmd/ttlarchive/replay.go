@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/replay"
+	"ttlarchive/internal/load/replay"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 func (a *app) replay() *cobra.Command {
@@ -73,7 +73,7 @@ all this every hour; running it beside that, or twice, is harmless.`,
 		}
 		if err != nil {
 			err = fmt.Errorf("%w\n%s recovered, and the rest is not. It stays where it was: run the command again "+
-				"to finish", err, ingest.Count(report.Recovered, "object"))
+				"to finish", err, ui.Count(report.Recovered, "object"))
 		}
 		return errors.Join(a.result(*asJSON, report), a.replayFindings(report, opened.Store()), err)
 	})
@@ -89,11 +89,11 @@ func (a *app) replayFindings(report replay.Report, archive store.Store) (err err
 	}
 	if len(report.Stuck) > 0 {
 		err = fmt.Errorf("%s could not be replayed, and nothing of them was deleted",
-			ingest.Count(len(report.Stuck), "object"))
+			ui.Count(len(report.Stuck), "object"))
 	}
 	if n := report.Quarantined + report.StillQuarantined; n > 0 {
 		err = errors.Join(err, fmt.Errorf("%s could not be archived: %s has each with its cause",
-			ingest.Count(n, "record"), archive.URL(format.QuarantinePrefix)))
+			ui.Count(n, "record"), archive.URL(format.QuarantinePrefix)))
 	}
 	return err
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/livetable"
 	"ttlarchive/internal/restore"
 	"ttlarchive/internal/settings"
 )

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/restore"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 // restorePrinter shows a restore's progress, its preview and its result.
@@ -87,7 +87,7 @@ func (p *restorePrinter) printResult(ctx context.Context, result restore.Result,
 		return fmt.Errorf("%s rejected, %d restored, %d skipped: "+
 			"stdout has a line with the cause for each rejected item. "+
 			"Deal with the causes, then run the command again with those lines as --keys",
-			ingest.Count(result.Rejected, "item"), result.Restored, result.Skipped)
+			ui.Count(result.Rejected, "item"), result.Restored, result.Skipped)
 	case printErr != nil:
 		return fmt.Errorf("%w\nThe restore is finished, and need not be run again: %v", printErr, summary)
 	}
@@ -139,13 +139,13 @@ func (p restorePreview) String() string {
   the TTL attribute %q %s
   %s`,
 		lead, p.Table,
-		ingest.Count(p.Items, "item"), days,
-		ingest.Count(p.WriteUnits, "write unit"),
+		ui.Count(p.Items, "item"), days,
+		ui.Count(p.WriteUnits, "write unit"),
 		p.TTLAttribute, describeTTL(p.options.TTL),
 		p.describeExisting())
 	if p.ReplicaItems > 0 {
 		text += "\n  the aws:rep:* attributes of an old global table are left out of " +
-			ingest.Count(p.ReplicaItems, "item")
+			ui.Count(p.ReplicaItems, "item")
 	}
 	return text
 }
@@ -156,9 +156,9 @@ func describeTTL(ttl restore.TTL) string {
 	case ttl.Keep:
 		return "is kept as it was"
 	case ttl.Extend%day != 0:
-		return "is each item's own, plus " + ingest.Count(int64(ttl.Extend/time.Hour), "hour")
+		return "is each item's own, plus " + ui.Count(int64(ttl.Extend/time.Hour), "hour")
 	case ttl.Extend > 0:
-		return "is each item's own, plus " + ingest.Count(int64(ttl.Extend/day), "day")
+		return "is each item's own, plus " + ui.Count(int64(ttl.Extend/day), "day")
 	case !ttl.Until.IsZero():
 		return "is set to " + ttl.Until.Format(time.RFC3339)
 	}
@@ -184,5 +184,5 @@ type restoreSummary struct{ restore.Result }
 
 func (s restoreSummary) String() string {
 	return fmt.Sprintf("%s restored, %d skipped as already in the table, %d rejected",
-		ingest.Count(s.Restored, "item"), s.Skipped, s.Rejected)
+		ui.Count(s.Restored, "item"), s.Skipped, s.Rejected)
 }

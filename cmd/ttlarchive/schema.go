@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/catalog"
+	"ttlarchive/internal/check/suggest"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/stream"
-	"ttlarchive/internal/suggest"
+	"ttlarchive/internal/ui"
 )
 
 func (a *app) schema() *cobra.Command {
@@ -125,7 +125,7 @@ func (a *app) suggestForArchive(ctx context.Context, days format.Days, asJSON bo
 func (a *app) printSuggestion(result suggest.Result, asJSON bool) error {
 	if result.LeftOut > 0 {
 		a.say("left out %s: rare, or past the length that the setting may have",
-			ingest.Count(result.LeftOut, "attribute"))
+			ui.Count(result.LeftOut, "attribute"))
 	}
 	return a.result(asJSON, suggestion{result})
 }
@@ -133,7 +133,7 @@ func (a *app) printSuggestion(result suggest.Result, asJSON bool) error {
 type suggestion struct{ suggest.Result }
 
 func (s suggestion) String() string {
-	return fmt.Sprintf("%s\nColumns, from %s:\n%s", attributeTable(s.Result), ingest.Count(s.Items, "item"), s.Columns)
+	return fmt.Sprintf("%s\nColumns, from %s:\n%s", attributeTable(s.Result), ui.Count(s.Items, "item"), s.Columns)
 }
 
 func attributeTable(s suggest.Result) string {

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ttlarchive/internal/check/suggest"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/stream"
-	"ttlarchive/internal/suggest"
+	"ttlarchive/internal/ui"
 )
 
 // kindFlags are --by and --by-prefix.
@@ -71,7 +71,7 @@ func (a *app) suggestKinds(ctx context.Context, flags kindFlags, files []string,
 	if result.OtherItems > 0 {
 		a.say("warning: no listed kind counts %s, so a kind may be missing or its count too low. There are too many "+
 			"kinds, or their values are too long: try another --by or --by-prefix",
-			ingest.Count(result.OtherItems, "item"))
+			ui.Count(result.OtherItems, "item"))
 	}
 	if len(result.Kinds) == 1 && strings.HasSuffix(result.Kinds[0].Filter, " IS MISSING") {
 		a.say("warning: no item has that attribute: check the spelling and the case")
@@ -104,7 +104,7 @@ type kindList struct{ suggest.KindsResult }
 func (l kindList) String() string {
 	var text strings.Builder
 	for _, kind := range l.Kinds {
-		fmt.Fprintf(&text, "%s: %s\n", oneLine(kind.Filter), ingest.Count(kind.Items, "item"))
+		fmt.Fprintf(&text, "%s: %s\n", oneLine(kind.Filter), ui.Count(kind.Items, "item"))
 		flags := "--filter " + shellWord(kind.Filter)
 		if len(kind.Proposals) > 0 {
 			flags += " --columns " + shellWord(kind.Columns)
@@ -117,7 +117,7 @@ func (l kindList) String() string {
 		}
 		fmt.Fprintf(&text, "  %s\n\n", oneLine(flags))
 	}
-	return fmt.Sprintf("%s%s in %s", &text, ingest.Count(len(l.Kinds), "kind"), ingest.Count(l.Items, "item"))
+	return fmt.Sprintf("%s%s in %s", &text, ui.Count(len(l.Kinds), "kind"), ui.Count(l.Items, "item"))
 }
 
 func oneLine(text string) []byte { return appendPrintable(nil, []byte(text), noneAllowed) }

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/catalog"
+	"ttlarchive/internal/catalog/sqlgen"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/sqlgen"
 )
 
 // viewFlags are those of schema --view.

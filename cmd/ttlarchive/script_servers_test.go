@@ -10,7 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"ttlarchive/internal/replay/replaytest"
+	"ttlarchive/internal/load/replay/replaytest"
 	"ttlarchive/internal/store/storetest"
 )
 

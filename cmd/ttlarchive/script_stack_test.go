@@ -10,14 +10,14 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"ttlarchive/internal/remote"
-	"ttlarchive/internal/remote/remotetest"
+	"ttlarchive/internal/stepfn"
+	"ttlarchive/internal/stepfn/stepfntest"
 	"ttlarchive/internal/store"
 )
 
 // scriptStack is a script's stack, with the workers that its commands steer.
 type scriptStack struct {
-	fake    *remotetest.Fake
+	fake    *stepfntest.Fake
 	release func()
 }
 
@@ -26,12 +26,12 @@ type stackKey struct{}
 
 // stackServer plays CloudFormation and Step Functions for a stack whose archive and failure
 // bucket are directories. The stack "plain" has no workers, and any other has.
-func stackServer(t *testing.T, archive string) (*httptest.Server, *remotetest.Fake) {
+func stackServer(t *testing.T, archive string) (*httptest.Server, *stepfntest.Fake) {
 	stored, err := store.Open(archive, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	fake := remotetest.New(t, stored)
+	fake := stepfntest.New(t, stored)
 	failures := t.TempDir()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Amz-Target") != "" {
@@ -42,7 +42,7 @@ func stackServer(t *testing.T, archive string) (*httptest.Server, *remotetest.Fa
 		outputs := fmt.Sprintf(output+output, "ArchiveUrl", archive, "FailureUrl", failures)
 		outputs += fmt.Sprintf(output+output, "TableName", "Sessions", "StreamArn", "stream")
 		if r.PostFormValue("StackName") != "plain" {
-			outputs += fmt.Sprintf(output, "StateMachineArn", remotetest.StateMachine)
+			outputs += fmt.Sprintf(output, "StateMachineArn", stepfntest.StateMachine)
 		}
 		fmt.Fprintf(w, "<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>%s</Outputs>"+
 			"</member></Stacks></DescribeStacksResult></DescribeStacksResponse>", outputs)
@@ -67,7 +67,7 @@ func steerWorkers(ts *testscript.TestScript, args []string) {
 	case "release":
 		stack.release()
 	case "fail":
-		stack.fake.Fail(remote.Step(args[1]))
+		stack.fake.Fail(stepfn.Step(args[1]))
 	case "mend":
 		stack.fake.BeforeStep(nil)
 	case "awaited":

@@ -13,8 +13,8 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/partiql"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/query/partiql"
 )
 
 // selection is the flags that pick rows.

@@ -6,9 +6,9 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
+	"ttlarchive/internal/catalog/sqlgen"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/sqlgen"
 )
 
 func checkDialect(name string) error {

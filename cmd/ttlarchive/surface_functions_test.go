@@ -17,7 +17,7 @@ import (
 
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/metrics"
+	"ttlarchive/internal/ingest/metrics"
 )
 
 func (s *surface) buildFunctions() {

@@ -15,10 +15,10 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 	"ttlarchive/internal/verify"
 )
 
@@ -117,7 +117,7 @@ func (a *app) openToVerify(ctx context.Context, flags verifyFlags) (*archive.Arc
 }
 
 func (a *app) runVerify(
-	ctx context.Context, client *remote.Client, opened *archive.Archive, days format.Days, flags verifyFlags,
+	ctx context.Context, client *stepfn.Client, opened *archive.Archive, days format.Days, flags verifyFlags,
 ) (report *verify.Report, err error) {
 	options := verify.RepairOptions{
 		Options:      verify.Options{Days: days, Quick: flags.quick},
@@ -162,9 +162,9 @@ func (a *app) runVerify(
 }
 
 func (a *app) verifyRemotely(
-	ctx context.Context, client *remote.Client, options verify.Options,
+	ctx context.Context, client *stepfn.Client, options verify.Options,
 ) (*verify.Report, error) {
-	outcome, err := a.runJob(ctx, client, remote.Task{Verify: &options})
+	outcome, err := a.runJob(ctx, client, stepfn.Task{Verify: &options})
 	return outcome.Verify, cmp.Or(err, outcome.Err())
 }
 
@@ -214,7 +214,7 @@ func (a *app) printVerification(v verification, opened *archive.Archive, asJSON 
 	}
 	if v.Resumed > 0 {
 		a.say("this finishes a run that was cut short, and did not read again the %s that it found sound",
-			ingest.Count(v.Resumed, "object"))
+			ui.Count(v.Resumed, "object"))
 	}
 	if v.Problems == nil {
 		v.Problems = []*store.Problem{} // [] in JSON, as the other verbs print it
@@ -224,18 +224,18 @@ func (a *app) printVerification(v verification, opened *archive.Archive, asJSON 
 	}
 	if v.Rewritten > 0 {
 		a.say("a rewrite dropped %s, or attributes of them, that today's settings would keep: "+
-			"add --undo-rewrites to bring those back", ingest.Count(v.Rewritten, "row"))
+			"add --undo-rewrites to bring those back", ui.Count(v.Rewritten, "row"))
 	}
 	if v.ExpiredForGood > 0 {
 		a.say("retention deleted %s that the setting would now keep, and no copy of them is left",
-			ingest.Count(v.ExpiredForGood, "file"))
+			ui.Count(v.ExpiredForGood, "file"))
 	}
 	preview := !v.flags.yes
 	switch {
 	case v.flags.repair && preview && len(v.Repaired) > 0:
-		a.say("nothing was changed: add --yes to bring back %s", ingest.Count(len(v.Repaired), "object"))
+		a.say("nothing was changed: add --yes to bring back %s", ui.Count(len(v.Repaired), "object"))
 	case v.flags.repair && len(v.Losses()) > 0:
-		a.say("no sound copy was found of %s: name a replica with --from-copy", ingest.Count(len(v.Losses()), "object"))
+		a.say("no sound copy was found of %s: name a replica with --from-copy", ui.Count(len(v.Losses()), "object"))
 	case v.flags.acceptLoss && preview:
 		a.say("nothing was changed: add --yes to record that what is missing will not come back")
 	}
@@ -243,7 +243,7 @@ func (a *app) printVerification(v verification, opened *archive.Archive, asJSON 
 		return nil
 	}
 	return fmt.Errorf("found %s: follow the advice beside each, and verify again",
-		ingest.Count(len(v.Problems), "problem"))
+		ui.Count(len(v.Problems), "problem"))
 }
 
 type verification struct {
@@ -272,13 +272,13 @@ func (v verification) String() string {
 		if loss.HoldsNoRows {
 			extent = "and it is not looked for again"
 		} else if loss.Day != nil {
-			extent = fmt.Sprintf("with %s of %v", ingest.Count(loss.Rows, "row"), loss.Day)
+			extent = fmt.Sprintf("with %s of %v", ui.Count(loss.Rows, "row"), loss.Day)
 		}
 		line("%s: its loss was accepted on %s, %s", loss.URL, loss.Accepted.Format(time.DateOnly), extent)
 	}
 	for _, day := range slices.Sorted(maps.Keys(v.Lacking)) {
 		line("%v lacks %s, which ttlarchive compact --rewrite would fill", day, strings.Join(v.Lacking[day], ", "))
 	}
-	return fmt.Sprintf("%s%s, %s, %s: %s", &text, ingest.Count(v.Files, "file"), ingest.Count(v.Rows, "row"),
-		byteSize(v.Bytes), ingest.Count(len(v.Problems), "problem"))
+	return fmt.Sprintf("%s%s, %s, %s: %s", &text, ui.Count(v.Files, "file"), ui.Count(v.Rows, "row"),
+		byteSize(v.Bytes), ui.Count(len(v.Problems), "problem"))
 }

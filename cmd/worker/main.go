@@ -17,7 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"ttlarchive/internal/maintain"
-	"ttlarchive/internal/remote"
+	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/store"
 )
 
@@ -32,13 +32,13 @@ func main() {
 }
 
 func handler(
-	connect func() (*remote.Worker, error), log *slog.Logger,
-) func(context.Context, remote.Request) (remote.Request, error) {
-	return func(ctx context.Context, request remote.Request) (remote.Request, error) {
+	connect func() (*stepfn.Worker, error), log *slog.Logger,
+) func(context.Context, stepfn.Request) (stepfn.Request, error) {
+	return func(ctx context.Context, request stepfn.Request) (stepfn.Request, error) {
 		reply, err := handle(ctx, connect, request)
 		if err != nil {
 			log.ErrorContext(ctx, "step failed", "request", request, "error", err.Error())
-			return remote.Request{}, errStep
+			return stepfn.Request{}, errStep
 		}
 		log.InfoContext(ctx, "step done", "request", request)
 		return reply, nil
@@ -46,8 +46,8 @@ func handler(
 }
 
 func handle(
-	ctx context.Context, connect func() (*remote.Worker, error), request remote.Request,
-) (_ remote.Request, err error) {
+	ctx context.Context, connect func() (*stepfn.Worker, error), request stepfn.Request,
+) (_ stepfn.Request, err error) {
 	defer func() {
 		if cause := recover(); cause != nil { // Lambda would hand it to the execution
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
@@ -55,12 +55,12 @@ func handle(
 	}()
 	worker, err := connect()
 	if err != nil {
-		return remote.Request{}, err
+		return stepfn.Request{}, err
 	}
 	return worker.Handle(ctx, request)
 }
 
-func connect() (*remote.Worker, error) {
+func connect() (*stepfn.Worker, error) {
 	if os.Getenv("AWS_SAM_LOCAL") == "true" {
 		return nil, errors.New("under sam local the bucket's name is made up and the credentials are real: " +
 			"run the command without --remote instead")
@@ -74,5 +74,5 @@ func connect() (*remote.Worker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("setting ARCHIVE_URL: %w", err)
 	}
-	return &remote.Worker{Archive: archive, Glue: glue.NewFromConfig(cfg)}, nil
+	return &stepfn.Worker{Archive: archive, Glue: glue.NewFromConfig(cfg)}, nil
 }

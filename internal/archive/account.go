@@ -6,10 +6,10 @@ import (
 	"errors"
 	"slices"
 
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/rule"
 	"ttlarchive/internal/store"
 )
 

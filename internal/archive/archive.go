@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/store"
 )
 

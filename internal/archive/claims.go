@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync"
 
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/rule"
 )
 
 // claims is a set of deletions that the archive must account for, in 17 bytes each.

@@ -6,11 +6,11 @@ import (
 	"crypto/sha256"
 	"io"
 
+	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/rowsort"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/rowsort"
-	"ttlarchive/internal/rule"
 	"ttlarchive/internal/store"
 )
 

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/marker"
-	"ttlarchive/internal/rule"
 	"ttlarchive/internal/settings"
 )
 

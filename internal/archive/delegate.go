@@ -9,8 +9,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/marker"
 )
 
 // A Delegate has other processes run the units of portable jobs, and keeps a

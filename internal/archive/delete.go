@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/marker"
-	"ttlarchive/internal/rule"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 )

@@ -3,7 +3,7 @@ package archive
 import (
 	"context"
 
-	"ttlarchive/internal/marker"
+	"ttlarchive/internal/archive/marker"
 )
 
 // Erasures is the archive's markers, and what its files have been checked against.

@@ -9,10 +9,10 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"

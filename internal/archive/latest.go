@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
+	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/rowsort"
 )
 
 // markerRefresh is how long Latest goes without looking for new markers.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/store"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 )

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/rowsort"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"encoding/base64"
 	"slices"
 
+	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/rowsort"
 )
 
 // Order is an order of rows.

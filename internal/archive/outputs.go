@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/rowsort"
 	"ttlarchive/internal/store"
 )
 

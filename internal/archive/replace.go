@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/rule"
 	"ttlarchive/internal/store"
 )
 

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/query"
 )
 

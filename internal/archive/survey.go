@@ -9,12 +9,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 // Survey is a listing beside the ledger.
@@ -128,7 +128,7 @@ func (a *Archive) MissingProblem(entry ledger.File) *store.Problem {
 	return &store.Problem{
 		URL: a.store.URL(entry.Name),
 		Cause: fmt.Errorf("%w, with %s of %v: %s",
-			ErrMissing, ingest.Count(entry.Rows, "row"), FileOf(entry).Day, repairAdvice),
+			ErrMissing, ui.Count(entry.Rows, "row"), FileOf(entry).Day, repairAdvice),
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/store"
 )
 

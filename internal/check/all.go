@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"ttlarchive/internal/livetable"
+	"ttlarchive/internal/aws/livetable"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	kmstypes "github.com/aws/aws-sdk-go-v2/service/kms/types"
 	lambdatypes "github.com/aws/aws-sdk-go-v2/service/lambda/types"
 
-	"ttlarchive/internal/livetable"
+	"ttlarchive/internal/aws/livetable"
 )
 
 var errDestinationHidden = errors.New("DynamoDB tells a table's Kinesis destination only to the table's own account")

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/ui"
 )
 
 // Health is the outcome for one table of many.
@@ -72,7 +72,7 @@ func (o Overview) Err() error {
 	if failing == 0 {
 		return nil
 	}
-	return fmt.Errorf("%d of %s may lose items", failing, ingest.Count(len(o), "table"))
+	return fmt.Errorf("%d of %s may lose items", failing, ui.Count(len(o), "table"))
 }
 
 func (o Overview) String() string {

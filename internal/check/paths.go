@@ -10,9 +10,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/pathcheck"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/settings/pathcheck"
 )
 
 // checkPaths reports the entries of the settings whose path no sampled item has, or that fail on one.

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"strings"
 
-	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/ui"
 )
 
 // Status is the verdict of one line.
@@ -73,7 +73,7 @@ func (r *Report) Count(status Status) (n int) {
 // Err returns an error if the report has findings.
 func (r *Report) Err() error {
 	if findings := r.Count(Finding); findings > 0 {
-		return fmt.Errorf("%s to act on", ingest.Count(findings, "finding"))
+		return fmt.Errorf("%s to act on", ui.Count(findings, "finding"))
 	}
 	return nil
 }

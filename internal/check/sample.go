@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/pathcheck"
+	"ttlarchive/internal/settings/pathcheck"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/livetable"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"ttlarchive/internal/livetable"
+	"ttlarchive/internal/aws/livetable"
 )
 
 // Step is one stage of setting up a stack. Its commands are quoted for a POSIX shell.

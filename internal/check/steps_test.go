@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/livetable"
 	"ttlarchive/internal/store"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
-	"ttlarchive/internal/livetable"
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/stream"
 )
 

@@ -13,7 +13,7 @@ import (
 	kmstypes "github.com/aws/aws-sdk-go-v2/service/kms/types"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 
-	"ttlarchive/internal/livetable"
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/settings"
 )
 

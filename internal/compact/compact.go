@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/store"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 )
 
 // maxCompared is how many older files one unit looks into.

@@ -10,7 +10,7 @@ import (
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
-	"ttlarchive/internal/version"
+	"ttlarchive/internal/ui/version"
 )
 
 // prepareRewrite decides whether a rewrite may go ahead, and if so, takes up

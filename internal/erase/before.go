@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/ui"
 )
 
 // ErrUnnamedRows refuses a request whose selector takes more than Request.Named.
@@ -33,7 +33,7 @@ func (s *sweeper) refuseUnnamed(ctx context.Context, request *Request) error {
 		return fmt.Errorf("look for other rows of those keys, which --whole-keys would skip: %w", err)
 	}
 	if rows > 0 {
-		return fmt.Errorf("%w: %s", ErrUnnamedRows, ingest.Count(rows, "more row"))
+		return fmt.Errorf("%w: %s", ErrUnnamedRows, ui.Count(rows, "more row"))
 	}
 	return s.refuseUnnamedRecords(ctx, request)
 }
@@ -57,7 +57,7 @@ func (s *sweeper) refuseUnnamedRecords(ctx context.Context, request *Request) er
 		return err
 	}
 	return fmt.Errorf("%w: %s in the quarantine or the failure bucket",
-		ErrUnnamedRows, ingest.Count(records.Load(), "record"))
+		ErrUnnamedRows, ui.Count(records.Load(), "record"))
 }
 
 // coverAhead stores tombstones for the selected rows and records that are stored

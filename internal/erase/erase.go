@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 )

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 )

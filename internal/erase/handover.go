@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/store"
 )
 

@@ -12,7 +12,7 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/importer"
+	"ttlarchive/internal/load/importer"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"

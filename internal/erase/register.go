@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 )
 
 // Entry is one erasure in the register. It holds no erased value.

@@ -5,11 +5,11 @@ import (
 	"context"
 	"encoding/json"
 
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/filter"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/stream"

@@ -6,10 +6,10 @@ import (
 	"fmt"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/marker"
-	"ttlarchive/internal/rule"
 	"ttlarchive/internal/store"
 )
 

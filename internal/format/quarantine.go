@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // Quarantined is a record that could not become a row.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"testing"
 
-	"ttlarchive/internal/generate"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/stream/generate"
 )
 
 // discard is a store that forgets what it is given.

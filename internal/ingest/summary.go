@@ -7,6 +7,7 @@ import (
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/ui"
 )
 
 // Summary counts what a run did. It holds no key or value of any item.
@@ -94,7 +95,7 @@ func (s *Summary) count(row *format.Row) {
 // String puts the counts in a sentence.
 func (s Summary) String() string {
 	text := fmt.Sprintf("%s: %d archived in %s, %d skipped",
-		Count(s.Records, "record"), s.Archived, Count(s.Files, "file"), s.Skipped.Total())
+		ui.Count(s.Records, "record"), s.Archived, ui.Count(s.Files, "file"), s.Skipped.Total())
 	if causes := s.Skipped.Causes(); causes != nil {
 		text += " (" + strings.Join(causes, ", ") + ")"
 	}
@@ -138,16 +139,8 @@ type counted struct {
 func sentences(counts ...counted) (texts []string) {
 	for _, c := range counts {
 		if c.n > 0 {
-			texts = append(texts, Count(c.n, c.noun)+c.rest)
+			texts = append(texts, ui.Count(c.n, c.noun)+c.rest)
 		}
 	}
 	return texts
-}
-
-// Count returns text such as "1 row" or "2 rows".
-func Count[Int int | int64](n Int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

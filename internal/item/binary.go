@@ -4,7 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // notBase64 is 1 for each byte outside the standard alphabet.

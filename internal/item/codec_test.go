@@ -15,7 +15,7 @@ import (
 
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/item/itemtest"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 func decode(image string) (*item.Item, item.Fault, *scan.Scanner) {

@@ -3,7 +3,7 @@ package item
 import (
 	"bytes"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // Fault is the first reason why well-formed JSON is not a DynamoDB item.

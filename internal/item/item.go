@@ -12,7 +12,7 @@ import (
 	"iter"
 	"slices"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // MaxDepth is how deep maps and lists may nest in an item. DynamoDB allows 32.

@@ -3,7 +3,7 @@ package item
 import (
 	"unsafe"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // node is one value of an item. It keeps its two texts as a pointer and a length each, which takes 32 bytes

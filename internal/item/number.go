@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"strconv"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // maxExponent is far beyond DynamoDB's 1E-130 to 1E+126, yet keeps a number

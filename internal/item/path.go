@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // Path leads to an attribute: names joined by dots, where a number also

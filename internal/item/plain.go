@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strconv"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 var (

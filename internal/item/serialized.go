@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // A program that saves an SDK's AttributeValue with a general serializer writes the fields of that

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 func TestSerializedValues(t *testing.T) {

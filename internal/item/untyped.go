@@ -1,6 +1,6 @@
 package item
 
-import "ttlarchive/internal/scan"
+import "ttlarchive/internal/item/scan"
 
 // DecodeUntyped is Decode for an item in plain JSON that someone else wrote, so it checks
 // all that Decode does. Arrays become lists and strings stay strings: nothing marks a set or a binary.

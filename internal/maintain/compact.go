@@ -10,7 +10,7 @@ import (
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/importer"
+	"ttlarchive/internal/load/importer"
 	"ttlarchive/internal/store"
 )
 

@@ -10,8 +10,8 @@ import (
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/importer"
-	"ttlarchive/internal/replay"
+	"ttlarchive/internal/load/importer"
+	"ttlarchive/internal/load/replay"
 	"ttlarchive/internal/store"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/aws/smithy-go"
 
 	"ttlarchive/internal/archive"
-	"ttlarchive/internal/audit"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/verify"
+	"ttlarchive/internal/verify/audit"
 )
 
 // raise makes an archive format 2 once its stack's deploy has settled. Until

@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"ttlarchive/internal/archive"
-	"ttlarchive/internal/audit"
 	"ttlarchive/internal/catalog"
+	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/erase"
-	"ttlarchive/internal/iceberg"
-	"ttlarchive/internal/replay"
+	"ttlarchive/internal/load/replay"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/verify/audit"
 )
 
 // SoftMemoryLimit makes the collector work harder before the heap doubles.

@@ -10,11 +10,11 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/catalog/iceberg"
+	"ttlarchive/internal/catalog/iceberg/icebergtest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/iceberg"
-	"ttlarchive/internal/iceberg/icebergtest"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"

@@ -11,10 +11,10 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"ttlarchive/internal/escape"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ui/escape"
 )
 
 // csvHeader is a line that names the column pk.

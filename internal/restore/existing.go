@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/livetable"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/ui"
 )
 
 // Plan is what a restore would do.
@@ -102,25 +102,25 @@ func (p *Plan) warnings(ttl TTL) []string {
 	if p.Expired > 0 && ttl.Extend > 0 {
 		warnings = append(warnings, fmt.Sprintf("--ttl still leaves %s with a TTL that has passed, "+
 			"for DynamoDB to delete again while TTL is on: add more, or leave out the + to count from now",
-			ingest.Count(p.Expired, "item")))
+			ui.Count(p.Expired, "item")))
 	}
 	if p.NotExtended > 0 {
 		warnings = append(warnings, fmt.Sprintf("--ttl has nothing to add to in %s, where %q is not a Number "+
 			"of epoch seconds. Such an item is restored as it was, and never expires",
-			ingest.Count(p.NotExtended, "item"), p.TTLAttribute))
+			ui.Count(p.NotExtended, "item"), p.TTLAttribute))
 	}
 	if p.Signed > 0 {
 		warnings = append(warnings, fmt.Sprintf("--ttl changes %q in %s that the Database Encryption SDK signed. "+
 			"If the signature covers that attribute, your application can no longer decrypt the item: "+
-			"to be safe, switch TTL off and give --ttl keep", p.TTLAttribute, ingest.Count(p.Signed, "item")))
+			"to be safe, switch TTL off and give --ttl keep", p.TTLAttribute, ui.Count(p.Signed, "item")))
 	}
 	if p.Expired > 0 && ttl.Keep {
 		warnings = append(warnings, fmt.Sprintf("--ttl keep leaves %s with a TTL that has passed, "+
-			"for DynamoDB to delete again while TTL is on", ingest.Count(p.Expired, "item")))
+			"for DynamoDB to delete again while TTL is on", ui.Count(p.Expired, "item")))
 	}
 	if p.ApplicationDeletes > 0 {
 		warnings = append(warnings, fmt.Sprintf("the selection holds %s that the application deleted, "+
-			"and not a TTL: --keys can leave those out", ingest.Count(p.ApplicationDeletes, "item")))
+			"and not a TTL: --keys can leave those out", ui.Count(p.ApplicationDeletes, "item")))
 	}
 	return warnings
 }

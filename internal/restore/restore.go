@@ -11,9 +11,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"ttlarchive/internal/archive"
-	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 // Request says which rows to restore, and where to.
@@ -103,7 +103,7 @@ func Restore(ctx context.Context, request Request, progress Progress) (*Result, 
 		return nil, fmt.Errorf("--keys %s: the selected days of this archive do not have the row of %s, "+
 			"the first being line %d: take the lines from find --json again, "+
 			`or keep only "pk" and "sk" to restore a key's last row`,
-			request.KeysFile, ingest.Count(len(missing), "line"), missing[0])
+			request.KeysFile, ui.Count(len(missing), "line"), missing[0])
 	}
 	if !request.Write {
 		err := target.countExisting(ctx, &plan)

@@ -6,14 +6,15 @@ import (
 	"fmt"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/filter"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/livetable"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
+	"ttlarchive/internal/ui"
 )
 
 // Why a key's latest row may not hold its latest item.
@@ -57,10 +58,10 @@ func latestRows(
 		switch {
 		case errors.Is(err, archive.ErrIncomplete):
 			return fmt.Errorf("%s could not be read, so an older row of an item may be taken for its latest: "+
-				"run ttlarchive verify, %s", ingest.Count(damaged, "file"), leaveDaysOut)
+				"run ttlarchive verify, %s", ui.Count(damaged, "file"), leaveDaysOut)
 		case err == nil && untested > 0:
 			return fmt.Errorf("the selection reaches %s that it cannot test, as an attribute was excluded "+
-				"or there is no old image: select by --keys, %s", ingest.Count(untested, "row"), leaveDaysOut)
+				"or there is no old image: select by --keys, %s", ui.Count(untested, "row"), leaveDaysOut)
 		}
 		return err
 	}
@@ -116,7 +117,7 @@ func readQuarantine(ctx context.Context, request *Request, keys format.Keys, war
 	}
 	if r.keyless > 0 {
 		warn(fmt.Sprintf("the quarantine has %s whose key cannot be read, which may be the latest deletion "+
-			"of a selected item", ingest.Count(r.keyless, "record")))
+			"of a selected item", ui.Count(r.keyless, "record")))
 	}
 	return r.found, nil
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
-	"ttlarchive/internal/livetable"
+	"ttlarchive/internal/aws/livetable"
 )
 
 // table is where items go.

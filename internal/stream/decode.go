@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // Contents is what an input held besides its records.

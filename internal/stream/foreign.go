@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // ErrNoRecords means that the input, though JSON, holds no stream record.

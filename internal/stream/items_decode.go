@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // importedMember marks the record that quarantine keeps of an imported item.

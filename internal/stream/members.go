@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 func (r *Record) decodeMember(s *scan.Scanner, name []byte) (known bool) {

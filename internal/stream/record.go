@@ -8,7 +8,7 @@ package stream
 
 import (
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // Event is what happened to the item.

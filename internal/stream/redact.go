@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // Redact returns the record's JSON without these paths of its images, and the

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // maxScrubDepth is deeper than any item that can be decoded, inside its wrappers.

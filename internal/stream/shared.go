@@ -5,7 +5,7 @@ import (
 	"encoding/base64"
 	"io"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // DecodeShared is Decode for a Kinesis stream that other tables and programs may write to. Each Kinesis record is

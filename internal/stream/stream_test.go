@@ -17,7 +17,7 @@ import (
 
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/item/itemtest"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 const (

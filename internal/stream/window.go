@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // MaxRecordBytes is the most JSON that one record may take.

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"iter"
 
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // maxWrappers is how many wrappers may lie around a record.

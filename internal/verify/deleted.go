@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 // This file finds what was deleted and is in no list of files: markers, tombstones,
@@ -27,12 +27,12 @@ var (
 
 func errUnmerged(rows int64) error {
 	return fmt.Errorf("%w: it was deleted before it was merged, with %s that no other file holds. "+
-		"ttlarchive verify --repair brings it back", archive.ErrMissing, ingest.Count(rows, "row"))
+		"ttlarchive verify --repair brings it back", archive.ErrMissing, ui.Count(rows, "row"))
 }
 
 func errRecordsDeleted(records int) error {
 	return fmt.Errorf("%w, with %s that the archive holds nowhere else: ttlarchive verify --repair brings it back, "+
-		"and --accept-loss records that it was deleted on purpose", archive.ErrMissing, ingest.Count(records, "record"))
+		"and --accept-loss records that it was deleted on purpose", archive.ErrMissing, ui.Count(records, "record"))
 }
 
 // checkRegister names the markers that the ledger knows and the archive lacks.

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/ledger"
+	"ttlarchive/internal/ui"
 )
 
 // FileNote names a data file in a report.
@@ -92,7 +92,7 @@ func withRows(cause error, record *ledger.Day, file archive.File) error {
 	if !listed {
 		return cause
 	}
-	return fmt.Errorf("it should hold %s of %v, but %w", ingest.Count(entry.Rows, "row"), file.Day, cause)
+	return fmt.Errorf("it should hold %s of %v, but %w", ui.Count(entry.Rows, "row"), file.Day, cause)
 }
 
 // countUnread is countFile for a quick check, which has only the listing and the ledger.

@@ -10,11 +10,11 @@ import (
 	"sync"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/filter"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/rule"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"

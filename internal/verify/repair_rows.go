@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
-	"ttlarchive/internal/rule"
 	"ttlarchive/internal/sink"
 	"ttlarchive/internal/store"
 )

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ledger"
 	"ttlarchive/internal/store"
 )
 

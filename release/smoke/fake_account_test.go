@@ -23,9 +23,9 @@ import (
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
-	"ttlarchive/internal/audit/audittest"
 	"ttlarchive/internal/catalog/catalogtest"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/verify/audit/audittest"
 )
 
 const (

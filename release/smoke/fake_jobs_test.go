@@ -15,8 +15,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 
-	"ttlarchive/internal/remote"
-	"ttlarchive/internal/remote/remotetest"
+	"ttlarchive/internal/stepfn"
+	"ttlarchive/internal/stepfn/stepfntest"
 )
 
 // heldJob is the number of the job that the check stops. The fake holds its first unit.
@@ -24,7 +24,7 @@ const heldJob = 4
 
 // fakeJobs adds map runs and their child executions to the fake of Step Functions.
 type fakeJobs struct {
-	*remotetest.Fake
+	*stepfntest.Fake
 	account *account
 	stack   *fakeStack
 	held    chan struct{}
@@ -35,9 +35,9 @@ type fakeJobs struct {
 
 func newFakeJobs(a *account, st *fakeStack) *fakeJobs {
 	j := &fakeJobs{account: a, stack: st, held: make(chan struct{}), units: map[string][]object{}}
-	j.Fake = remotetest.New(a.t, a.store(st.physicalID("ArchiveBucket")))
+	j.Fake = stepfntest.New(a.t, a.store(st.physicalID("ArchiveBucket")))
 	j.BeforeStep(j.beforeStep)
-	st.outputs["StateMachineArn"] = remotetest.StateMachine
+	st.outputs["StateMachineArn"] = stepfntest.StateMachine
 	return j
 }
 
@@ -51,8 +51,8 @@ func (j *fakeJobs) runningIn(st *fakeStack) bool {
 	return j != nil && j.stack == st && len(j.list(sfn.ListExecutionsInput{StatusFilter: "RUNNING"}).Executions) > 0
 }
 
-func (j *fakeJobs) beforeStep(ctx context.Context, request remote.Request) error {
-	if request.Step != remote.StepUnit {
+func (j *fakeJobs) beforeStep(ctx context.Context, request stepfn.Request) error {
+	if request.Step != stepfn.StepUnit {
 		return nil
 	}
 	if j.account.fault == "the role cannot start units" {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
-	"ttlarchive/internal/audit/audittest"
-	"ttlarchive/internal/importer/importertest"
+	"ttlarchive/internal/load/importer/importertest"
+	"ttlarchive/internal/verify/audit/audittest"
 )
 
 type fakeItem map[string]map[string]string

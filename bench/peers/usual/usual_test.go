@@ -11,10 +11,10 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"ttlarchive/bench/peers/usual"
-	"ttlarchive/internal/generate"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/stream/generate"
 )
 
 // The comparison is fair only while the baseline does the archiver's whole job.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/marker"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"

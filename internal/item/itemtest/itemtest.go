@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/scan"
+	"ttlarchive/internal/item/scan"
 )
 
 // Decode returns the item in valid DynamoDB JSON.

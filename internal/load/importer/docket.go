@@ -1,0 +1,158 @@
+package importer
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/store"
+)
+
+// daysInFlight bounds the days whose standings are in memory while they are stored.
+const daysInFlight = 4
+
+// docket carries the fates of imported rows to the ledger, and from there to the files.
+type docket struct {
+	archive *archive.Archive
+	ledger  *ledger.Ledger // nil in format 1
+	idOf    func(*format.Row) ledger.CopyID
+
+	standings map[format.Day]map[ledger.CopyID]ledger.Standing
+	expiryDay format.Day // of the last life
+	// takeBacks lift the verdicts on copies that are about to be stored again.
+	takeBacks  ledger.Rulings
+	rulings    ledger.Rulings
+	hasLosers  map[format.Day]bool
+	superseded int
+}
+
+func newDocket(a *archive.Archive, idOf func(*format.Row) ledger.CopyID) *docket {
+	return &docket{
+		archive:   a,
+		ledger:    a.Ledger(),
+		idOf:      idOf,
+		standings: map[format.Day]map[ledger.CopyID]ledger.Standing{},
+		takeBacks: ledger.Rulings{},
+		rulings:   ledger.Rulings{},
+		hasLosers: map[format.Day]bool{},
+	}
+}
+
+// lookUp gives a life's imported rows their standings. Lives must come in the order of expiry.
+func (d *docket) lookUp(ctx context.Context, l life) (err error) {
+	if day := format.DayOf(max(l[0].ExpiresAt, 0)); day != d.expiryDay {
+		d.expiryDay = day
+		maps.DeleteFunc(d.standings, func(read format.Day, _ map[ledger.CopyID]ledger.Standing) bool {
+			return read < day
+		})
+	}
+	for _, w := range l {
+		if !archive.IsImported(w.Row) {
+			continue
+		}
+		w.id = d.idOf(w.Row)
+		day := w.Day()
+		if d.ledger == nil || len(l) == 1 && w.isNew() && !d.ledger.Cached(day).HasSuperseded {
+			continue // most rows of most imports
+		}
+		if d.standings[day] == nil {
+			d.standings[day], err = d.ledger.Standings(ctx, day)
+			if err != nil {
+				return err
+			}
+		}
+		w.standing = d.standings[day][w.id]
+	}
+	return nil
+}
+
+// note takes in the fates of a life. It must come before the life's new rows are stored.
+func (d *docket) note(l life) {
+	for i, w := range l {
+		if !archive.IsImported(w.Row) {
+			continue
+		}
+		// A stored copy shares its standing with the same copy in another file, and with one that is stored anew.
+		isTwin := func(other *witness) bool { return other.id == w.id && other.fate == toStore }
+		isRepeat := func(other *witness) bool { return other.id == w.id && other.isStored() }
+		if w.isStored() && (slices.ContainsFunc(l, isTwin) || slices.ContainsFunc(l[:i], isRepeat)) {
+			continue
+		}
+		switch w.fate {
+		case kept, toStore:
+			d.noteWinner(w, len(l) > 1)
+		case outranked:
+			d.noteLoser(w, ledger.Outranked)
+		case outdated:
+			d.noteLoser(w, ledger.Outdated)
+		case redundant, inConflict, inRivalry:
+		}
+	}
+}
+
+func (d *docket) noteWinner(w *witness, contested bool) {
+	d.rulings.NoteDay(w.Day())
+	standing := ledger.Standing{Exported: max(w.latest, w.asOf())}
+	if w.standing.Verdict != ledger.Stands {
+		d.takeBacks.Note(w.Day(), w.id, standing)
+	}
+	if standing != w.standing || contested && w.isNew() {
+		d.rulings.Note(w.Day(), w.id, standing)
+	}
+}
+
+func (d *docket) noteLoser(w *witness, verdict ledger.Verdict) {
+	d.hasLosers[w.Day()] = true
+	d.superseded++
+	d.rulings.Note(w.Day(), w.id, ledger.Standing{Verdict: verdict, Exported: w.standing.Exported})
+}
+
+// takeBackVerdicts must come before the copies are stored, or a merge would drop them again.
+func (d *docket) takeBackVerdicts(ctx context.Context) error {
+	err := d.record(ctx, d.takeBacks)
+	if err == nil {
+		clear(d.takeBacks)
+	}
+	return err
+}
+
+func (d *docket) record(ctx context.Context, rulings ledger.Rulings) error {
+	days, ctx := errgroup.WithContext(ctx)
+	days.SetLimit(daysInFlight)
+	for _, day := range slices.Sorted(maps.Keys(rulings)) {
+		days.Go(func() error { return d.ledger.RecordRulings(ctx, day, rulings) })
+	}
+	return days.Wait()
+}
+
+// Report is what became of the files that held superseded rows.
+type Report struct {
+	Steps    []archive.Step
+	Problems []*store.Problem
+
+	// reprieved counts the outdated rows whose better copy is gone.
+	reprieved int
+}
+
+// close records the rulings, and replaces the files that hold losers. The winners must be stored.
+func (d *docket) close(ctx context.Context) (Report, error) {
+	if err := d.record(ctx, d.rulings); err != nil || len(d.hasLosers) == 0 {
+		return Report{}, err
+	}
+	erasures, err := d.archive.TrackErasures(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	job := &dropper{docket: d, erasures: erasures}
+	for _, day := range slices.Sorted(maps.Keys(d.hasLosers)) {
+		if err := job.dropLosers(ctx, day); err != nil {
+			return job.report, err
+		}
+	}
+	return job.report, nil
+}

@@ -1,0 +1,94 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"ttlarchive/internal/archive"
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/sink"
+	"ttlarchive/internal/store"
+	"ttlarchive/internal/stream"
+	"ttlarchive/internal/ui/version"
+)
+
+// Quarantine tries the archive's quarantined records again. Those that still
+// fail are kept as they were, and are not counted as quarantined anew.
+func (r *Replayer) Quarantine(ctx context.Context) error {
+	objects, err := r.listQuarantine(ctx)
+	if err != nil {
+		return err
+	}
+	return r.each(ctx, r.archive.Store(), objects, r.replayQuarantined)
+}
+
+// NewQuarantine is Quarantine for the objects that could now end differently:
+// those that this release has not tried with these settings. It returns how many
+// objects are in quarantine afterwards.
+func (r *Replayer) NewQuarantine(ctx context.Context) (left int, err error) {
+	objects, err := r.listQuarantine(ctx)
+	if len(objects) == 0 {
+		return 0, err
+	}
+	scope := fmt.Sprintf("%s %q", version.String(), r.intake.Settings.Text)
+	failed, err := archive.OpenProgress[bool](ctx, r.archive, "replay", scope)
+	if err != nil {
+		return len(objects), err
+	}
+	listed := map[string]bool{}
+	var untried []store.Object
+	for _, object := range objects {
+		listed[object.Key] = true
+		if _, tried := failed.Get(object.Key); !tried {
+			untried = append(untried, object)
+		}
+	}
+	failed.DeleteFunc(func(key string) bool { return !listed[key] })
+
+	// A stuck object is not recorded, so that every run meets it and its alarm stays on.
+	replay := func(ctx context.Context, key string, content []byte) (outcome, error) {
+		done, err := r.replayQuarantined(ctx, key, content)
+		if err == nil && done.kept && done.stuck == nil {
+			failed.Set(key, true)
+		}
+		return done, err
+	}
+	err = r.archive.KeepProgress(ctx, func() error { return r.each(ctx, r.archive.Store(), untried, replay) })
+	if err != nil || len(untried) == 0 {
+		return len(objects), err
+	}
+	objects, err = r.listQuarantine(ctx)
+	return len(objects), err
+}
+
+func (r *Replayer) listQuarantine(ctx context.Context) ([]store.Object, error) {
+	return store.Collect(r.archive.Store().List(ctx, format.QuarantinePrefix))
+}
+
+func (r *Replayer) replayQuarantined(ctx context.Context, key string, content []byte) (done outcome, err error) {
+	day, entries, err := format.ReadQuarantine(key, content)
+	if err != nil {
+		return outcome{stuck: err}, nil
+	}
+	entries = ingest.Unwrap(entries)
+	run := r.ingester.Start(ctx)
+	var record stream.Record
+	failing := slices.DeleteFunc(slices.Clone(entries), func(entry format.Quarantined) bool {
+		cause, err := run.Try(ingest.Restore(&record, entry))
+		done.stuck = cmp.Or(done.stuck, err)
+		return cause == "" && err == nil
+	})
+	done.summary, err = run.Finish()
+	if err != nil {
+		return done, err
+	}
+	done.failing = len(failing)
+	done.kept = len(failing) == len(entries) && len(entries) > 0
+	if done.kept || done.stuck != nil || len(failing) == 0 {
+		return done, nil
+	}
+	return done, sink.PutQuarantine(ctx, r.archive.Store(), day, failing)
+}

@@ -1,0 +1,108 @@
+package stepfn
+
+import (
+	"context"
+
+	"ttlarchive/internal/archive"
+)
+
+// Prices in dollars in us-east-1, as docs/cost.md assumes them.
+const (
+	dollarsPerGBSecond   = 0.0000166667 // on x86-64
+	dollarsPerInvocation = 0.0000002
+	dollarsPerTransition = 0.000025
+	dollarsPerPut        = 0.000005
+	dollarsPerGet        = 0.0000004
+)
+
+// The worker as the template has it, and what a unit takes whatever its size.
+const (
+	workerMB = 1024
+	// Lambda gives a function a whole core at 1,769 MB.
+	workerCores       = workerMB / 1769.0
+	secondsPerRequest = 0.025
+
+	transitionsPerUnit = 4 // its start, its two states and its end
+	putsPerUnit        = 4
+	getsPerUnit        = 10
+)
+
+// pass is what one kind of unit takes for a file of measuredBytes: see "Workers" in docs/performance.md.
+type pass struct{ cpuSeconds, gets float64 }
+
+const measuredBytes = 245e6
+
+var (
+	scanning  = pass{cpuSeconds: 3.6, gets: 202}
+	verifying = pass{cpuSeconds: 4.0, gets: 391}
+	replacing = pass{cpuSeconds: 13.6, gets: 784}
+)
+
+// Load is an amount of work.
+type Load struct {
+	Units int   `json:"units"`
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
+}
+
+func (l *Load) add(unit archive.Unit) {
+	l.Units++
+	l.Files += len(unit.Inputs)
+	l.Bytes += archive.SizeOf(unit.Inputs)
+}
+
+func (l Load) gets(p pass) float64 {
+	return float64(l.Units*getsPerUnit+l.Files) + float64(l.Bytes)/measuredBytes*p.gets
+}
+
+// seconds is the workers' time in all. It errs on the long side, as if no request overlapped with anything.
+func (l Load) seconds(p pass) float64 {
+	requests := l.gets(p) + float64(l.Units*putsPerUnit)
+	return float64(l.Bytes)/measuredBytes*p.cpuSeconds/workerCores + requests*secondsPerRequest
+}
+
+func (l Load) dollars(p pass) float64 {
+	const (
+		perSecond = workerMB / 1024.0 * dollarsPerGBSecond
+		perUnit   = dollarsPerInvocation + transitionsPerUnit*dollarsPerTransition + putsPerUnit*dollarsPerPut
+	)
+	return l.seconds(p)*perSecond + float64(l.Units)*perUnit + l.gets(p)*dollarsPerGet
+}
+
+// Estimate is the work that a job starts with, and what the job will cost.
+type Estimate struct {
+	Load
+	// Dollars is for that work. MostDollars adds what it can lead to: an erasure
+	// replaces each file in which it finds a match, and merged files are merged again.
+	Dollars, MostDollars float64
+}
+
+// Estimate returns the work that a task starts with. It plans the first round, and stores nothing of it.
+// If there is no work, it returns the task's outcome, and no job is needed.
+func (c *Client) Estimate(ctx context.Context, task Task) (Estimate, *Outcome, error) {
+	a, err := c.open(ctx)
+	if err != nil {
+		return Estimate{}, nil, err
+	}
+	p := c.newPlanner("", 0)
+	outcome, err := p.run(ctx, a, task)
+	if err != nil || len(p.units) == 0 {
+		return Estimate{}, &outcome, err
+	}
+	return estimateOf(task, p.due), nil, nil
+}
+
+func estimateOf(task Task, due Load) Estimate {
+	scan := due.dollars(scanning)
+	replace := due.dollars(replacing)
+	switch {
+	case task.Verify != nil:
+		return Estimate{Load: due, Dollars: due.dollars(verifying), MostDollars: due.dollars(verifying)}
+	case task.Erase != nil && !task.Erase.Receipt.Preview:
+		// The version that a replacement leaves is scanned too.
+		return Estimate{Load: due, Dollars: scan, MostDollars: scan + replace + scan}
+	case task.Compact != nil && !task.Compact.DryRun:
+		return Estimate{Load: due, Dollars: replace, MostDollars: 2 * replace}
+	}
+	return Estimate{Load: due, Dollars: scan, MostDollars: scan}
+}

@@ -1,0 +1,145 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
+	cloudwatchtypes "github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/smithy-go"
+
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/format"
+)
+
+const metricName = "TimeToLiveDeletedItemCount"
+
+// CloudWatch is the part of *cloudwatch.Client that an audit needs.
+type CloudWatch interface {
+	GetMetricData(
+		context.Context, *cloudwatch.GetMetricDataInput, ...func(*cloudwatch.Options),
+	) (*cloudwatch.GetMetricDataOutput, error)
+}
+
+// DynamoDB is the part of *dynamodb.Client that an audit needs.
+type DynamoDB interface {
+	DescribeTable(
+		context.Context, *dynamodb.DescribeTableInput, ...func(*dynamodb.Options),
+	) (*dynamodb.DescribeTableOutput, error)
+}
+
+// readMetric returns the hourly sums of the days that have a point. One reply can
+// hold more hours than CloudWatch keeps. If another account does not share its metrics, there are none.
+func readMetric(ctx context.Context, o Options, from, to format.Day) (map[format.Day]*ledger.Hours, error) {
+	table := o.table()
+	var account *string
+	if table.Account != "" {
+		account = &table.Account
+	}
+	pages := cloudwatch.NewGetMetricDataPaginator(o.CloudWatch, &cloudwatch.GetMetricDataInput{
+		StartTime: new(from.Start()),
+		EndTime:   new((to + 1).Start()),
+		MetricDataQueries: []cloudwatchtypes.MetricDataQuery{{
+			Id:        new("deleted"),
+			AccountId: account,
+			MetricStat: &cloudwatchtypes.MetricStat{
+				Metric: &cloudwatchtypes.Metric{
+					Namespace:  new("AWS/DynamoDB"),
+					MetricName: new(metricName),
+					Dimensions: []cloudwatchtypes.Dimension{{Name: new("TableName"), Value: &table.Name}},
+				},
+				Period: new(int32(time.Hour / time.Second)),
+				Stat:   new("Sum"),
+			},
+		}},
+	})
+	sums := map[format.Day]*ledger.Hours{}
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err == nil {
+			err = addPage(sums, page)
+		}
+		if account != nil && isNotShared(err) {
+			if o.OnWarning != nil {
+				o.OnWarning(fmt.Errorf("the metrics of the account %s cannot be read here: %w", *account, err))
+			}
+			return nil, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read %s of the table %q, which needs cloudwatch:GetMetricData: %w",
+				metricName, table, err)
+		}
+	}
+	return sums, nil
+}
+
+var errForbidden = fmt.Errorf("CloudWatch's answer has the status %q", cloudwatchtypes.StatusCodeForbidden)
+
+// isNotShared tells CloudWatch's ways of refusing another account's metric from a failure that may pass.
+func isNotShared(err error) bool {
+	refusal, refused := errors.AsType[smithy.APIError](err)
+	return errors.Is(err, errForbidden) || isDeniedOrGone(err) ||
+		refused && strings.HasPrefix(refusal.ErrorCode(), "Validation")
+}
+
+func addPage(sums map[format.Day]*ledger.Hours, page *cloudwatch.GetMetricDataOutput) error {
+	for _, result := range page.MetricDataResults {
+		// CloudWatch reports some failures inside a reply that succeeds.
+		if result.StatusCode == cloudwatchtypes.StatusCodeForbidden {
+			return errForbidden
+		}
+		continued := result.StatusCode == cloudwatchtypes.StatusCodePartialData && page.NextToken != nil
+		if result.StatusCode != cloudwatchtypes.StatusCodeComplete && !continued {
+			return fmt.Errorf("CloudWatch's answer has the status %q", result.StatusCode)
+		}
+		if len(result.Values) != len(result.Timestamps) {
+			return errors.New("CloudWatch's answer does not have a value for each time")
+		}
+		for i, at := range result.Timestamps {
+			day := format.Today(at)
+			if sums[day] == nil {
+				sums[day] = new(ledger.Hours)
+			}
+			sums[day][at.UTC().Hour()] += int64(math.Round(result.Values[i]))
+		}
+	}
+	return nil
+}
+
+// isGlobal reports whether the table has a replica in another Region.
+func isGlobal(ctx context.Context, o Options) (bool, error) {
+	reply, err := o.DynamoDB.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &o.Table})
+	if isDeniedOrGone(err) {
+		if o.OnWarning != nil {
+			o.OnWarning(fmt.Errorf("the table %q could not be described, so it is taken not to be a global table: %w",
+				o.Table, err))
+		}
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("describe the table %q: %w", o.Table, err)
+	}
+	table := reply.Table
+	if table == nil {
+		return false, fmt.Errorf("describe the table %q: DynamoDB's answer is empty", o.Table)
+	}
+	own, _ := arn.Parse(aws.ToString(table.TableArn)) // without it, any replica counts
+	return livetable.IsGlobal(table, own.Region), nil
+}
+
+func isDeniedOrGone(err error) bool {
+	refusal, refused := errors.AsType[smithy.APIError](err)
+	if !refused {
+		return false
+	}
+	code := refusal.ErrorCode()
+	return strings.HasPrefix(code, "AccessDenied") || code == "ResourceNotFoundException"
+}

@@ -1,0 +1,136 @@
+package audit
+
+import (
+	"context"
+	"time"
+
+	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/format"
+)
+
+const (
+	// A day has settled at settleHour on the second day after it. By then its
+	// failed batches have been replayed, and the next day is whole.
+	settleDays = 2
+	settleHour = 2 * time.Hour
+
+	auditedDays = 14
+	alarmedDays = 7
+	// A day may lack one deletion in tolerance without an alarm, since nothing
+	// says that the metric is exact.
+	tolerance = 1000
+)
+
+// outcome is what state/audit.json keeps of a day, so that most runs need nothing else.
+type outcome struct {
+	// Round is the day of the audit, taken to begin at settleHour.
+	Round format.Day `json:"round"`
+	Short bool       `json:"short,omitzero"`
+	// Alarming is the number of missing deletions, if they call for an alarm.
+	Alarming int64 `json:"alarming,omitzero"`
+}
+
+// Settled audits each of the last 14 days once it has settled, and a short one again
+// once a day. It keeps the results in the ledger. It returns the deletions that are
+// missing from the last 7 days and call for an alarm: with an error, as far as is known.
+func Settled(ctx context.Context, a *archive.Archive, options Options) (missing int64, err error) {
+	options = options.withDefaults(a)
+	if a.Ledger() == nil || options.Table == "" || a.Manifest.FirstDay == nil {
+		return 0, nil
+	}
+	outcomes, err := archive.OpenProgress[outcome](ctx, a, "audit", options.Table)
+	if err != nil {
+		return 0, err
+	}
+	today := format.Today(options.Now)
+	round := format.Today(options.Now.Add(-settleHour))
+	var due []format.Day
+	for day := max(today-auditedDays, *a.Manifest.FirstDay); day <= round-settleDays; day++ {
+		last, audited := outcomes.Get(day.String())
+		if !audited || last.Short && last.Round < round {
+			due = append(due, day)
+		}
+	}
+	if len(due) > 0 {
+		err = a.KeepProgress(ctx, func() error { return auditDue(ctx, a, options, due, outcomes) })
+	}
+	for day := today - alarmedDays; day < today; day++ {
+		last, _ := outcomes.Get(day.String())
+		// If another job has read the ledger, an accepted loss need not wait for the next round.
+		if !hasLostRows(a.Ledger().Cached(day)) {
+			missing += last.Alarming
+		}
+	}
+	return missing, err
+}
+
+// auditDue stores each day's result before it counts the next, so that a run that is cut short gets somewhere.
+func auditDue(
+	ctx context.Context, a *archive.Archive, options Options, due []format.Day, outcomes *archive.Progress[outcome],
+) error {
+	used, err := hasHadRows(ctx, a)
+	if !used {
+		return err
+	}
+	options.Days = format.Days{From: &due[0], To: &due[len(due)-1]}
+	r, err := begin(ctx, a, options)
+	if err != nil {
+		return err
+	}
+	oldest := (r.today - auditedDays).String()
+	outcomes.DeleteFunc(func(day string) bool { return day < oldest })
+	for _, day := range due {
+		days, err := r.audit(ctx, day, day)
+		if err != nil {
+			return err
+		}
+		result := days[0]
+		if err := r.store(ctx, result); err != nil {
+			return err
+		}
+		outcomes.Set(day.String(), outcome{
+			Round:    format.Today(r.Now.Add(-settleHour)),
+			Short:    result.Verdict == Short,
+			Alarming: r.alarming(result),
+		})
+	}
+	return nil
+}
+
+// hasHadRows asks the ledger too, so that an archive whose files are all gone is still audited.
+func hasHadRows(ctx context.Context, a *archive.Archive) (bool, error) {
+	for _, err := range a.Store().List(ctx, format.DataPrefix+format.PartitionColumn+"=") {
+		return err == nil, err
+	}
+	snapshot, err := a.Ledger().Read(ctx, format.Days{})
+	if err != nil {
+		return false, err
+	}
+	return len(snapshot.Days) > 0, nil
+}
+
+func (r *auditor) store(ctx context.Context, result Day) error {
+	stored := &ledger.Audit{
+		At:      r.Now.UTC().Truncate(time.Second),
+		Missing: result.Missing,
+		Verdict: string(result.Verdict),
+	}
+	if table := r.tallies[result.Day].table; table != nil {
+		stored.TableDeleted = *table
+	}
+	return r.archive.Ledger().Update(ctx, result.Day, func(record *ledger.Day) error {
+		record.Audit = stored
+		return nil
+	})
+}
+
+func (r *auditor) alarming(result Day) int64 {
+	if result.Verdict != Short || result.Missing*tolerance <= *result.TableDeleted {
+		return 0
+	}
+	if r.tallies[result.Day].lossAccepted || r.isStartingDay(result.Day) {
+		return 0
+	}
+	return result.Missing
+}
