@@ -46,13 +46,6 @@ func compactSuite(ctx context.Context, s *session) error {
 			return fmt.Errorf("%s: %w", day.profile, err)
 		}
 	}
-	s.row()
-	s.row("workload", "result")
-	for _, workload := range []func(context.Context, *session) error{tinyFiles, hourlyMerges, quietYear} {
-		if err := workload(ctx, s); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 

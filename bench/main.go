@@ -35,20 +35,11 @@ var suites = []suite{
 	{"worst", "the batches and records that take the most memory", worstSuite},
 	{"start", "a new process under the Runtime Interface Emulator, on ten records", startSuite},
 	{"compact", "ttlarchive compact, on one day in a directory", compactSuite},
-	{"jobs", "find, erase and the maintainer, on many days and past many erased keys", jobsSuite},
-	{"read", "find, restore and erase, on a compacted month in a directory", readSuite},
-	{"select", "find by prefix, filter and time, on the same month", selectSuite},
-	{"workers", "an erasure by 1 to 8 processes of the built worker, at 25 ms a request", workersSuite},
-	{"unit", "the built worker, on one full file at 25 ms a request", unitSuite},
-	{"plan", "planning a job on a made-up listing of 100 TB", planSuite},
 }
 
 // roles are what this program does as its own child, named by the first argument.
 var roles = map[string]func(ctx context.Context, args []string) error{
-	launcherRole:   launch,
-	maintainerRole: runMaintainer,
-	distantRole:    runDistant,
-	plannerRole:    runPlanner,
+	launcherRole: launch,
 }
 
 func main() {

@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -111,3 +113,20 @@ func (s *session) buildPackage(ctx context.Context, name string) (string, error)
 }
 
 func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
+// median runs a command several times, and checks that it prints what it should.
+func median(ctx context.Context, runs int, want string, env []string, command ...string) (outcome, error) {
+	outcomes := make([]outcome, runs)
+	for i := range outcomes {
+		process, err := measure(ctx, env, command...)
+		if err == nil && (process.ExitCode != 0 || !strings.Contains(process.Stdout, want)) {
+			err = fmt.Errorf("%q printed %.200q, not %q: %w", command, process.Stdout, want, process.failure())
+		}
+		outcomes[i] = process
+		if err != nil {
+			return process, err
+		}
+	}
+	slices.SortFunc(outcomes, func(a, b outcome) int { return int(a.Wall - b.Wall) })
+	return outcomes[runs/2], nil
+}
