@@ -8,10 +8,10 @@ BUILD_DIR := build
 
 # sam build runs this file in a copy that has no .git, so ask the checkout that the file itself is in.
 GIT = git -C "$$(dirname "$(strip $(MAKEFILE_LIST))")" 2>/dev/null
-# The name that go install gives the same checkout: see internal/ui/version.
+# The name that go install gives the same checkout: see internal/ui/version.go.
 TAG = $(firstword $(shell $(GIT) -c versionsort.suffix=- tag --points-at HEAD --sort=-v:refname --list 'v[0-9]*.*.*'))
 VERSION ?= $(or $(TAG),$(shell $(GIT) rev-parse HEAD | cut -c 1-12))$(if $(shell $(GIT) status --porcelain),+dirty)
-GO_BUILD = CGO_ENABLED=0 GOAMD64=v1 GOARM64=v8.0 go build -trimpath -buildvcs=false -ldflags '-s -w -X ttlarchive/internal/ui/version.stamp=$(VERSION)'
+GO_BUILD = CGO_ENABLED=0 GOAMD64=v1 GOARM64=v8.0 go build -trimpath -buildvcs=false -ldflags '-s -w -X ttlarchive/internal/ui.stamp=$(VERSION)'
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[A-Za-z0-9-]+:.*## / { printf "  %-24s %s\n", $$1, $$2 }' Makefile

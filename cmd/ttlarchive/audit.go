@@ -1,13 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
@@ -66,7 +64,7 @@ The metric has not been compared with a real table, and may not be exact.`,
 			Table:      named.String(),
 			StreamARN:  streamARN,
 			Days:       days,
-			OnWarning:  func(err error) { a.say("warning: %v", err) },
+			OnWarning:  func(err error) { a.warn("%v", err) },
 		})
 		if errors.Is(err, audit.ErrNoTable) {
 			return usagef("%w: pass --table", err)
@@ -74,10 +72,11 @@ The metric has not been compared with a real table, and may not be exact.`,
 		if err != nil {
 			return err
 		}
-		if err := a.printAudit(*asJSON, audited); err != nil {
-			return err
+		if len(audited) == 0 {
+			a.say("there is no day to audit: the range ends before the archive's first day, or begins after today")
+			return nil
 		}
-		return auditTable(audited).err()
+		return cmp.Or(printList(a, *asJSON, audited, auditTable), auditError(audited))
 	})
 	return cmd
 }
@@ -94,7 +93,7 @@ func (a *app) streamOf(ctx context.Context, config aws.Config, stackID string) s
 	input := &cloudformation.DescribeStacksInput{StackName: &stackID}
 	reply, err := cloudformation.NewFromConfig(config).DescribeStacks(ctx, input)
 	if err != nil {
-		a.say("warning: the archive's stack could not be read, so its table is taken to be in your account. "+
+		a.warn("the archive's stack could not be read, so its table is taken to be in your account. "+
 			"If it is not, give its ARN as --table (%v)", err)
 		return ""
 	}
@@ -108,25 +107,7 @@ func (a *app) streamOf(ctx context.Context, config aws.Config, stackID string) s
 	return ""
 }
 
-func (a *app) printAudit(asJSON bool, days []audit.Day) error {
-	if len(days) == 0 {
-		a.say("there is no day to audit: the range ends before the archive's first day, or begins after today")
-		return nil
-	}
-	if !asJSON {
-		return a.result(false, auditTable(days))
-	}
-	for _, day := range days {
-		if err := json.NewEncoder(a.stdout).Encode(day); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-type auditTable []audit.Day
-
-func (days auditTable) err() error {
+func auditError(days []audit.Day) error {
 	var short, missing int64
 	for _, day := range days {
 		if day.Verdict == audit.Short {
@@ -141,28 +122,24 @@ func (days auditTable) err() error {
 		ui.Count(missing, "deletion"), ui.Count(short, "day"))
 }
 
-func (days auditTable) String() string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprint(table,
-		"DAY\tTABLE DELETED\tARCHIVED\tERASED\tQUARANTINED\tEXPIRED\tDROPPED\tIMPORTED\tMISSING\tVERDICT\t\n")
+func auditTable(days []audit.Day) string {
+	table := ui.Table{AlignRight: true}
+	table.Add("DAY", "TABLE DELETED", "ARCHIVED", "ERASED", "QUARANTINED", "EXPIRED", "DROPPED", "IMPORTED",
+		"MISSING", "VERDICT")
 	for _, day := range days {
-		deleted := "-"
-		if day.TableDeleted != nil {
-			deleted = strconv.FormatInt(*day.TableDeleted, 10)
-		}
-		fmt.Fprintf(table, "%v\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%s\t\n", day.Day, deleted, day.Archived, day.Erased,
-			day.Quarantined, day.Expired, day.Dropped, day.Imported, day.Missing, day.Verdict)
+		table.Add(day.Day.String(), ui.NumberOrDash(day.TableDeleted), ui.Number(day.Archived), ui.Number(day.Erased),
+			ui.Number(day.Quarantined), ui.Number(day.Expired), ui.Number(day.Dropped), ui.Number(day.Imported),
+			ui.Number(day.Missing), string(day.Verdict))
 	}
-	_ = table.Flush() // into memory
-	if notes := days.notes(); len(notes) > 0 {
-		fmt.Fprint(&text, "\n", strings.Join(notes, "\n"))
+	notes := auditNotes(days)
+	if len(notes) == 0 {
+		return table.String()
 	}
-	return strings.TrimSuffix(text.String(), "\n")
+	return table.String() + "\n\n" + strings.Join(notes, "\n")
 }
 
-// notes explains the verdicts, once for each run of days that have the same explanation.
-func (days auditTable) notes() (notes []string) {
+// auditNotes explains the verdicts, once for each run of days that have the same explanation.
+func auditNotes(days []audit.Day) (notes []string) {
 	for len(days) > 0 {
 		note := auditNote(days[0])
 		same := 1

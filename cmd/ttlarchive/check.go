@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 
 	"github.com/spf13/cobra"
 
@@ -81,7 +80,7 @@ It exits 1 for a finding, but not for advice or an optional look-up that fails.`
 
 func (a *app) warnOfUnknown(checks int) {
 	if checks > 0 {
-		a.say("warning: %s could not be made", ui.Count(checks, "check"))
+		a.warn("%s could not be made", ui.Count(checks, "check"))
 	}
 }
 
@@ -90,19 +89,13 @@ func (a *app) checkAll(ctx context.Context, checker check.Checker, asJSON bool) 
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	switch {
-	case len(overview) == 0:
+	if len(overview) == 0 {
 		a.say("no table in %s has TTL on (--region names another Region)", checker.AWS.Region)
-	case asJSON:
-		for _, health := range overview {
-			if err := json.NewEncoder(a.stdout).Encode(health); err != nil {
-				return err
-			}
-		}
-	default:
-		if err := a.result(false, overview); err != nil {
-			return err
-		}
+		return nil
+	}
+	text := func([]*check.Health) string { return overview.String() }
+	if err := printList(a, asJSON, overview, text); err != nil {
+		return err
 	}
 	a.warnOfUnknown(overview.Count(check.Unknown))
 	return overview.Err()

@@ -77,7 +77,7 @@ the merged files. --iceberg off removes the table, and no row.`,
 			return a.compactRemotely(ctx, client, opened, options, *asJSON)
 		}
 		bar := a.progress("days", -1)
-		options.OnDay = bar.step
+		options.OnDay = bar.Step
 		report, err := maintain.Compact(ctx, opened, options)
 		bar.finish()
 		a.sayIfRaised(report.Raised)
@@ -147,9 +147,9 @@ func (c compaction) String() string {
 	var text strings.Builder
 	for _, step := range c.Steps {
 		fmt.Fprintf(&text, "%v  %s: %s (%s)",
-			step.Day, step.Reason, ui.Count(step.Inputs, "file"), byteSize(step.InputBytes))
+			step.Day, step.Reason, ui.Count(step.Inputs, "file"), ui.Size(step.InputBytes))
 		if !c.Preview {
-			fmt.Fprintf(&text, " into %d (%s), %s, %s dropped", step.Outputs, byteSize(step.OutputBytes),
+			fmt.Fprintf(&text, " into %d (%s), %s, %s dropped", step.Outputs, ui.Size(step.OutputBytes),
 				ui.Count(step.Rows, "row"), ui.Count(step.Duplicates, "duplicate"))
 		}
 		text.WriteByte('\n')

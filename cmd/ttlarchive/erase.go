@@ -83,7 +83,7 @@ archived when it expires, so delete it there first.`,
 			return a.printErasure(newReceipt(done, failures != nil), *asJSON, err)
 		}
 		bar := a.progress("days", -1)
-		request.OnDay = bar.step
+		request.OnDay = bar.Step
 		done, err := erase.Run(ctx, opened, request)
 		bar.finish()
 		a.sayIfRaised(done.Raised)
@@ -242,7 +242,7 @@ func (r receipt) String() string {
 		fmt.Fprintf(&text, "Selected, but newer than the erasure and so kept: %s\n", ui.Count(r.Later, "row"))
 	}
 	for _, problem := range r.Problems {
-		fmt.Fprintf(&text, "Problem: %s\n", appendPrintable(nil, []byte(problem.Error()), noneAllowed))
+		fmt.Fprintf(&text, "Problem: %s\n", ui.Printable(problem.Error()))
 	}
 	return text.String() + "Not covered:\n  " + strings.Join(r.NotCovered, "\n  ")
 }

@@ -2,16 +2,13 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"path"
-	"strconv"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/erase"
+	"ttlarchive/internal/ui"
 )
 
 func (a *app) erasures() *cobra.Command {
@@ -41,40 +38,23 @@ value is stored, so none is shown.`,
 			return nil
 		}
 		if opened.Ledger() == nil {
-			a.say("warning: this archive has format 1, which does not record what an erasure removed, or its end")
+			a.warn("this archive has format 1, which does not record what an erasure removed, or its end")
 		}
-		return a.printRegister(entries, *asJSON)
+		return printList(a, *asJSON, entries, registerTable)
 	})
 	return cmd
 }
 
-func (a *app) printRegister(entries []erase.Entry, asJSON bool) error {
-	if !asJSON {
-		return a.result(false, registerTable(entries))
-	}
-	return printJSONLines(a, entries)
-}
-
-type registerTable []erase.Entry
-
-func (entries registerTable) String() string {
-	count := func(n *int64) string {
-		if n == nil {
-			return "-"
-		}
-		return strconv.FormatInt(*n, 10)
-	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "MOMENT\tMARKER\tROWS\tRECORDS\tFINISHED\tREFERENCE")
+func registerTable(entries []erase.Entry) string {
+	var table ui.Table
+	table.Add("MOMENT", "MARKER", "ROWS", "RECORDS", "FINISHED", "REFERENCE")
 	for _, e := range entries {
 		finished := "no"
 		if e.Finished {
 			finished = "yes"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", e.Moment.Format(time.RFC3339), path.Base(e.Marker),
-			count(e.Rows), count(e.Records), finished, appendPrintable(nil, []byte(e.Reference), noneAllowed))
+		table.Add(e.Moment.Format(time.RFC3339), path.Base(e.Marker),
+			ui.NumberOrDash(e.Rows), ui.NumberOrDash(e.Records), finished, e.Reference)
 	}
-	_ = table.Flush() // into memory
-	return strings.TrimSuffix(text.String(), "\n")
+	return table.String()
 }

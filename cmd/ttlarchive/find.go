@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -106,13 +105,13 @@ which is cut to its width.`,
 			a.warnOfUnmetKeys(&picked)
 		}
 		if untested > 0 {
-			a.say("warning: left out %s", untestedRows(untested))
+			a.warn("left out %s", untestedRows(untested))
 		}
 		if p.imageless > 0 {
-			a.say("warning: left out %s with no old image; --json shows their keys", ui.Count(p.imageless, "row"))
+			a.warn("left out %s with no old image; --json shows their keys", ui.Count(p.imageless, "row"))
 		}
 		if absent := p.fields.NeverFound(); p.rows > 0 && len(absent) > 0 {
-			a.say("warning: no printed row has %s: check the spelling and the case", strings.Join(absent, " or "))
+			a.warn("no printed row has %s: check the spelling and the case", strings.Join(absent, " or "))
 		}
 		if p.rows == 0 && !*count {
 			a.say("no rows match")
@@ -132,7 +131,7 @@ type rowCount struct {
 	Count int64 `json:"count"`
 }
 
-func (c rowCount) String() string { return strconv.FormatInt(c.Count, 10) }
+func (c rowCount) String() string { return ui.Number(c.Count) }
 
 func untestedRows(count int) string {
 	return ui.Count(count, "row") +

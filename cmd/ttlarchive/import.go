@@ -108,7 +108,7 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 		return err
 	}
 	bar := a.progress("files", -1)
-	options.OnFile = bar.step
+	options.OnFile = bar.Step
 	quarantined := "quarantined"
 	if options.DryRun {
 		quarantined = "would be quarantined"
@@ -135,7 +135,7 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 		return err
 	}
 	for _, warning := range result.Warnings {
-		a.say("warning: %s", warning)
+		a.warn("%s", warning)
 	}
 	if options.DryRun {
 		a.say("this was a dry run: nothing was stored")

@@ -161,7 +161,7 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 		}
 	}
 	for _, warning := range append(summary.Warnings(), paths.Warnings()...) {
-		a.say("warning: %s", warning)
+		a.warn("%s", warning)
 	}
 	if request.dryRun {
 		a.say("this was a dry run: nothing was stored")

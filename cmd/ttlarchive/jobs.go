@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/stepfn"
+	"ttlarchive/internal/ui"
 )
 
 // jobsListed is how many jobs count as recent.
@@ -74,20 +73,13 @@ func (a *app) listJobs(ctx context.Context, client *stepfn.Client, asJSON bool) 
 		a.say("there are no jobs")
 		return nil
 	}
-	return a.printJobs(jobs, asJSON)
-}
-
-func (a *app) printJobs(jobs []stepfn.Job, asJSON bool) error {
-	if asJSON {
-		return printJSONLines(a, jobs)
-	}
-	return a.result(false, jobTable(jobs))
+	return printList(a, asJSON, jobs, jobTable)
 }
 
 func (a *app) stopJob(ctx context.Context, client *stepfn.Client, job stepfn.Job, asJSON bool) error {
 	if !job.Running() {
 		a.say("the job %s has ended already", job.Name)
-		return a.printJobs([]stepfn.Job{job}, asJSON)
+		return printList(a, asJSON, []stepfn.Job{job}, jobTable)
 	}
 	if err := client.Stop(ctx, job); err != nil {
 		return fmt.Errorf("%w\n%s shows whether the job still runs", err, a.jobsCommand())
@@ -98,7 +90,7 @@ func (a *app) stopJob(ctx context.Context, client *stepfn.Client, job stepfn.Job
 	if err != nil {
 		return err
 	}
-	return a.printJobs([]stepfn.Job{job}, asJSON)
+	return printList(a, asJSON, []stepfn.Job{job}, jobTable)
 }
 
 // printOutcome prints what the command that started a job would have printed.
@@ -119,19 +111,15 @@ func (a *app) printOutcome(ctx context.Context, outcome stepfn.Outcome, asJSON b
 		cmp.Or(outcome.Error, "this release does not know the job's result"))
 }
 
-type jobTable []stepfn.Job
-
-func (jobs jobTable) String() string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tSTATUS\tSTARTED\tTOOK")
+func jobTable(jobs []stepfn.Job) string {
+	var table ui.Table
+	table.Add("NAME", "STATUS", "STARTED", "TOOK")
 	for _, job := range jobs {
 		took := "-"
 		if job.Ended != nil {
 			took = job.Ended.Sub(job.Started).Round(time.Second).String()
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", job.Name, job.Status, job.Started.Format(time.RFC3339), took)
+		table.Add(job.Name, job.Status, job.Started.Format(time.RFC3339), took)
 	}
-	_ = table.Flush() // into memory
-	return strings.TrimSuffix(text.String(), "\n")
+	return table.String()
 }

@@ -23,7 +23,7 @@ import (
 
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
-	"ttlarchive/internal/ui/version"
+	"ttlarchive/internal/ui"
 )
 
 const (
@@ -89,7 +89,7 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 		Example: `  ttlarchive generate | ttlarchive ingest - --archive ./archive
   ttlarchive find --archive ./archive --where UserID=U001
   ttlarchive check --table Orders`,
-		Version:       version.String(),
+		Version:       ui.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

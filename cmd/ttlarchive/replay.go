@@ -64,7 +64,7 @@ all this every hour; running it beside that, or twice, is harmless.`,
 			return err
 		}
 		if !opened.Manifest.Stored() {
-			a.say("warning: the archive has no archive.json, so the flags and the defaults decide what is kept")
+			a.warn("the archive has no archive.json, so the flags and the defaults decide what is kept")
 		}
 		err = replayer.All(ctx, failures)
 		report := replayer.Report()
@@ -82,7 +82,7 @@ all this every hour; running it beside that, or twice, is harmless.`,
 
 func (a *app) replayFindings(report replay.Report, archive store.Store) (err error) {
 	for _, warning := range report.Warnings() {
-		a.say("warning: %s", warning)
+		a.warn("%s", warning)
 	}
 	for _, problem := range report.Stuck {
 		a.say("%v", problem)

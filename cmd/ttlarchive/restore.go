@@ -106,13 +106,13 @@ func (a *app) restoreRequest(ctx context.Context, flags *restoreFlags, s *select
 	}
 	skipsApplication := s.reasons != nil && !slices.Contains(s.reasons, string(format.ReasonApplication))
 	if skipsApplication && archived.Deletes == settings.DeletesAll {
-		a.say("warning: --reason also restores an item that your application deleted after it had expired once. " +
+		a.warn("--reason also restores an item that your application deleted after it had expired once. " +
 			"To leave those out, filter the output of find --latest --json by reason, and pass it to --keys")
 	}
 	request.ArchivedTTLAttribute = archived.Text.TTLAttribute
 	request.AWS, err = a.awsConfig(ctx)
 	if err == nil && request.TTLAttribute == "" && livetable.ParseRef(request.Table).IsElsewhere(ctx, request.AWS) {
-		a.say("warning: the table is in another account, so its TTL attribute is taken to be the archive's. " +
+		a.warn("the table is in another account, so its TTL attribute is taken to be the archive's. " +
 			"If it is another, name it with --ttl-attribute")
 	}
 	return request, err

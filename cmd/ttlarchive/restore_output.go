@@ -19,7 +19,7 @@ type restorePrinter struct {
 	request   *restore.Request
 	selection *selection
 	asJSON    bool
-	bar       progress // of the checking, and then of the writing
+	bar       *progress // of the checking, and then of the writing
 }
 
 func (a *app) newRestorePrinter(request *restore.Request, s *selection, asJSON bool) *restorePrinter {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -137,17 +135,12 @@ func (s suggestion) String() string {
 }
 
 func attributeTable(s suggest.Result) string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ATTRIBUTE\tTYPE\tCOLUMN\tOCCURS\tFITS")
+	var table ui.Table
+	table.Add("ATTRIBUTE", "TYPE", "COLUMN", "OCCURS", "FITS")
 	for _, p := range s.Proposals {
-		path := appendPrintable(nil, []byte(p.Path.String()), noneAllowed)
-		occurs := share(p.Occurs, s.Items)
-		fits := share(p.Fits, p.Occurs)
-		fmt.Fprintf(table, "%s\t%v\t%s\t%s\t%s\n", path, p.Type, p.Name, occurs, fits)
+		table.Add(p.Path.String(), p.Type.String(), p.Name, share(p.Occurs, s.Items), share(p.Fits, p.Occurs))
 	}
-	_ = table.Flush() // into memory
-	return text.String()
+	return table.String() + "\n"
 }
 
 // share rounds down, so that 100% means every one.

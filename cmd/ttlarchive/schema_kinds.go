@@ -69,12 +69,12 @@ func (a *app) suggestKinds(ctx context.Context, flags kindFlags, files []string,
 		return err
 	}
 	if result.OtherItems > 0 {
-		a.say("warning: no listed kind counts %s, so a kind may be missing or its count too low. There are too many "+
+		a.warn("no listed kind counts %s, so a kind may be missing or its count too low. There are too many "+
 			"kinds, or their values are too long: try another --by or --by-prefix",
 			ui.Count(result.OtherItems, "item"))
 	}
 	if len(result.Kinds) == 1 && strings.HasSuffix(result.Kinds[0].Filter, " IS MISSING") {
-		a.say("warning: no item has that attribute: check the spelling and the case")
+		a.warn("no item has that attribute: check the spelling and the case")
 	}
 	if err := a.result(asJSON, kindList{result}); err != nil {
 		return err
@@ -104,7 +104,7 @@ type kindList struct{ suggest.KindsResult }
 func (l kindList) String() string {
 	var text strings.Builder
 	for _, kind := range l.Kinds {
-		fmt.Fprintf(&text, "%s: %s\n", oneLine(kind.Filter), ui.Count(kind.Items, "item"))
+		fmt.Fprintf(&text, "%s: %s\n", ui.Printable(kind.Filter), ui.Count(kind.Items, "item"))
 		flags := "--filter " + shellWord(kind.Filter)
 		if len(kind.Proposals) > 0 {
 			flags += " --columns " + shellWord(kind.Columns)
@@ -113,19 +113,17 @@ func (l kindList) String() string {
 			}
 		}
 		if len(kind.WithoutColumn) > 0 {
-			fmt.Fprintf(&text, "  Without a column: %s\n", oneLine(strings.Join(kind.WithoutColumn, ", ")))
+			fmt.Fprintf(&text, "  Without a column: %s\n", ui.Printable(strings.Join(kind.WithoutColumn, ", ")))
 		}
-		fmt.Fprintf(&text, "  %s\n\n", oneLine(flags))
+		fmt.Fprintf(&text, "  %s\n\n", ui.Printable(flags))
 	}
 	return fmt.Sprintf("%s%s in %s", &text, ui.Count(len(l.Kinds), "kind"), ui.Count(l.Items, "item"))
 }
-
-func oneLine(text string) []byte { return appendPrintable(nil, []byte(text), noneAllowed) }
 
 // shellWord quotes text for a POSIX shell. Double quotes read better around a filter's strings.
 func shellWord(text string) string {
 	if strings.Contains(text, "'") && !strings.ContainsAny(text, "\"$`\\!") {
 		return `"` + text + `"`
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return ui.ShellQuote(text)
 }

@@ -248,7 +248,7 @@ func warnOfUnmet[T any](a *app, what string, values []T, met func(T) bool) {
 		}
 	}
 	if len(unmet) > 0 && len(unmet) < len(values) { // if none matched, the verb says so
-		a.say("warning: no row has %d of the %d %s, the first being number %d in the list: "+
+		a.warn("no row has %d of the %d %s, the first being number %d in the list: "+
 			"check their spelling, and the days", len(unmet), len(values), what, unmet[0])
 	}
 }
@@ -305,7 +305,7 @@ func (a *app) openFor(ctx context.Context, s *selection) (*archive.Archive, erro
 	}
 	if keys.Sort.Name != "" && slices.ContainsFunc(s.keyFile.Lines,
 		func(line query.Line) bool { return line.SK == nil }) {
-		a.say("warning: a line of --keys that has no sk selects every item of its partition")
+		a.warn("a line of --keys that has no sk selects every item of its partition")
 	}
 	return opened, nil
 }

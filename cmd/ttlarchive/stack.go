@@ -73,7 +73,7 @@ func (a *app) widenCatalog(ctx context.Context, archive store.Store, m *archive.
 		widened, err = catalog.Widen(ctx, client, catalog.NamesOf(m), archive.URL(""), *m.FirstDay)
 	}
 	if err != nil {
-		a.say("warning: Athena may not show the days back to %v until the stack's maintainer next runs: %v",
+		a.warn("Athena may not show the days back to %v until the stack's maintainer next runs: %v",
 			m.FirstDay, err)
 	} else if widened {
 		a.say("Athena now shows the days from %v on", m.FirstDay)

@@ -3,15 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/ui"
 )
 
 // barWidth is that of the busiest day's bar.
@@ -45,52 +44,40 @@ waited for DynamoDB to delete them: the median, and the 99th percentile.`,
 		found, err := opened.Stats(ctx, archive.Query{
 			Selector:  query.Selector{Days: days},
 			OnProblem: damage.report,
-			OnDay:     func(_ archive.Day, days int) { bar.step(days) },
+			OnDay:     func(_ archive.Day, days int) { bar.Step(days) },
 		})
 		bar.finish()
 		if err != nil {
 			return err
 		}
-		if !*asJSON {
-			return cmp.Or(a.result(false, statsTable{found, isTerminal(a.stdout)}), damage.err())
-		}
-		for _, day := range found {
-			err = cmp.Or(err, json.NewEncoder(a.stdout).Encode(day))
-		}
-		return cmp.Or(err, damage.err())
+		return cmp.Or(printList(a, *asJSON, found, a.statsTable), damage.err())
 	})
 	return cmd
 }
 
-type statsTable struct {
-	days []archive.DayStats
-	bars bool
-}
-
-func (s statsTable) String() string {
+func (a *app) statsTable(days []archive.DayStats) string {
 	var total archive.DayStats
 	busiest := int64(1)
-	for _, day := range s.days {
+	for _, day := range days {
 		total.Deletions += day.Deletions
 		total.Imported += day.Imported
 		total.Files += day.Files
 		total.Bytes += day.Bytes
 		busiest = max(busiest, day.Deletions)
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprint(table, "DAY\tDELETIONS\tIMPORTED\tFILES\tBYTES\tLAG P50\tLAG P99\t\n")
-	for _, day := range s.days {
-		fmt.Fprintf(table, "%v\t%d\t%d\t%d\t%s\t%s\t%s\t", day.Day, day.Deletions, day.Imported, day.Files,
-			byteSize(day.Bytes), lag(day.MedianLag), lag(day.P99Lag))
-		if s.bars {
-			fmt.Fprint(table, "  ", strings.Repeat("█", int((day.Deletions*barWidth+busiest-1)/busiest)))
+	bars := isTerminal(a.stdout)
+	table := ui.Table{AlignRight: true}
+	table.Add("DAY", "DELETIONS", "IMPORTED", "FILES", "BYTES", "LAG P50", "LAG P99")
+	for _, day := range days {
+		table.Add(day.Day.String(), ui.Number(day.Deletions), ui.Number(day.Imported), ui.Number(day.Files),
+			ui.Size(day.Bytes), lag(day.MedianLag), lag(day.P99Lag))
+		if bars {
+			table.Annotate(strings.Repeat("█", int((day.Deletions*barWidth+busiest-1)/busiest)))
 		}
-		fmt.Fprintln(table)
 	}
-	fmt.Fprintf(table, "total\t%d\t%d\t%d\t%s\t\n", total.Deletions, total.Imported, total.Files, byteSize(total.Bytes))
-	_ = table.Flush() // into memory
-	return strings.TrimSuffix(text.String(), "\n")
+	table.Add("total", ui.Number(total.Deletions), ui.Number(total.Imported), ui.Number(total.Files),
+		ui.Size(total.Bytes))
+	return table.String()
 }
 
 // lag spells seconds in their two largest units.

@@ -137,7 +137,7 @@ func (a *app) runVerify(
 	}
 	bar := a.progress("verify", -1)
 	defer bar.finish()
-	options.OnFile = bar.step
+	options.OnFile = bar.Step
 	switch {
 	case client != nil:
 		report, err = a.verifyRemotely(ctx, client, options.Options)
@@ -254,7 +254,7 @@ type verification struct {
 func (v verification) String() string {
 	var text strings.Builder
 	line := func(format string, args ...any) {
-		text.Write(appendPrintable(nil, fmt.Appendf(nil, format, args...), noneAllowed))
+		text.WriteString(ui.Printable(fmt.Sprintf(format, args...)))
 		text.WriteByte('\n')
 	}
 	for _, problem := range v.Problems {
@@ -280,5 +280,5 @@ func (v verification) String() string {
 		line("%v lacks %s, which ttlarchive compact --rewrite would fill", day, strings.Join(v.Lacking[day], ", "))
 	}
 	return fmt.Sprintf("%s%s, %s, %s: %s", &text, ui.Count(v.Files, "file"), ui.Count(v.Rows, "row"),
-		byteSize(v.Bytes), ui.Count(len(v.Problems), "problem"))
+		ui.Size(v.Bytes), ui.Count(len(v.Problems), "problem"))
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"ttlarchive/internal/ui"
 )
@@ -76,15 +75,15 @@ func (o Overview) Err() error {
 }
 
 func (o Overview) String() string {
-	var text, notes strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "TABLE\tSTACK\tHEALTH")
+	var notes strings.Builder
+	var table ui.Table
+	table.Add("TABLE", "STACK", "HEALTH")
 	for _, health := range o {
 		verdict := OK
 		if !health.OK {
 			verdict = Finding
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", health.Table, cmp.Or(strings.Join(health.Stacks, ", "), "-"), verdict)
+		table.Add(health.Table, cmp.Or(strings.Join(health.Stacks, ", "), "-"), string(verdict))
 		for _, problem := range health.Problems {
 			place := health.Table
 			if problem.Stack != nil {
@@ -93,6 +92,5 @@ func (o Overview) String() string {
 			fmt.Fprintf(&notes, "\n%-7s  %s: %s: %s", problem.Status, place, problem.Check, problem.Message)
 		}
 	}
-	_ = table.Flush() // into memory
-	return strings.TrimSuffix(text.String()+notes.String(), "\n")
+	return table.String() + notes.String()
 }

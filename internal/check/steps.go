@@ -9,6 +9,7 @@ import (
 	"unicode/utf16"
 
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/ui"
 )
 
 // Step is one stage of setting up a stack. Its commands are quoted for a POSIX shell.
@@ -150,7 +151,7 @@ func shellQuote(text string) string {
 	if plainValue.MatchString(text) {
 		return text
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return ui.ShellQuote(text)
 }
 
 // stackName differs for each table. It is never the table's bare name: the

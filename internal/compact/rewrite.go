@@ -10,7 +10,7 @@ import (
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
-	"ttlarchive/internal/ui/version"
+	"ttlarchive/internal/ui"
 )
 
 // prepareRewrite decides whether a rewrite may go ahead, and if so, takes up
@@ -37,7 +37,7 @@ func (j *job) prepareRewrite(ctx context.Context) (err error) {
 func openRewritten(
 	ctx context.Context, a *archive.Archive, s *settings.Settings, options Options,
 ) (*archive.Progress[bool], error) {
-	scope := fmt.Sprintf("%s %q %t", version.String(), s.Text, options.AllowLoss)
+	scope := fmt.Sprintf("%s %q %t", ui.Version(), s.Text, options.AllowLoss)
 	return archive.OpenProgress[bool](ctx, a, "rewrite", scope)
 }
 

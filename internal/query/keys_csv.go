@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ui/escape"
+	"ttlarchive/internal/ui"
 )
 
 // csvHeader is a line that names the column pk.
@@ -148,7 +148,7 @@ func (h *csvHeader) parseRecord(cells []string, withRowID bool) (Line, error) {
 			return nil
 		}
 		firstErr = cmp.Or(firstErr, checkCell(name, cells[i]))
-		return new(strings.Clone(escape.ParseKeyCell(cells[i]))) // a cell shares its memory with the whole record
+		return new(strings.Clone(ui.ParseKeyCell(cells[i]))) // a cell shares its memory with the whole record
 	}
 	pk := column("pk")
 	if pk == nil {
@@ -176,9 +176,9 @@ func checkCell(name, cell string) error {
 	switch {
 	case !utf8.ValidString(cell) || strings.Contains(cell, "\x00"):
 		return fmt.Errorf("%s is not text: save the file as CSV in UTF-8", name)
-	case escape.LooksRounded(cell):
+	case ui.LooksRounded(cell):
 		return fmt.Errorf("%s %w: import that column from the original file as text, or %s", name, errRounded, keep)
-	case cell != strings.TrimSpace(cell) && escape.ParseKeyCell(cell) == cell:
+	case cell != strings.TrimSpace(cell) && ui.ParseKeyCell(cell) == cell:
 		return fmt.Errorf("%s starts or ends with a space: remove that, or %s", name, keep)
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"ttlarchive/internal/sink"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
-	"ttlarchive/internal/ui/version"
+	"ttlarchive/internal/ui"
 )
 
 // Quarantine tries the archive's quarantined records again. Those that still
@@ -33,7 +33,7 @@ func (r *Replayer) NewQuarantine(ctx context.Context) (left int, err error) {
 	if len(objects) == 0 {
 		return 0, err
 	}
-	scope := fmt.Sprintf("%s %q", version.String(), r.intake.Settings.Text)
+	scope := fmt.Sprintf("%s %q", ui.Version(), r.intake.Settings.Text)
 	failed, err := archive.OpenProgress[bool](ctx, r.archive, "replay", scope)
 	if err != nil {
 		return len(objects), err

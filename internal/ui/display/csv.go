@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ui/escape"
+	"ttlarchive/internal/ui"
 )
 
 type csvWriter struct {
@@ -24,7 +24,7 @@ func CSV(out io.Writer, fields *Fields, declared format.Columns) Writer {
 	w := &csvWriter{out: bufio.NewWriterSize(out, bufferBytes), fields: fields}
 	w.records = csv.NewWriter(w.out)
 	for _, field := range fields.list {
-		w.cells = append(w.cells, escape.Cell(field.name))
+		w.cells = append(w.cells, ui.Cell(field.name))
 	}
 	_ = w.writeCells() // the buffer keeps an error for the next write
 	return w
@@ -40,9 +40,9 @@ func (w *csvWriter) Write(row *format.Row) error {
 		case value.isNull():
 			w.cells[i] = ""
 		case w.fields.list[i].isKey():
-			w.cells[i] = escape.KeyCell(string(value.text()))
+			w.cells[i] = ui.KeyCell(string(value.text()))
 		default:
-			w.cells[i] = escape.Cell(string(value.text()))
+			w.cells[i] = ui.Cell(string(value.text()))
 		}
 	}
 	return w.writeCells()

@@ -11,7 +11,7 @@ import (
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/ui/escape"
+	"ttlarchive/internal/ui"
 )
 
 // Fields is the columns and attributes to print. It reuses its memory from row to row.
@@ -138,5 +138,5 @@ func (v value) appendPrintable(dst []byte) []byte {
 	if v.isNull() {
 		return append(dst, '-')
 	}
-	return escape.AppendPrintable(dst, v.text(), escape.NoneAllowed)
+	return ui.AppendPrintable(dst, v.text(), ui.NoneAllowed)
 }

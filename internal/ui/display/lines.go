@@ -8,7 +8,7 @@ import (
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/ui/escape"
+	"ttlarchive/internal/ui"
 )
 
 const bufferBytes = 64 << 10
@@ -38,7 +38,7 @@ func (l *lines) Write(row *format.Row) (err error) {
 	if err != nil {
 		return err
 	}
-	printable := escape.AppendPrintable(l.out.AvailableBuffer(), l.line, '\t')
+	printable := ui.AppendPrintable(l.out.AvailableBuffer(), l.line, '\t')
 	_, err = l.out.Write(append(printable, '\n'))
 	return err
 }
@@ -81,7 +81,7 @@ func appendAfterTab(line, text []byte) []byte {
 	if text == nil {
 		return append(line, "\t-"...)
 	}
-	return escape.AppendPrintable(append(line, '\t'), text, escape.NoneAllowed)
+	return ui.AppendPrintable(append(line, '\t'), text, ui.NoneAllowed)
 }
 
 // JSON prints an object a line. Nil fields mean every column.

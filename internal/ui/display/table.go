@@ -10,7 +10,7 @@ import (
 	"github.com/rivo/uniseg"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/ui/escape"
+	"ttlarchive/internal/ui"
 )
 
 const (
@@ -72,7 +72,7 @@ func Table(out io.Writer, fields *Fields, terminal Terminal) Writer {
 		t.fields = Columns("deleted_at", "reason", "pk", "sk", "item")
 	}
 	for _, field := range t.fields.list {
-		title := string(escape.AppendPrintable(nil, []byte(field.name), escape.NoneAllowed))
+		title := ui.Printable(field.name)
 		c := column{
 			title:  title,
 			widest: uniseg.StringWidth(title),

@@ -1,6 +1,4 @@
-// Package escape keeps users' text from acting on what shows it: a terminal
-// must not obey it, and a spreadsheet must not run it.
-package escape
+package ui
 
 import (
 	"encoding/binary"
@@ -8,6 +6,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 )
+
+// Printable returns text as one line that a terminal shows, and does not obey.
+func Printable(text string) string { return string(AppendPrintable(nil, []byte(text), NoneAllowed)) }
 
 // AppendPrintable appends text, and escapes as \uXXXX the characters that control
 // a terminal or reorder what it shows. JSON keeps its meaning under that escape.

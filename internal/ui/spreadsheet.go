@@ -1,4 +1,4 @@
-package escape
+package ui
 
 import (
 	"regexp"
@@ -41,14 +41,14 @@ func LooksRounded(cell string) bool { return scientific.MatchString(cell) }
 // KeyCell is Cell for a key, which ParseKeyCell must get back exactly. It also
 // marks a key that would look like a mistake, or like another key that is marked.
 func KeyCell(key string) string {
-	printable := string(AppendPrintable(nil, []byte(key), NoneAllowed))
+	printable := Printable(key)
 	bare := strings.TrimLeft(key, textMark)
 	looksEscaped := bare != key && strings.Contains(key, `\u`)
 	if printable == key && !isFormula(bare) && !LooksRounded(bare) && bare == strings.TrimSpace(bare) && !looksEscaped {
 		return key
 	}
 	key = strings.ReplaceAll(key, `\u`, `\u005cu`)
-	return textMark + string(AppendPrintable(nil, []byte(key), NoneAllowed))
+	return textMark + Printable(key)
 }
 
 // ParseKeyCell undoes KeyCell. A ' that KeyCell would not have put there is part of the key.

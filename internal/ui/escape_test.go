@@ -1,11 +1,11 @@
-package escape_test
+package ui_test
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
-	"ttlarchive/internal/ui/escape"
+	"ttlarchive/internal/ui"
 )
 
 func TestEveryByteIsJudgedAtEveryPosition(t *testing.T) {
@@ -21,7 +21,7 @@ func TestEveryByteIsJudgedAtEveryPosition(t *testing.T) {
 			before := strings.Repeat("~", position)
 			after := strings.Repeat(" ", 20-position)
 			text := append(append([]byte(before), byte(b)), after...)
-			if got := string(escape.AppendPrintable(nil, text, escape.NoneAllowed)); got != before+want+after {
+			if got := string(ui.AppendPrintable(nil, text, ui.NoneAllowed)); got != before+want+after {
 				t.Errorf("%q became %q", text, got)
 			}
 		}

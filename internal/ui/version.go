@@ -1,6 +1,4 @@
-// Package version says which build of the product is running. A commit has one name, whether the Makefile or
-// go install built it: its release tag, or else 12 digits of its hash, with +dirty if the checkout had changes.
-package version
+package ui
 
 import (
 	"runtime/debug"
@@ -10,8 +8,9 @@ import (
 // stamp is set by the linker in the builds that the Makefile makes.
 var stamp string
 
-// String returns the build's name, or (devel) if it was built without git's knowledge.
-func String() string {
+// Version names the running build. A commit has one name, whether the Makefile or go install built it: its release
+// tag, or else 12 digits of its hash, with +dirty if the checkout had changes. Without git's knowledge it is (devel).
+func Version() string {
 	if stamp != "" {
 		return stamp
 	}
