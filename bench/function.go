@@ -11,12 +11,14 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -28,8 +30,6 @@ import (
 type function struct {
 	bucket  putBucket
 	records int64 // that the bucket must hold
-	// storesNoRows is set for the function that puts only filler.
-	storesNoRows bool
 
 	process        *exec.Cmd
 	stderr         bytes.Buffer
@@ -45,6 +45,24 @@ type cost struct {
 	cpu       time.Duration
 	peakBytes int64 // of the process, since it started
 	fileBytes int64
+}
+
+var functionSettings = []string{
+	"ARCHIVE_URL=s3://bench", "PARTITION_KEY=" + partitionKey, "STACK_NAME=bench",
+	"AWS_LAMBDA_FUNCTION_MEMORY_SIZE=128",
+}
+
+// confinedTo is an environment in which an AWS SDK can reach only endpoint.
+func confinedTo(endpoint string) []string {
+	return []string{
+		"AWS_ENDPOINT_URL=" + endpoint,
+		"AWS_REGION=us-east-1",
+		"AWS_ACCESS_KEY_ID=test",
+		"AWS_SECRET_ACCESS_KEY=testtest",
+		"AWS_CONFIG_FILE=" + os.DevNull,
+		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
 }
 
 // onOneCore returns a command that runs on the first core only.
@@ -105,9 +123,7 @@ func (f *function) invoke(batches ...[]byte) (cost, error) {
 		return cost{}, err
 	}
 	for _, batch := range batches {
-		if !f.storesNoRows {
-			f.records += countRecords(batch)
-		}
+		f.records += countRecords(batch)
 		if err := f.process.Process.Signal(syscall.SIGCONT); err != nil {
 			return cost{}, err
 		}
@@ -139,8 +155,9 @@ func (f *function) awaitIdle() error {
 
 func (f *function) costSoFar() (cost, error) {
 	pid := f.process.Process.Pid
-	cpu, err := readClock(int32(^pid<<3 | 2)) // what clock_getcpuclockid returns on Linux
-	if err != nil {
+	clock := int32(^pid<<3 | 2) // what clock_getcpuclockid returns on Linux
+	var cpu unix.Timespec
+	if err := unix.ClockGettime(clock, &cpu); err != nil {
 		return cost{}, err
 	}
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
@@ -152,13 +169,7 @@ func (f *function) costSoFar() (cost, error) {
 	_, err = fmt.Sscan(peak, &kibibytes)
 	f.bucket.mu.Lock()
 	defer f.bucket.mu.Unlock()
-	return cost{cpu: cpu, peakBytes: kibibytes << 10, fileBytes: f.bucket.written.Bytes}, err
-}
-
-func readClock(id int32) (time.Duration, error) {
-	var now unix.Timespec
-	err := unix.ClockGettime(id, &now)
-	return time.Duration(now.Nano()), err
+	return cost{cpu: time.Duration(cpu.Nano()), peakBytes: kibibytes << 10, fileBytes: f.bucket.written.Bytes}, err
 }
 
 func (f *function) routes() http.Handler {
@@ -185,4 +196,29 @@ func (f *function) serveNext(w http.ResponseWriter, _ *http.Request) {
 		_, _ = w.Write(batch) // If this fails, so does the function.
 	case <-f.exited:
 	}
+}
+
+// A putBucket is as much of S3 as a function needs. It counts the rows that it is given, and keeps nothing.
+type putBucket struct {
+	mu      sync.Mutex
+	written output
+	err     error
+}
+
+func (b *putBucket) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
+	var body io.Reader = r.Body
+	if strings.Contains(r.Header.Get("Content-Encoding"), "aws-chunked") { // as the SDKs send over TLS
+		body = httputil.NewChunkedReader(body)
+	}
+	content, err := io.ReadAll(body)
+	_, trailerErr := io.Copy(io.Discard, r.Body)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.err = errors.Join(b.err, err, trailerErr, b.written.add(content))
+}
+
+func (b *putBucket) check(records int64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return errors.Join(b.err, b.written.check(records))
 }

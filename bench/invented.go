@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
@@ -11,7 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"ttlarchive/internal/item/scan"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // An inventor makes records that share no code with ttlarchive generate, so that nothing is tuned to one source.
@@ -23,21 +24,40 @@ type inventor struct {
 }
 
 // invented returns batches of items whose attributes, besides the key and the TTL, come from a function.
-func invented(attributes func(*inventor) []string) func(n int) ([][]byte, error) {
-	return func(n int) (batches [][]byte, err error) {
+func invented(attributes func(*inventor) []string) source {
+	return func(_ context.Context, _ *session, n int) (batches [][]byte, err error) {
 		corpus, err := readCorpus()
 		if err != nil {
 			return nil, err
 		}
 		for seed := range n {
-			source := rand.NewChaCha8([32]byte{byte(seed)})
-			in := &inventor{Rand: rand.New(source), bytes: source, corpus: corpus}
+			random := rand.NewChaCha8([32]byte{byte(seed)})
+			in := &inventor{Rand: rand.New(random), bytes: random, corpus: corpus}
 			batches = append(batches, fullEvent(func(i int) string {
 				return in.record(seed*maxEventRecords+i, attributes(in))
 			}))
 		}
 		return batches, nil
 	}
+}
+
+// The limits of a batch in Lambda.
+const (
+	maxEventBytes   = 6 << 20
+	maxEventRecords = 10_000
+)
+
+// fullEvent returns an event with as many records as Lambda would deliver.
+func fullEvent(record func(i int) string) []byte {
+	event := []byte(`{"Records":[` + record(0))
+	for i := 1; i < maxEventRecords; i++ {
+		next := "," + record(i)
+		if len(event)+len(next)+len("]}") > maxEventBytes {
+			break
+		}
+		event = append(event, next...)
+	}
+	return append(event, "]}"...)
 }
 
 // readCorpus returns the source of Go's runtime: megabytes of prose and code, with quotes, tabs and line breaks.
@@ -82,7 +102,8 @@ func (in *inventor) random(size int) []byte {
 // text returns a String of about that many bytes from the corpus.
 func (in *inventor) text(size int) string {
 	start := in.IntN(len(in.corpus) - size)
-	return `{"S":"` + string(scan.Escape(in.corpus[start:start+size])) + `"}`
+	quoted, _ := jsontext.AppendQuote(nil, in.corpus[start:start+size]) // A character that is cut becomes U+FFFD.
+	return `{"S":` + string(quoted) + `}`
 }
 
 // tinyItems are locks or counters: a key, a TTL and one number.
@@ -107,7 +128,11 @@ func (in *inventor) value(depth int) string {
 	case kind < 4 && depth > 0:
 		return `{"M":{` + strings.Join(in.members(1+in.IntN(7), depth-1), ",") + `}}`
 	case kind < 6 && depth > 0:
-		return `{"L":[` + numbered(in.IntN(6), func(int) string { return in.value(depth - 1) }) + `]}`
+		var elements []string
+		for range in.IntN(6) {
+			elements = append(elements, in.value(depth-1))
+		}
+		return `{"L":[` + strings.Join(elements, ",") + `]}`
 	case kind < 9:
 		return fmt.Sprintf(`{"N":"%d"}`, in.IntN(100_000))
 	case kind < 11:

@@ -5,8 +5,7 @@
 //	go run ./bench [-scale 0.1] [suite…]
 //
 // Every figure comes from a process of its own, on generated events, and counts
-// only if the rows written are the records given. A missed target is printed as
-// such; only a wrong result or a failure makes the exit status 1.
+// only if the rows written are the records given.
 package main
 
 import (
@@ -18,7 +17,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"text/tabwriter"
+	"time"
 )
 
 // A suite prints one table.
@@ -28,27 +27,20 @@ type suite struct {
 }
 
 var suites = []suite{
-	{"speed", "the built function and ttlarchive ingest, beside their peers", speedSuite},
-	{"lambda", "the built function's size, and its memory over many batches", lambdaSuite},
-	{"ingest", "ttlarchive ingest, on gigabytes of sessions and on two cores", ingestSuite},
-	{"import", "ttlarchive import, from a full export of a year's sessions to a directory", importSuite},
-	{"worst", "the batches and records that take the most memory", worstSuite},
-	{"start", "a new process under the Runtime Interface Emulator, on ten records", startSuite},
-	{"compact", "ttlarchive compact, on one day in a directory", compactSuite},
-}
-
-// roles are what this program does as its own child, named by the first argument.
-var roles = map[string]func(ctx context.Context, args []string) error{
-	launcherRole: launch,
+	{"function", "the built function beside its peers, for each batch", functionSuite},
+	{"ingest", "ttlarchive ingest beside its peers, from start to exit", ingestSuite},
+	{"compact", "ttlarchive compact beside DuckDB, on one day in a directory", compactSuite},
+	{"read", "find and stats beside DuckDB, on a compacted month in a directory", readSuite},
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	run, args := runSuites, os.Args[1:]
-	if len(args) > 0 && roles[args[0]] != nil {
-		run, args = roles[args[0]], args[1:]
+	var err error
+	if len(os.Args) > 1 && os.Args[1] == launcherFlag {
+		err = launch(ctx, os.Args[2:])
+	} else {
+		err = runSuites(ctx, os.Args[1:])
 	}
-	err := run(ctx, args)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -63,17 +55,18 @@ func runSuites(ctx context.Context, args []string) error {
 		return err
 	}
 	defer discard(dir)
+	s := &session{dir: dir, scale: scale}
+	s.ttlarchive, err = s.build(ctx, "cmd/ttlarchive")
+	if err != nil {
+		return err
+	}
 
 	fmt.Printf("%s %s/%s, %d cores, scale %g. CPU is user plus system time; MB is 1,000,000 bytes.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), scale)
 	for _, suite := range chosen {
 		fmt.Printf("\n%s: %s\n\n", suite.name, suite.about)
-		s := &session{dir: dir, scale: scale, table: tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)}
 		if err := suite.run(ctx, s); err != nil {
 			return fmt.Errorf("%s: %w", suite.name, err)
-		}
-		if err := s.table.Flush(); err != nil {
-			return err
 		}
 	}
 	return nil
@@ -86,7 +79,7 @@ func parseArguments(args []string) (chosen []suite, scale float64) {
 	flags.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: go run ./bench [-scale N] [suite…]")
 		for _, s := range suites {
-			fmt.Fprintf(os.Stderr, "  %-8s%s\n", s.name, s.about)
+			fmt.Fprintf(os.Stderr, "  %-10s%s\n", s.name, s.about)
 		}
 		flags.PrintDefaults()
 	}
@@ -114,30 +107,26 @@ func parseArguments(args []string) (chosen []suite, scale float64) {
 
 // A session is what a suite works with.
 type session struct {
-	dir   string // For scratch files.
-	scale float64
-	table *tabwriter.Writer
+	dir        string // For scratch files.
+	scale      float64
+	ttlarchive string // The built command.
 }
 
 func (s *session) scaled(n int) int { return max(1, int(float64(n)*s.scale)) }
 
-func (s *session) row(cells ...string) { fmt.Fprintln(s.table, strings.Join(cells, "\t")) }
+// printHead starts a Markdown table, as docs/performance.md has them.
+func printHead(titles ...string) {
+	printRow(titles...)
+	fmt.Printf("|%s\n", strings.Repeat("---|", len(titles)))
+}
+
+func printRow(cells ...string) { fmt.Printf("| %s |\n", strings.Join(cells, " | ")) }
 
 const megabyte = 1_000_000
 
-func megabytes(n int64) string { return fmt.Sprintf("%.1f MB", float64(n)/megabyte) }
+func megabytes(n int64) string { return fmt.Sprintf("%.0f MB", float64(n)/megabyte) }
 
-// atMost shows a size beside its target.
-func atMost(n, target int64) string {
-	return fmt.Sprintf("%s (at most %d MB: %s)", megabytes(n), target/megabyte, verdict(n <= target))
-}
-
-func verdict(met bool) string {
-	if met {
-		return "met"
-	}
-	return "MISSED"
-}
+func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
 
 // discard removes scratch files, and says so if gigabytes may be left behind.
 func discard(paths ...string) {

@@ -4,129 +4,106 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
 
 // An outcome is what one process printed and cost.
 type outcome struct {
-	Stdout, Stderr string
-	ExitCode       int
-	Wall, CPU      time.Duration
-	PeakBytes      int64
+	Stdout    string
+	Wall, CPU time.Duration
+	PeakBytes int64
+	ReadBytes int64
 }
 
-func (o outcome) failure() error {
-	return fmt.Errorf("exit status %d: %s", o.ExitCode, o.Stderr)
-}
+const launcherFlag = "-as-launcher"
 
-const launcherRole = "-as-launcher"
-
-// measure runs a command in the environment env, or in this one if env is nil.
+// measure runs a command, which must succeed.
 //
 // Linux starts a child's ru_maxrss at its parent's peak, and this process holds
 // whole batches. So a fresh launcher, smaller than anything measured, is the
 // parent. Unlike sampling VmHWM, that also sees a peak just before the exit.
-func measure(ctx context.Context, env []string, command ...string) (outcome, error) {
+func measure(ctx context.Context, command ...string) (outcome, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return outcome{}, err
 	}
-	launcher := exec.CommandContext(ctx, self, append([]string{launcherRole}, command...)...)
-	launcher.Env = env
-	launcher.Stderr = os.Stderr
-	launcher.Cancel = func() error { return launcher.Process.Signal(os.Interrupt) } // So it ends its child.
-	report, err := launcher.Output()
+	report, err := execute(ctx, nil, append([]string{self, launcherFlag}, command...)...)
 	if err != nil {
-		return outcome{}, fmt.Errorf("run %s: %w", command[0], err)
+		return outcome{}, err
 	}
 	var o outcome
 	err = json.Unmarshal(report, &o)
 	return o, err
 }
 
-// measureJSON measures a command that must succeed, and decodes what it prints.
-func measureJSON[T any](ctx context.Context, command ...string) (printed T, o outcome, err error) {
-	o, err = measure(ctx, nil, command...)
-	if err != nil {
-		return printed, o, err
+// median measures a command several times, and returns the run with the median time.
+func median(ctx context.Context, runs int, command ...string) (outcome, error) {
+	var outcomes []outcome
+	for range runs {
+		o, err := measure(ctx, command...)
+		if err != nil {
+			return o, err
+		}
+		outcomes = append(outcomes, o)
 	}
-	if o.ExitCode != 0 {
-		return printed, o, o.failure()
-	}
-	err = json.Unmarshal([]byte(o.Stdout), &printed)
-	return printed, o, err
+	slices.SortFunc(outcomes, func(a, b outcome) int { return cmp.Compare(a.Wall, b.Wall) })
+	return outcomes[runs/2], nil
 }
 
 // launch runs command, and prints its outcome.
 func launch(ctx context.Context, command []string) error {
-	var stdout, stderr bytes.Buffer
+	var stdout bytes.Buffer
 	child := exec.CommandContext(ctx, command[0], command[1:]...)
 	child.Stdout = &stdout
-	child.Stderr = &stderr
+	child.Stderr = os.Stderr
 	start := time.Now()
-	if err := child.Run(); child.ProcessState == nil {
+	if err := child.Run(); err != nil {
 		return err
 	}
-	wall := time.Since(start)
-	state := child.ProcessState
-	peak := int64(state.SysUsage().(*syscall.Rusage).Maxrss) //nolint:unconvert // It is narrower on 32-bit systems.
-	if runtime.GOOS != "darwin" {
-		peak *= 1024
+	o := outcome{
+		Wall:      time.Since(start),
+		Stdout:    stdout.String(),
+		CPU:       child.ProcessState.UserTime() + child.ProcessState.SystemTime(),
+		PeakBytes: int64(child.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) << 10, //nolint:unconvert // 32 bits.
 	}
-	return json.NewEncoder(os.Stdout).Encode(outcome{
-		Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: state.ExitCode(),
-		Wall: wall, CPU: state.UserTime() + state.SystemTime(), PeakBytes: peak,
-	})
+	// Linux adds the reads of a child that has ended to those of its parent.
+	counts, err := os.ReadFile("/proc/self/io")
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Sscanf(string(counts), "rchar: %d", &o.ReadBytes); err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(o)
 }
 
-// ownCPU is the time that all of this process's threads have run.
-func ownCPU() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only on bad arguments.
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+// execute runs a command without measuring it, and returns its output.
+func execute(ctx context.Context, stdin []byte, command ...string) ([]byte, error) {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Stdin = bytes.NewReader(stdin)
+	cmd.Stderr = &stderr
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // So that a launcher ends its child.
+	stdout, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%.300s: %w\n%s", cmd, err, &stderr)
+	}
+	return stdout, nil
 }
 
-// build compiles a command of the product as it is released, and returns its path.
+// build compiles a package of the module as a release does, and returns the program's path.
 func (s *session) build(ctx context.Context, name string) (string, error) {
-	return s.buildPackage(ctx, "cmd/"+name)
-}
-
-func (s *session) buildPackage(ctx context.Context, name string) (string, error) {
 	path := filepath.Join(s.dir, filepath.Base(name))
-	build := exec.CommandContext(ctx, "go", "build", "-tags", "lambda.norpc", "-trimpath", "-ldflags=-s -w", "-o", path,
-		"ttlarchive/"+name)
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
-	}
-	return path, nil
-}
-
-func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
-
-// median runs a command several times, and checks that it prints what it should.
-func median(ctx context.Context, runs int, want string, env []string, command ...string) (outcome, error) {
-	outcomes := make([]outcome, runs)
-	for i := range outcomes {
-		process, err := measure(ctx, env, command...)
-		if err == nil && (process.ExitCode != 0 || !strings.Contains(process.Stdout, want)) {
-			err = fmt.Errorf("%q printed %.200q, not %q: %w", command, process.Stdout, want, process.failure())
-		}
-		outcomes[i] = process
-		if err != nil {
-			return process, err
-		}
-	}
-	slices.SortFunc(outcomes, func(a, b outcome) int { return int(a.Wall - b.Wall) })
-	return outcomes[runs/2], nil
+	_, err := execute(ctx, nil, "env", "CGO_ENABLED=0",
+		"go", "build", "-tags", "lambda.norpc", "-trimpath", "-ldflags=-s -w", "-o", path, "ttlarchive/"+name)
+	return path, err
 }

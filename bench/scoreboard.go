@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -38,13 +37,9 @@ func middle(runs []cost) cost {
 
 // A scoreboard has a row for each contestant, and a column for each workload.
 type scoreboard struct {
-	contestants []string // the first is the one that the others are compared with
+	contestants []contestant // the first is the one that the others are compared with
 	workloads   []string
 	costs       map[string]samples // by workload
-}
-
-func newScoreboard(contestants ...string) *scoreboard {
-	return &scoreboard{contestants: contestants, costs: map[string]samples{}}
 }
 
 // column adds a workload, and returns the place for its costs.
@@ -64,28 +59,23 @@ func (b *scoreboard) print(summarize func([]cost) cost) {
 		return fmt.Sprintf("%s (%.1f)", text, c.cpu.Seconds()/first.cpu.Seconds())
 	})
 	b.printTable("Peak memory / output, in MB", summarize, func(c, _ cost) string {
-		peak := "–" // The floor is no process.
-		if c.peakBytes > 0 {
-			peak = fmt.Sprintf("%.0f", float64(c.peakBytes)/megabyte)
-		}
-		return fmt.Sprintf("%s / %.2f", peak, float64(c.fileBytes)/megabyte)
+		return fmt.Sprintf("%.0f / %.2f", float64(c.peakBytes)/megabyte, float64(c.fileBytes)/megabyte)
 	})
 }
 
 func (b *scoreboard) printTable(title string, summarize func([]cost) cost, cell func(c, first cost) string) {
-	fmt.Printf("| %s | `%s` |\n", title, strings.Join(b.workloads, "` | `"))
-	fmt.Printf("|%s\n", strings.Repeat("---|", 1+len(b.workloads)))
-	for _, name := range b.contestants {
-		cells := []string{name}
+	printHead(append([]string{title}, b.workloads...)...)
+	for _, c := range b.contestants {
+		cells := []string{c.name}
 		for _, workload := range b.workloads {
 			costs := b.costs[workload]
-			if len(costs[name]) == 0 {
+			if len(costs[c.name]) == 0 {
 				cells = append(cells, outOfMemory)
 				continue
 			}
-			cells = append(cells, cell(summarize(costs[name]), summarize(costs[b.contestants[0]])))
+			cells = append(cells, cell(summarize(costs[c.name]), summarize(costs[b.contestants[0].name])))
 		}
-		fmt.Printf("| %s |\n", strings.Join(cells, " | "))
+		printRow(cells...)
 	}
 	fmt.Println()
 }

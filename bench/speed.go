@@ -9,10 +9,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"time"
-
-	"ttlarchive/internal/store"
 )
 
 // The contestants.
@@ -23,179 +19,138 @@ const (
 	usualName    = "Go, the usual way"
 	pythonName   = "Python"
 	duckDBName   = "DuckDB"
-	floorName    = "The floor"
-	putOnlyName  = "The runtime API and the PUT"
 )
 
 // batchesInFile make a file of about 48 MB.
 const batchesInFile = 8
 
-// programs are the commands that the contestants run.
-type programs struct {
-	archiver, ttlarchive, usualFunction, usualCommand, putOnly string
-	python                                                     []string
+// A contestant is a command, with the variables that it needs.
+type contestant struct {
+	name      string
+	command   []string
+	variables []string
 }
 
-func speedSuite(ctx context.Context, s *session) error {
-	p, err := buildPrograms(ctx, s)
+func functionSuite(ctx context.Context, s *session) error {
+	archiver, archiverErr := s.build(ctx, "cmd/archiver")
+	usual, usualErr := s.build(ctx, "bench/peers/usualfunction")
+	python, pythonErr := s.pythonPeer()
+	if err := errors.Join(archiverErr, usualErr, pythonErr); err != nil {
+		return err
+	}
+	const columns = "COLUMNS_SPEC=SessionID:string:id,ExpiresAt:bigint:ttl,ExpiresAt:timestamp:expiry"
+	contestants := []contestant{
+		{name: archiverName, command: []string{archiver}},
+		{name: typedName, command: []string{archiver}, variables: []string{columns}},
+		{name: usualName, command: []string{usual}},
+		{name: pythonName, command: python},
+	}
+	board, err := s.race(ctx, contestants, s.raceFunctions)
 	if err != nil {
 		return err
 	}
-	functions := newScoreboard(archiverName, typedName, usualName, pythonName, floorName, putOnlyName)
-	commands := newScoreboard(ingestName, usualName, pythonName, duckDBName)
-	for _, w := range workloads {
-		batches, err := w.batches(batchesInFile)
-		if err == nil {
-			err = raceFunctions(ctx, s, p, batches, functions.column(w.name))
-		}
-		if err == nil {
-			err = raceCommands(ctx, s, p, batches, commands.column(w.name))
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", w.name, err)
-		}
-	}
-	fmt.Print("The function, for each batch:\n\n")
-	functions.print(mean)
-	fmt.Print("The command, from start to exit:\n\n")
-	commands.print(middle)
-	judgeSpeed(s, functions, commands)
+	board.print(mean)
 	return nil
 }
 
-func buildPrograms(ctx context.Context, s *session) (p programs, err error) {
-	for name, path := range map[string]*string{
-		"cmd/archiver":              &p.archiver,
-		"cmd/ttlarchive":            &p.ttlarchive,
-		"bench/peers/usualfunction": &p.usualFunction,
-		"bench/peers/usualcommand":  &p.usualCommand,
-		"bench/peers/putonly":       &p.putOnly,
-	} {
-		*path, err = s.buildPackage(ctx, name)
+func ingestSuite(ctx context.Context, s *session) error {
+	usual, usualErr := s.build(ctx, "bench/peers/usualcommand")
+	python, pythonErr := s.pythonPeer()
+	if err := errors.Join(usualErr, pythonErr); err != nil {
+		return err
+	}
+	input, dir := s.eventsPath(), s.archivePath()
+	contestants := []contestant{
+		{name: ingestName, command: []string{s.ttlarchive, "ingest", input, "--archive", dir}},
+		{name: usualName, command: []string{usual, input, dir}},
+		{name: pythonName, command: append(python, input, dir)},
+		{name: duckDBName, command: duckDBPeer(input, dir)},
+	}
+	board, err := s.race(ctx, contestants, s.raceCommands)
+	if err != nil {
+		return err
+	}
+	board.print(middle)
+	return nil
+}
+
+// A heat has the contestants take turns on the batches of one workload.
+type heat func(ctx context.Context, contestants []contestant, batches [][]byte, costs samples) error
+
+// race runs a heat for each workload.
+func (s *session) race(ctx context.Context, contestants []contestant, run heat) (*scoreboard, error) {
+	board := &scoreboard{contestants: contestants, costs: map[string]samples{}}
+	for _, w := range workloads {
+		batches, err := w.batches(ctx, s, s.scaled(batchesInFile))
+		if err == nil {
+			err = run(ctx, contestants, batches, board.column(w.name))
+		}
 		if err != nil {
-			return p, err
+			return nil, fmt.Errorf("%s: %w", w.name, err)
 		}
 	}
-	p.python, err = s.pythonPeer()
-	return p, err
+	return board, nil
 }
 
 // raceFunctions gives each batch to one warm process of each function in turn.
-func raceFunctions(ctx context.Context, s *session, p programs, batches [][]byte, costs samples) error {
-	var names []string
-	functions := map[string]*function{}
-	defer func() {
-		for _, f := range functions {
-			f.stop()
-		}
-	}()
-	// The first batches are not counted: they make the connection, and grow the heap.
-	start := func(name string, command []string, variables ...string) (cost, error) {
-		f, err := s.startFunction(ctx, command, variables...)
+func (s *session) raceFunctions(ctx context.Context, contestants []contestant, batches [][]byte, costs samples) error {
+	var functions []*function
+	for _, c := range contestants {
+		f, err := s.startFunction(ctx, c.command, c.variables...)
 		if err != nil {
-			return cost{}, fmt.Errorf("%s: %w", name, err)
+			return fmt.Errorf("%s: %w", c.name, err)
 		}
-		names = append(names, name)
-		functions[name] = f
-		f.storesNoRows = name == putOnlyName
-		return f.invoke(batches[len(batches)-2:]...)
+		defer f.stop()
+		functions = append(functions, f)
+		// Two batches are not counted: they make the connection, and grow the heap.
+		if _, err := f.invoke(batches[0], batches[len(batches)-1]); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
 	}
-	twoFiles, archiverErr := start(archiverName, []string{p.archiver})
-	_, typedErr := start(typedName, []string{p.archiver},
-		"COLUMNS_SPEC=SessionID:string:id,ExpiresAt:bigint:ttl,ExpiresAt:timestamp:expiry")
-	_, usualErr := start(usualName, []string{p.usualFunction})
-	_, pythonErr := start(pythonName, p.python)
-	_, putErr := start(putOnlyName, []string{p.putOnly}, fmt.Sprint("OBJECT_BYTES=", twoFiles.fileBytes/2))
-	floor, floorErr := newFloor()
-	if err := errors.Join(archiverErr, typedErr, usualErr, pythonErr, putErr, floorErr); err != nil {
-		return err
-	}
-
-	for turn := range s.scaled(len(batches)) {
-		batch := batches[turn%len(batches)]
-		for _, name := range names {
-			c, err := functions[name].invoke(batch)
+	for _, batch := range batches {
+		for i, c := range contestants {
+			spent, err := functions[i].invoke(batch)
 			if err != nil {
-				return fmt.Errorf("%s: %w", name, err)
+				return fmt.Errorf("%s: %w", c.name, err)
 			}
-			costs.add(name, c)
+			costs.add(c.name, spent)
 		}
-		c, err := floor.measure(batch, functions[archiverName].bucket.lastFile) // each batch is of one day
-		if err != nil {
-			return err
-		}
-		costs.add(floorName, c)
 	}
 	return nil
 }
 
 // raceCommands has each command in turn convert one file of all the batches into a new directory, on one core.
-func raceCommands(ctx context.Context, s *session, p programs, batches [][]byte, costs samples) error {
-	input := filepath.Join(s.dir, "events.jsonl")
-	dir := filepath.Join(s.dir, "archive")
-	defer discard(input, dir)
+func (s *session) raceCommands(ctx context.Context, contestants []contestant, batches [][]byte, costs samples) error {
 	events := append(bytes.Join(batches, []byte("\n")), '\n')
-	if err := os.WriteFile(input, events, 0o600); err != nil {
+	if err := os.WriteFile(s.eventsPath(), events, 0o600); err != nil {
 		return err
 	}
-	commands := []struct {
-		name    string
-		command []string
-	}{
-		{ingestName, []string{p.ttlarchive, "ingest", input, "--archive", dir}},
-		{usualName, []string{p.usualCommand, input, dir}},
-		{pythonName, slices.Concat(p.python, []string{input, dir})},
-		{duckDBName, duckDBPeer(input, dir)},
-	}
 	for range s.scaled(3) {
-		for _, contestant := range commands {
-			c, err := runCommand(ctx, contestant.command, dir, countRecords(events))
-			if contestant.name == duckDBName && ranOutOfMemory(err) {
+		for _, c := range contestants {
+			spent, err := convert(ctx, c.command, s.archivePath(), countRecords(events))
+			if c.name == duckDBName && ranOutOfMemory(err) {
 				continue
 			}
 			if err != nil {
-				return fmt.Errorf("%s: %w", contestant.name, err)
+				return fmt.Errorf("%s: %w", c.name, err)
 			}
-			costs.add(contestant.name, c)
+			costs.add(c.name, spent)
 		}
 	}
 	return nil
 }
 
-// runCommand empties dir, and checks that the command writes a row there for each record.
-func runCommand(ctx context.Context, command []string, dir string, records int64) (cost, error) {
-	discard(dir)
+// convert checks that the command writes a row into dir for each record, and removes dir again.
+func convert(ctx context.Context, command []string, dir string, records int64) (cost, error) {
+	defer discard(dir)
 	if err := os.MkdirAll(filepath.Join(dir, "data"), 0o700); err != nil {
 		return cost{}, err
 	}
-	process, err := median(ctx, 1, "", nil, onOneCore(command...)...)
+	process, err := measure(ctx, onOneCore(command...)...)
 	if err != nil {
 		return cost{}, err
 	}
-	written, err := archived(ctx, store.Dir(dir))
-	c := cost{cpu: process.CPU, peakBytes: process.PeakBytes, fileBytes: written.Bytes}
-	return c, errors.Join(err, written.check(records))
-}
-
-// judgeSpeed shows each ratio of CPU times beside its target.
-func judgeSpeed(s *session, functions, commands *scoreboard) {
-	s.row("items", "usual Go / function", "usual Go / ingest", "DuckDB / ingest",
-		"(function - runtime API and PUT) / floor")
-	atLeast := func(peer, ours time.Duration, target float64) string {
-		if peer == 0 {
-			return outOfMemory
-		}
-		ratio := peer.Seconds() / ours.Seconds()
-		return fmt.Sprintf("%.2f (at least %g: %s)", ratio, target, verdict(ratio >= target))
-	}
-	for _, w := range workloads {
-		function := func(name string) time.Duration { return mean(functions.costs[w.name][name]).cpu }
-		command := func(name string) time.Duration { return middle(commands.costs[w.name][name]).cpu }
-		floors := (function(archiverName) - function(putOnlyName)).Seconds() / function(floorName).Seconds()
-		s.row(w.name,
-			atLeast(function(usualName), function(archiverName), w.usualTarget),
-			atLeast(command(usualName), command(ingestName), w.usualTarget),
-			atLeast(command(duckDBName), command(ingestName), 1),
-			fmt.Sprintf("%.2f (at most 1.5: %s)", floors, verdict(floors <= 1.5)))
-	}
+	written, err := archived(dir)
+	spent := cost{cpu: process.CPU, peakBytes: process.PeakBytes, fileBytes: written.Bytes}
+	return spent, errors.Join(err, written.check(records))
 }

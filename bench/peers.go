@@ -24,7 +24,16 @@ func (s *session) pythonPeer() ([]string, error) {
 	return []string{python, script}, os.WriteFile(script, pythonScript, 0o600)
 }
 
-const duckDBOffline = "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
+// duckDB returns the command that runs a statement, without the network.
+func duckDB(statement string) []string {
+	const offline = "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
+	return []string{"duckdb", "-bail", "-csv", "-noheader", "-c", offline + statement}
+}
+
+// dataInSQL is the table of an archive's data files.
+func dataInSQL(dir string) string {
+	return "read_parquet(" + sqlString(filepath.Join(dir, "data", "*", "*.parquet")) + ", hive_partitioning = false)"
+}
 
 func sqlString(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
@@ -48,7 +57,7 @@ func duckDBPeer(input, dir string) []string {
 			AND r.userIdentity.principalId = 'dynamodb.amazonaws.com'
 	) TO %s (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1);`,
 		sqlString(input), sqlString(filepath.Join(dir, "data", "all.parquet")))
-	return []string{"duckdb", "-bail", "-c", duckDBOffline + statement}
+	return duckDB(statement)
 }
 
 // ranOutOfMemory reports whether DuckDB gave up at its memory limit, as it does on items with no fixed shape.
