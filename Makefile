@@ -2,7 +2,7 @@
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help demo build test model fuzz lint e2e bench dist release-test wrappers-test upgrade-test smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-WorkerFunction
+.PHONY: help demo build test model fuzz lint e2e bench dist release-test wrappers-test smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-WorkerFunction
 
 BUILD_DIR := build
 
@@ -132,11 +132,8 @@ wrappers-test: $(SERVER_DIR)/.installed $(WRAPPER_DIR)/.installed $(CDK_DIR)/.in
 	TOFU_PLUGINS="$(WRAPPER_DIR)/plugins" CDK_MODULES="$(CDK_DIR)/node_modules" PATH="$(WRAPPER_DIR)/bin:$(SERVER_DIR)/bin:$$PATH" \
 		go test -tags e2e,wrappers -count=1 -timeout 10m -run TestWrapper $(E2E_FLAGS) ./e2e
 
-upgrade-test: ## Run the first release's command line beside today's; needs the git history
-	go test -tags upgrade -count=1 -run TestBesideTheFirstRelease ./release
-
-bench: $(PEER_DIR)/.installed $(EMULATOR_DIR)/.installed ## Measure speed and memory beside Go, Python and DuckDB peers (Linux)
-	PATH="$(PEER_DIR)/bin:$(EMULATOR_DIR)/bin:$$PATH" go run ./bench $(BENCH_FLAGS)
+bench: $(PEER_DIR)/.installed ## Measure speed and memory beside Go, Python and DuckDB peers (Linux)
+	PATH="$(PEER_DIR)/bin:$$PATH" go run ./bench $(BENCH_FLAGS)
 
 $(LINT_DIR)/.installed: PINS := $(LINT_PINS)
 $(SERVER_DIR)/.installed: PINS := $(SERVER_PINS)
