@@ -8,9 +8,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/aws/aws-lambda-go/cfn"
+
+	"ttlarchive/internal/aws/backoff"
 )
 
 const (
@@ -20,10 +21,10 @@ const (
 
 // reply sends the response to a presigned URL. Whoever has that URL can answer
 // for the resource, so no error holds it.
-func (h *handler) reply(ctx context.Context, presigned string, response *cfn.Response) error {
+func (h *handler) reply(ctx context.Context, presigned string, response *cfn.Response) (err error) {
 	body := encode(*response)
-	for attempt := 1; ; attempt++ {
-		err := h.put(ctx, presigned, body)
+	for attempt := range backoff.Attempts(ctx, backoff.Steady(h.timing.pause)) {
+		err = h.put(ctx, presigned, body)
 		if err == nil {
 			return nil
 		}
@@ -31,20 +32,11 @@ func (h *handler) reply(ctx context.Context, presigned string, response *cfn.Res
 			err = withURL.Err
 		}
 		h.log.WarnContext(ctx, "the reply did not arrive", "attempt", attempt, "error", err)
-		if attempt == maxReplyAttempts || !sleep(ctx, h.timing.pause) {
-			return fmt.Errorf("reply to CloudFormation: %w", err)
+		if attempt == maxReplyAttempts {
+			break
 		}
 	}
-}
-
-// sleep waits for the pause, and returns false if ctx ends first.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return fmt.Errorf("reply to CloudFormation: %w", err)
 }
 
 func (h *handler) put(ctx context.Context, presigned string, body []byte) error {

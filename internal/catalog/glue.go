@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/glue"
 	"github.com/aws/aws-sdk-go-v2/service/glue/types"
 
+	"ttlarchive/internal/aws/backoff"
 	"ttlarchive/internal/format"
 )
 
@@ -163,8 +163,7 @@ func swap(
 	ctx context.Context, client Glue, database, name string, change func(*types.Table) (*types.TableInput, error),
 ) (bool, error) {
 	const maxAttempts = 8
-	const firstBackoff = 20 * time.Millisecond
-	for attempt := 1; ; attempt++ {
+	for attempt := range backoff.Attempts(ctx, backoff.Doubling(40*time.Millisecond, 3*time.Second)) {
 		old, err := get(ctx, client, database, name)
 		if err != nil {
 			return false, err
@@ -184,11 +183,8 @@ func swap(
 		if !lostRace || attempt == maxAttempts {
 			return false, fmt.Errorf("write %s.%s: %w", database, name, err)
 		}
-		select {
-		case <-time.After(rand.N(firstBackoff << attempt)):
-		case <-ctx.Done(): // the next call reports it
-		}
 	}
+	return false, fmt.Errorf("write %s.%s: %w", database, name, ctx.Err())
 }
 
 // put creates a table if old is nil, and otherwise replaces exactly that version.

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/aws/backoff"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
@@ -56,10 +57,10 @@ func (p Properties) claim(stack arn.ARN) Claim {
 
 // Apply serves a Create or an Update. It retries while access is denied, since
 // the role's policy may be seconds old and IAM is eventually consistent.
-func (r *Resource) Apply(ctx context.Context, stack arn.ARN, p Properties) error {
+func (r *Resource) Apply(ctx context.Context, stack arn.ARN, p Properties) (err error) {
 	start := time.Now()
-	for {
-		err := r.applyOnce(ctx, stack, p)
+	for range backoff.Attempts(ctx, backoff.Steady(r.Pause)) {
+		err = r.applyOnce(ctx, stack, p)
 		if err == nil {
 			r.dropOldNames(ctx, stack, p)
 			r.dropOldIceberg(ctx, stack, p)
@@ -68,14 +69,10 @@ func (r *Resource) Apply(ctx context.Context, stack arn.ARN, p Properties) error
 			return err
 		}
 		if time.Since(start) > r.GrantDelay {
-			return explainDenial(err, p)
-		}
-		select {
-		case <-time.After(r.Pause):
-		case <-ctx.Done():
-			return explainDenial(err, p)
+			break
 		}
 	}
+	return explainDenial(err, p)
 }
 
 // Delete drops the stack's table and view. It leaves S3 alone, except to empty the

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"ttlarchive/internal/aws/backoff"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
@@ -117,7 +117,7 @@ func (j *job) putInput(values attributes, oldTTL item.Value) *dynamodb.PutItemIn
 // long throttling, and would not tell us that an earlier attempt may have succeeded.
 func (w *writer) put(ctx, requestCtx context.Context, key Rejection, input *dynamodb.PutItemInput, units int) error {
 	failures := 0
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for range backoff.Attempts(ctx, backoff.Doubling(firstPause, longestPause)) {
 		if err := w.waitForUnits(ctx, units); err != nil {
 			return w.giveUp(key, failures, err)
 		}
@@ -152,11 +152,8 @@ func (w *writer) put(ctx, requestCtx context.Context, key Rejection, input *dyna
 				input.ReturnValuesOnConditionCheckFailure = types.ReturnValuesOnConditionCheckFailureAllOld
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(rand.N(pause)):
-		}
 	}
+	return w.giveUp(key, failures, ctx.Err())
 }
 
 func (w *writer) putOnce(ctx context.Context, input *dynamodb.PutItemInput) error {

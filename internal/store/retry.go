@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+
+	"ttlarchive/internal/aws/backoff"
 )
 
 // The SDK retries neither a stalled request, nor a body that breaks off, nor a
@@ -32,21 +33,17 @@ var (
 type request func(ctx context.Context, progress func()) error
 
 // withRetries repeats send until it succeeds, fails for good or runs out of time.
-func withRetries(ctx context.Context, send request) error {
-	for attempt := 0; ; attempt++ {
-		err := watch(ctx, firstStallTimeout<<attempt, send)
+func withRetries(ctx context.Context, send request) (err error) {
+	for attempt := range backoff.Attempts(ctx, backoff.Doubling(firstBackoff, firstBackoff<<maxAttempts)) {
+		err = watch(ctx, firstStallTimeout<<(attempt-1), send)
 		if err == nil || !transient(err) {
 			return err
 		}
-		if attempt+1 == maxAttempts {
+		if attempt == maxAttempts {
 			return fmt.Errorf("gave up after %d attempts: %w", maxAttempts, err)
 		}
-		select {
-		case <-time.After(rand.N(firstBackoff << attempt)):
-		case <-ctx.Done():
-			return fmt.Errorf("%w while retrying: %w", ctx.Err(), err)
-		}
 	}
+	return fmt.Errorf("%w while retrying: %w", ctx.Err(), err)
 }
 
 // watch abandons send once it has made no progress for stallTimeout, or

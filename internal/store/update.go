@@ -6,20 +6,21 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"ttlarchive/internal/aws/backoff"
 )
 
-const (
-	maxSwaps = 100
-	// swapBackoff bounds the random pause after a lost race, times the races lost before it.
-	swapBackoff = 10 * time.Millisecond
-)
+const maxSwaps = 100
+
+// swapPause is random, up to 10 ms for each race that was lost before the last.
+func swapPause(lost int) time.Duration { return rand.N(time.Duration(lost-1)*10*time.Millisecond + 1) }
 
 // Update changes an object by compare-and-swap. It calls change with the
 // object's content, which is nil if there is no object, and stores the result.
 // If the result is nil, nothing is stored. Whenever another writer comes first,
 // change is called again with the newer content.
 func Update(ctx context.Context, s Store, key string, change func(content []byte) ([]byte, error)) error {
-	for lost := range maxSwaps {
+	for attempt := range backoff.Attempts(ctx, swapPause) {
 		content, version, err := s.Get(ctx, key)
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
@@ -35,12 +36,10 @@ func Update(ctx context.Context, s Store, key string, change func(content []byte
 		if !errors.Is(err, ErrChanged) {
 			return err
 		}
-		select {
-		case <-time.After(rand.N(time.Duration(lost)*swapBackoff + 1)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if attempt == maxSwaps {
+			return fmt.Errorf("update %s: it was %w %d times in a row: run this again when fewer jobs are at work",
+				s.URL(key), ErrChanged, maxSwaps)
 		}
 	}
-	return fmt.Errorf("update %s: it was %w %d times in a row: run this again when fewer jobs are at work",
-		s.URL(key), ErrChanged, maxSwaps)
+	return ctx.Err()
 }

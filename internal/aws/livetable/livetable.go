@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go"
 
+	"ttlarchive/internal/aws/backoff"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 )
@@ -116,7 +116,7 @@ func (t *Table) Holds(ctx context.Context, keys []Key) (map[Key]item.Time, error
 		return nil, lookUpError(err)
 	}
 	held := map[Key]item.Time{}
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for range backoff.Attempts(ctx, backoff.Doubling(firstPause, longestPause)) {
 		input := &dynamodb.BatchGetItemInput{RequestItems: map[string]types.KeysAndAttributes{t.Name: wanted}}
 		reply, err := t.Client.BatchGetItem(ctx, input)
 		if err != nil {
@@ -136,11 +136,8 @@ func (t *Table) Holds(ctx context.Context, keys []Key) (map[Key]item.Time, error
 		if len(wanted.Keys) == 0 {
 			return held, nil
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(rand.N(pause)):
-		}
 	}
+	return nil, lookUpError(ctx.Err())
 }
 
 // lookUpError leaves out the SDK's own message, which may quote a key.
