@@ -2,6 +2,8 @@ package format
 
 import (
 	"bytes"
+	"io"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,8 +26,7 @@ func derivedRow(t *testing.T, spec, image string) *Row {
 	return row
 }
 
-// writeRows returns the file, and its writer.
-func writeRows(t *testing.T, rows ...*Row) (*bytes.Reader, *Writer) {
+func writeRows(t *testing.T, rows ...*Row) *bytes.Reader {
 	t.Helper()
 	var content bytes.Buffer
 	w, err := NewWriter(&content, rows[0].Layout, 0)
@@ -40,7 +41,7 @@ func writeRows(t *testing.T, rows ...*Row) (*bytes.Reader, *Writer) {
 	if _, err := w.Close(); err != nil {
 		t.Fatal(err)
 	}
-	return bytes.NewReader(content.Bytes()), w
+	return bytes.NewReader(content.Bytes())
 }
 
 func TestColumnsOfOneAttributeShareItsMemory(t *testing.T) {
@@ -58,7 +59,7 @@ func TestColumnsOfOneAttributeShareItsMemory(t *testing.T) {
 	}
 }
 
-func TestLongArraysReadBackAndLeaveNoBuffer(t *testing.T) {
+func TestLongArraysReadBack(t *testing.T) {
 	arrays := [][]string{{"short"}, nil, {}, make([]string, longArrayElements+1), make([]string, 50*longArrayElements)}
 	var rows []*Row
 	for _, array := range arrays {
@@ -73,7 +74,7 @@ func TestLongArraysReadBackAndLeaveNoBuffer(t *testing.T) {
 		}
 		rows = append(rows, derivedRow(t, "a:array<string>", image))
 	}
-	content, w := writeRows(t, rows...)
+	content := writeRows(t, rows...)
 
 	type stored struct {
 		A []string `parquet:"a,optional,list"`
@@ -83,20 +84,49 @@ func TestLongArraysReadBackAndLeaveNoBuffer(t *testing.T) {
 		!slices.EqualFunc(got, arrays, func(row stored, want []string) bool { return slices.Equal(row.A, want) }) {
 		t.Errorf("the arrays differ, or cannot be read: %v", err)
 	}
-	group := w.idle[0]
-	column := group.target.ColumnWriters()[len(builtins)]
-	if *bufferField(column, "columnBuffer") != nil || *bufferField(column, "originalColumnBuffer") != nil {
-		t.Error("the column still holds the buffer of its longest array")
+}
+
+// liveBytes collects twice, which also empties the pools.
+func liveBytes() int64 {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestColumnsOfTheLongestListKeepLittleMemory(t *testing.T) {
+	// The function has 128 MB for all that it does, and an archive can have a hundred typed columns.
+	const columns, mostBytes = 10, 2 << 20
+	var spec []string
+	for i := range columns {
+		spec = append(spec, "a:array<string>:c"+strconv.Itoa(i))
 	}
-	if cap(group.values) > 2*longArrayElements {
-		t.Errorf("%d values were held at once", cap(group.values))
+	row := derivedRow(t, strings.Join(spec, ","), `{"a":{"L":[`+strings.Repeat(`{"S":""},`, 400_000)+`{"S":""}]}}`)
+	writeRows(t, derivedRow(t, "a:string", `{}`)) // starts the compressor, which all writers share
+
+	before := liveBytes()
+	w, err := NewSpillingWriter(io.Discard, row.Layout)
+	if err != nil {
+		t.Fatal(err)
 	}
+	if err := w.Add(row); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if kept := liveBytes() - before; kept > mostBytes {
+		t.Errorf("%d columns keep %d bytes, want at most %d", columns, kept, mostBytes)
+	}
+	runtime.KeepAlive(w)
+	runtime.KeepAlive(row)
 }
 
 func TestLongValuesHaveShortBounds(t *testing.T) {
 	for _, character := range []string{"x", "\x7f", "海", "😀", "\ud7ff海"} {
 		text := strings.Repeat(character, exactBoundBytes+1)
-		content, _ := writeRows(t,
+		content := writeRows(t,
 			derivedRow(t, "s:string,l:array<string>", `{"s":{"S":"`+text+`"},"l":{"SS":["`+text+`"]}}`))
 		file, err := parquet.OpenFile(content, content.Size())
 		if err != nil {

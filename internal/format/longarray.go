@@ -66,6 +66,9 @@ func (g *groupWriter) writeArray(to parquet.ColumnBuffer, cell *Cell, position i
 
 // bufferField returns a private field of a column writer, since parquet-go has no call that gives or frees a
 // column's buffer. The tests of long arrays fail if an upgrade changes these fields.
+//
+// Giving WriteRowValues an array in pieces is not enough: each column still keeps two bytes of levels for every
+// element, and a hundred columns of the longest list then take twice the function's memory.
 func bufferField(column *parquet.ColumnWriter, name string) *parquet.ColumnBuffer {
 	field := reflect.ValueOf(column).Elem().FieldByName(name)
 	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Interface().(*parquet.ColumnBuffer)
