@@ -18,6 +18,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"golang.org/x/sync/semaphore"
+
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
@@ -29,14 +31,14 @@ const version = 2
 type Ledger struct {
 	store store.Store
 	// decoding bounds the parts that are decoded at a time. One can hold 10,000 files.
-	decoding   chan struct{}
+	decoding   *semaphore.Weighted
 	omitCounts atomic.Bool
 
 	mu      sync.Mutex
-	root    *root                 // as last read, or nil
-	cached  map[string]*month     // by key, as last read or written
-	unnamed map[format.Day]bool   // the days that the root has yet to name
-	months  map[string]*monthLock // by key
+	root    *root                                  // as last read, or nil
+	cached  map[string]*month                      // by key, as last read or written
+	unnamed map[format.Day]bool                    // the days that the root has yet to name
+	writers map[string]*store.GroupCommit[*update] // by key
 	// registered holds the keys of the markers that this process has put in the register.
 	registered map[string]bool
 }
@@ -64,10 +66,10 @@ func (r *root) names(day format.Day) bool {
 func Open(s store.Store) *Ledger {
 	return &Ledger{
 		store:      s,
-		decoding:   make(chan struct{}, partsDecoded),
+		decoding:   semaphore.NewWeighted(partsDecoded),
 		cached:     map[string]*month{},
 		unnamed:    map[format.Day]bool{},
-		months:     map[string]*monthLock{},
+		writers:    map[string]*store.GroupCommit[*update]{},
 		registered: map[string]bool{},
 	}
 }

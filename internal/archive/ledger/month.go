@@ -112,20 +112,12 @@ func (l *Ledger) damagedPart(key string) error {
 	return &store.Problem{URL: l.store.URL(key), Cause: fmt.Errorf("%w: run ttlarchive verify --repair", errDamaged)}
 }
 
-// monthLock lets one goroutine at a time write a part. It writes the changes of
-// all who wait, so that many days of one month need few requests.
-type monthLock struct {
-	writing chan struct{}
-	waiting []*update // guarded by Ledger.mu
-}
-
 type update struct {
 	day    format.Day
 	change func(*Day) error
 	// overwrite gives up what a damaged part held.
 	overwrite bool
-	done      chan struct{}
-	err       error // set before done is closed
+	err       error // of this update alone
 }
 
 // Update changes a day's record. Change may be called more than once, and must
@@ -139,53 +131,22 @@ func (l *Ledger) Mend(ctx context.Context, day format.Day, change func(*Day) err
 	return l.submit(ctx, &update{day: day, change: change, overwrite: true})
 }
 
+// submit writes an update together with the others that wait for its part.
 func (l *Ledger) submit(ctx context.Context, u *update) error {
 	key := PartKey(u.day)
-	u.done = make(chan struct{})
 	l.mu.Lock()
-	lock := l.months[key]
-	if lock == nil {
-		lock = &monthLock{writing: make(chan struct{}, 1)}
-		l.months[key] = lock
+	writer := l.writers[key]
+	if writer == nil {
+		writer = store.NewGroupCommit(func(ctx context.Context, updates []*update) error {
+			return l.writeMonth(ctx, key, updates)
+		})
+		l.writers[key] = writer
 	}
-	lock.waiting = append(lock.waiting, u)
 	l.mu.Unlock()
-
-	for {
-		select {
-		case <-u.done:
-			return u.err
-		case lock.writing <- struct{}{}:
-			l.writeWaiting(ctx, key, lock, u)
-			<-lock.writing
-		}
+	if err := writer.Commit(ctx, u); err != nil {
+		return err
 	}
-}
-
-// writeWaiting writes the updates that wait, if own is still among them.
-func (l *Ledger) writeWaiting(ctx context.Context, key string, lock *monthLock, own *update) {
-	l.mu.Lock()
-	updates := lock.waiting
-	if !slices.Contains(updates, own) {
-		l.mu.Unlock()
-		return
-	}
-	lock.waiting = nil
-	l.mu.Unlock()
-
-	err := l.writeMonth(ctx, key, updates)
-	if err != nil && ctx.Err() != nil {
-		// Only this caller has given up. One of the others writes theirs.
-		others := slices.DeleteFunc(updates, func(u *update) bool { return u == own })
-		l.mu.Lock()
-		lock.waiting = append(others, lock.waiting...)
-		l.mu.Unlock()
-		updates = []*update{own}
-	}
-	for _, u := range updates {
-		u.err = cmp.Or(err, u.err)
-		close(u.done)
-	}
+	return u.err
 }
 
 func (l *Ledger) writeMonth(ctx context.Context, key string, updates []*update) error {

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
@@ -66,47 +65,39 @@ func keeperOf(key string, snapshot *Snapshot) keeper {
 // CheckObjects returns the keys of the register and of the objects of a snapshot's days that are
 // damaged, or lack what the snapshot says they must hold, and of stray objects among them.
 func (l *Ledger) CheckObjects(ctx context.Context, snapshot *Snapshot) ([]string, error) {
-	sizes, err := l.findObjects(ctx, snapshot)
+	objects, err := l.findObjects(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
 	var keys []string
 	var mu sync.Mutex
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(partsInFlight)
-	large := make(chan struct{}, 1)
-	for key, size := range sizes {
-		group.Go(func() error {
-			if size > largeObject {
-				large <- struct{}{}
-				defer func() { <-large }()
-			}
-			whole, err := l.isWhole(ctx, key, snapshot)
-			mu.Lock()
-			defer mu.Unlock()
-			if !whole {
-				keys = append(keys, key)
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+	err = store.Each(ctx, objects, checkBudget, func(ctx context.Context, i int) error {
+		whole, err := l.isWhole(ctx, objects[i].Key, snapshot)
+		mu.Lock()
+		defer mu.Unlock()
+		if !whole {
+			keys = append(keys, objects[i].Key)
+		}
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	slices.Sort(keys)
 	return keys, nil
 }
 
-// largeObject is the size over which objects are read one at a time.
-const largeObject = 1 << 20
+// checkBudget is the bytes of side objects that CheckObjects reads at a time.
+const checkBudget = 16 << 20
 
-// findObjects returns the sizes of the side objects that there are or must be, by key.
-func (l *Ledger) findObjects(ctx context.Context, snapshot *Snapshot) (map[string]int64, error) {
-	sizes := map[string]int64{registerKey: 0}
+// findObjects returns the side objects that there are or must be. One that is not listed has no size.
+func (l *Ledger) findObjects(ctx context.Context, snapshot *Snapshot) ([]store.Object, error) {
+	found := map[string]store.Object{registerKey: {Key: registerKey}}
 	for _, kind := range dayObjects {
 		for day, record := range snapshot.Days {
 			if kind.required(record) {
-				sizes[dayKey(kind.prefix, day)] = 0
+				key := dayKey(kind.prefix, day)
+				found[key] = store.Object{Key: key}
 			}
 		}
 		for object, err := range l.store.List(ctx, kind.prefix) {
@@ -115,11 +106,11 @@ func (l *Ledger) findObjects(ctx context.Context, snapshot *Snapshot) (map[strin
 			}
 			day, ours := parseDayKey(kind.prefix, object.Key)
 			if !store.IsScaffolding(object) && (!ours || snapshot.covered.Contain(day)) {
-				sizes[object.Key] = object.Size
+				found[object.Key] = object
 			}
 		}
 	}
-	return sizes, nil
+	return slices.Collect(maps.Values(found)), nil
 }
 
 func (l *Ledger) isWhole(ctx context.Context, key string, snapshot *Snapshot) (bool, error) {

@@ -130,8 +130,10 @@ func (l *Ledger) readMonth(ctx context.Context, key string, r *root) (*month, er
 	if err != nil {
 		return nil, err
 	}
-	l.decoding <- struct{}{}
-	defer func() { <-l.decoding }()
+	if err := l.decoding.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer l.decoding.Release(1)
 	m, err := l.decodeMonth(key, content, r)
 	if err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package marker
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -13,8 +12,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
@@ -24,9 +21,8 @@ import (
 const (
 	// chunkBytes are fetched at a time. A marker of a million keys has over 100 MB.
 	chunkBytes = 4 << 20
-	// ReadEach reads up to smallInFlight small markers at a time, or one large one.
-	smallInFlight = 64
-	smallBytes    = 256 << 10
+	// readBudget is the bytes of markers that ReadEach reads at a time.
+	readBudget = 16 << 20
 )
 
 var (
@@ -106,20 +102,10 @@ func (m *Marker) check() error {
 func ReadEach(
 	ctx context.Context, archive store.Store, objects []store.Object, use func(i int, m *Marker, err error) error,
 ) error {
-	slots := semaphore.NewWeighted(smallInFlight)
-	group, ctx := errgroup.WithContext(ctx)
-	for i, object := range objects {
-		weight := min(1+object.Size/smallBytes, smallInFlight)
-		if err := slots.Acquire(ctx, weight); err != nil {
-			return cmp.Or(group.Wait(), err)
-		}
-		group.Go(func() error {
-			defer slots.Release(weight)
-			m, err := read(ctx, archive, object)
-			return use(i, m, err)
-		})
-	}
-	return group.Wait()
+	return store.Each(ctx, objects, readBudget, func(ctx context.Context, i int) error {
+		m, err := read(ctx, archive, objects[i])
+		return use(i, m, err)
+	})
 }
 
 // Read reads one marker.

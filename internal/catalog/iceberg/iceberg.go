@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
@@ -43,14 +42,13 @@ type Table struct {
 	store   store.Store
 	catalog Catalog // or nil
 
-	publishing chan struct{} // a lock that a caller can stop waiting for
-	mu         sync.Mutex
-	waiting    *batch
+	publisher *store.GroupCommit[string] // of the keys of parts of the ledger
 }
 
 // Attach makes the archive keep its table in step. The catalog is nil if no stack registers the table.
 func Attach(a *archive.Archive, c Catalog) *Table {
-	t := &Table{archive: a, store: a.Store(), catalog: c, publishing: make(chan struct{}, 1)}
+	t := &Table{archive: a, store: a.Store(), catalog: c}
+	t.publisher = store.NewGroupCommit(t.publishParts)
 	a.Table = t
 	return t
 }

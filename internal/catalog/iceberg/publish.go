@@ -21,13 +21,6 @@ import (
 // partsAtOnce bounds the memory for a large ledger.
 const partsAtOnce = 8
 
-// batch is the calls of Publish that one snapshot answers.
-type batch struct {
-	parts []string
-	done  chan struct{}
-	err   error // set before done is closed
-}
-
 // Publish implements archive.Table. One goroutine at a time publishes, for all
 // who wait, so that a job over many days makes few snapshots.
 func (t *Table) Publish(ctx context.Context, day format.Day) error {
@@ -37,33 +30,7 @@ func (t *Table) Publish(ctx context.Context, day format.Day) error {
 			return err
 		}
 	}
-	t.mu.Lock()
-	if t.waiting == nil {
-		t.waiting = &batch{done: make(chan struct{})}
-	}
-	own := t.waiting
-	own.parts = append(own.parts, ledger.PartKey(day))
-	t.mu.Unlock()
-
-	select {
-	case <-own.done:
-		return own.err
-	case <-ctx.Done():
-		return ctx.Err()
-	case t.publishing <- struct{}{}:
-	}
-	defer func() { <-t.publishing }()
-	t.mu.Lock()
-	due := t.waiting == own
-	if due {
-		t.waiting = nil
-	}
-	t.mu.Unlock()
-	if due {
-		own.err = t.publishParts(ctx, own.parts)
-		close(own.done)
-	}
-	return own.err
+	return t.publisher.Commit(ctx, ledger.PartKey(day))
 }
 
 // publishParts also mends a table whose head is lost, since the catalog still names its snapshot.
