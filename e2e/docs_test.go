@@ -203,6 +203,8 @@ func readerEnv(t *testing.T) []string {
 	t.Helper()
 	moto(t).createBucket(t, "my-bucket")
 	uploadExport(t)
+	leaveArchive(t, "rescue-bucket", "Sessions")
+	leaveArchive(t, "orders-rescue", "Orders")
 	var stepFunctions string
 	stacksOf := map[string][]string{"Sessions": {"sessions"}, "Orders": {"orders", "orders-rescue"}, "Carts": nil}
 	for table, names := range stacksOf {
@@ -246,6 +248,16 @@ func readerEnv(t *testing.T) []string {
 		env = append(env, name+"="+dir)
 	}
 	return env
+}
+
+// leaveArchive makes a bucket such as a deleted stack leaves behind, with an archive of the table.
+func leaveArchive(t *testing.T, bucket, table string) {
+	t.Helper()
+	events := filepath.Join(t.TempDir(), "events.json")
+	records := strings.ReplaceAll(checkoutText(t, "events/ttl.json"), "table/Sessions/", "table/"+table+"/")
+	check(t, os.WriteFile(events, []byte(records), 0o600))
+	moto(t).createBucket(t, bucket)
+	ingest(t, "s3://"+bucket, events)
 }
 
 // documentedJob is the name of the job that the examples wait for and stop.

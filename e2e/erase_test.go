@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"ttlarchive/internal/store"
 )
 
 // everyVersion returns the name and content of each version in a bucket, with Parquet as DuckDB decodes it.
@@ -29,7 +31,8 @@ func everyVersion(t *testing.T, bucket string) (texts []string) {
 		content, err := io.ReadAll(object.Body)
 		check(t, err)
 		check(t, object.Body.Close())
-		if strings.HasSuffix(*version.Key, ".parquet") { // the raw bytes stay, for the footer's bounds
+		name, _, _ := strings.Cut(*version.Key, "@") // what is kept of a version has times after its name
+		if strings.HasSuffix(name, ".parquet") {     // the raw bytes stay, for the footer's bounds
 			file := filepath.Join(t.TempDir(), "version.parquet")
 			check(t, os.WriteFile(file, content, 0o600))
 			content = fmt.Append(content, duckDB(t, "", "SELECT * FROM read_parquet("+sqlString(file)+")"))
@@ -94,8 +97,17 @@ func TestErasedValueIsInNoVersionOfEitherBucket(t *testing.T) {
 	if inArchive, inFailures := holding(s.bucket, planted), holding(failures, planted); inArchive+inFailures > 0 {
 		t.Errorf("the value is still in %d and %d versions", inArchive, inFailures)
 	}
-	if holding(s.bucket, "flawed") != 1 || holding(failures, "waiting") != 1 {
-		t.Error("another's record is gone from the quarantine or the failure bucket")
+	for bucket, record := range map[string]string{s.bucket: "flawed", failures: "waiting"} {
+		var kept []bool
+		for _, text := range everyVersion(t, bucket) {
+			if key, content, _ := strings.Cut(text, "\n"); strings.Contains(content, record) {
+				kept = append(kept, strings.Contains(key, store.KeptPrefix))
+			}
+		}
+		if !slices.Equal(kept, []bool{false, true}) {
+			t.Errorf("the copies of another's record %q are under undo/: %v, want one outside and one there",
+				record, kept)
+		}
 	}
 	s.expect(t, query, "fresh", "replayed")
 

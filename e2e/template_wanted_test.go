@@ -9,6 +9,7 @@ import (
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/store"
 )
 
 // wantedStack is what a stack should work with, derived from its parameters without the template's help.
@@ -76,6 +77,18 @@ func (w wantedStack) given(parameter string) string { return cmp.Or(w.values[par
 func (w wantedStack) isEssential() bool { return w.values["Monitoring"] == "essential" }
 
 func (w wantedStack) hasIceberg() bool { return w.values["Iceberg"] == "on" }
+
+// versionDays is how long the archive's bucket keeps a version, or 0 if the stack cannot know.
+func (w wantedStack) versionDays() string {
+	switch {
+	case w.values["ExistingBucket"] != "":
+		return "0"
+	case w.values["UndoDays"] == "0":
+		return "1" // The versions from before must still go.
+	default:
+		return cmp.Or(w.values["UndoDays"], "7")
+	}
+}
 
 // icebergGrants holds the properties of each Lake Formation grant for the Iceberg table, or nil if it is left out.
 func (w wantedStack) icebergGrants() map[string][]wantedProperty {
@@ -177,13 +190,11 @@ func (w wantedStack) grants() map[string][]string {
 		{upkeepers, "s3:GetObject s3:PutObject", w.folder + format.LedgerPrefix + "*", ""},
 		{upkeepers, "cloudformation:DescribeStacks", w.values["AWS::StackId"], ""},
 		{upkeepers, "cloudwatch:GetMetricData", "*", ""},
-		{"OperatorPolicy", "s3:ListBucketVersions", w.bucket, "s3:prefix StringLike " + w.values["ArchivePrefix"] +
-			"*"},
+		{publishers, "s3:ListBucketVersions", w.bucket, "s3:prefix StringLike " + w.values["ArchivePrefix"] + "*"},
+		{publishers, "s3:GetObject s3:PutObject s3:DeleteObject s3:GetObjectVersion s3:DeleteObjectVersion",
+			w.folder + store.KeptPrefix + "*", ""},
 		{"OperatorPolicy", "s3:GetObjectVersion",
 			fmt.Sprintf("%[1]sarchive.json %[1]sledger/* %[1]serasures/* %[1]stombstones/*", w.folder), ""},
-		{"MaintainerRole", "s3:ListBucketVersions", w.bucket,
-			fmt.Sprintf("s3:prefix StringLike %[1]s%[2]s* or %[1]s%[3]s*", w.values["ArchivePrefix"],
-				format.DataPrefix, format.QuarantinePrefix)},
 		{upkeepers, "s3:ListBucketVersions", "FailureBucket.Arn", ""},
 		{upkeepers, "s3:GetObjectVersion s3:DeleteObjectVersion", data + " " + quarantine + " FailureBucket.Arn/*", ""},
 		{upkeepers, "dynamodb:GetShardIterator dynamodb:GetRecords", tableStreams, ""},
@@ -221,12 +232,12 @@ func (w wantedStack) grants() map[string][]string {
 		{worker, "glue:GetTable", rawTable, ""},
 
 		{worker, "s3:ListBucket", w.bucket, ""},
-		{worker, "s3:ListBucketVersions", w.bucket, "s3:prefix StringLike " + w.values["ArchivePrefix"] + "*"},
 		{worker, "s3:GetObject s3:PutObject s3:DeleteObject", data + " " + w.folder + "state/*", ""},
 		{worker, "s3:GetObject s3:PutObject",
 			fmt.Sprintf("%[1]sarchive.json %[1]sledger/* %[1]stombstones/*", w.folder), ""},
 		{worker, "s3:GetObject", quarantine + " " + w.folder + format.ErasurePrefix + "*", ""},
 		{worker, "s3:GetObjectVersion s3:DeleteObjectVersion", data, ""},
+		{worker, "s3:GetObjectVersion", quarantine, ""},
 		{worker, writeLogs, "WorkerLogGroup.Arn", ""},
 		{worker, "kms:Decrypt kms:GenerateDataKey", bucketKey, viaS3},
 
@@ -321,6 +332,7 @@ func (w wantedStack) properties() []wantedProperty {
 			"TABLE_NAME":                    w.table,
 			"STATE_MACHINE_ARN":             cmp.Or(only(w.hasWorkers(), "JobStateMachine"), "<nil>"),
 			"STREAM_ARN":                    w.stream,
+			"UNDO_DAYS":                     w.versionDays(),
 			settings.RetentionDays.Variable: retention,
 		})},
 		{"MaintainerFunctionHourly", "ScheduleExpression", "rate(1 hour)"},
@@ -393,9 +405,9 @@ func (w wantedStack) properties() []wantedProperty {
 			wantedProperty{"MaintainerLocationGrant", "Permissions", "[DATA_LOCATION_ACCESS]"})
 	}
 	if w.values["ExistingBucket"] == "" {
-		versioning, undoDays := "Enabled", cmp.Or(w.values["UndoDays"], "7")
-		if undoDays == "0" {
-			versioning, undoDays = "Suspended", "1" // The versions from before must still go.
+		versioning := "Enabled"
+		if w.values["UndoDays"] == "0" {
+			versioning = "Suspended"
 		}
 		rows = append(
 			rows,
@@ -404,7 +416,7 @@ func (w wantedStack) properties() []wantedProperty {
 			wantedProperty{
 				"ArchiveBucket",
 				"LifecycleConfiguration.Rules",
-				"[" + tiering + " " + icebergVersions + " " + cleanUp(undoDays) + "]",
+				"[" + tiering + " " + icebergVersions + " " + cleanUp(w.versionDays()) + "]",
 			},
 		)
 	}
