@@ -47,7 +47,7 @@ func checkLookups(t *testing.T, content *bytes.Reader) {
 	file := must(format.Open(content, content.Size()))
 	var falseHits int64
 	for group := range file.Groups() {
-		for _, row := range must(must(file.Fetch(group)).Decode()) {
+		for _, row := range must(must(file.FetchColumns(group, format.Projection{})).Decode()) {
 			if !must(file.MayHold(group, [][]byte{row.PK})) {
 				t.Fatalf("row group %d denies its key %s", group, row.PK)
 			}

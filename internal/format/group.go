@@ -23,9 +23,6 @@ type Group struct {
 // maxGapBytes between two columns are read and thrown away. S3 sends them sooner than it answers a second request.
 const maxGapBytes = 2 << 20
 
-// Fetch reads a row group's built-in columns with one call to the source.
-func (f *File) Fetch(group int) (Group, error) { return f.FetchColumns(group, Projection{}) }
-
 // FetchColumns reads some of a row group's columns, with one call to the source unless they lie far apart.
 func (f *File) FetchColumns(group int, projection Projection) (g Group, err error) {
 	defer recoverDamage(&err)

@@ -121,7 +121,7 @@ func checkReadsBack(t *testing.T, content *bytes.Reader, version int, want []for
 	if err := file.Rewritable(); err != nil || file.Version() != version {
 		t.Errorf("the file is in format %d, and Rewritable gives %v", file.Version(), err)
 	}
-	if got := must(must(file.Fetch(0)).Decode()); !reflect.DeepEqual(got, want) {
+	if got := must(must(file.FetchColumns(0, format.Projection{})).Decode()); !reflect.DeepEqual(got, want) {
 		t.Error("the rows differ")
 	}
 	for key, want := range map[string]bool{"a": true, "z": true, "m": false, "zz": false} {

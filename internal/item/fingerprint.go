@@ -14,17 +14,11 @@ const frameHeaderBytes = 4
 // fingerprintBufferBytes is how much of a fingerprint is gathered before it is written.
 const fingerprintBufferBytes = 32 << 10
 
-// AppendFingerprint appends bytes that are equal for two values exactly when
+// HashFingerprint hashes bytes that are equal for two values exactly when
 // DynamoDB holds them equal: names and sets sorted, numbers canonical. Stored
 // ids are hashes of this, so it is part of the format.
-func (v Value) AppendFingerprint(dst []byte) []byte {
-	f := fingerprinter{out: dst}
-	f.value(v)
-	return f.out
-}
-
-// HashFingerprint adds the fingerprint to a hash without holding all of it.
-// A fingerprint can be forty times the size of its item, because 1E+125 has 126 digits.
+//
+// It never holds the whole fingerprint, which can be forty times the size of its item: 1E+125 has 126 digits.
 func (v Value) HashFingerprint(to hash.Hash) {
 	f := fingerprinter{hash: to}
 	f.value(v)
@@ -33,7 +27,7 @@ func (v Value) HashFingerprint(to hash.Hash) {
 
 type fingerprinter struct {
 	out  []byte
-	hash hash.Hash // if set, out is emptied into it from time to time
+	hash hash.Hash // out is emptied into it from time to time
 }
 
 // value writes two frames, the type and the content. An absent value has only the first.
@@ -88,7 +82,7 @@ func (f *fingerprinter) frame(content []byte) {
 }
 
 func (f *fingerprinter) length(n int) {
-	if f.hash != nil && len(f.out) >= fingerprintBufferBytes {
+	if len(f.out) >= fingerprintBufferBytes {
 		f.hash.Write(f.out)
 		f.out = f.out[:0]
 	}

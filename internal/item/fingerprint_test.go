@@ -38,7 +38,7 @@ func TestFingerprintFollowsItsDefinition(t *testing.T) {
 	for range 2000 {
 		image := itemtest.Random(random)
 		root := itemtest.Decode(t, image).Root()
-		if !bytes.Equal(root.AppendFingerprint(nil), simpleFingerprint(root)) {
+		if itemtest.Fingerprint(root) != sha256.Sum256(simpleFingerprint(root)) {
 			t.Fatalf("the fingerprint of %s differs", image)
 		}
 	}

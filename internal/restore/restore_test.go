@@ -97,7 +97,7 @@ func TestFaultsLoseAndChangeNothing(t *testing.T) {
 			continue
 		}
 		got := itemtest.Decode(t, fmt.Sprintf(`{"v":%s}`, stored[fmt.Sprint("secret-", i)]["v"])).Root()
-		if string(got.AppendFingerprint(nil)) != string(want.AppendFingerprint(nil)) {
+		if itemtest.Fingerprint(got) != itemtest.Fingerprint(want) {
 			t.Errorf("got %s, want %s", got.AppendDynamoDB(nil), want.AppendDynamoDB(nil))
 		}
 	}

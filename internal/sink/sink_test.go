@@ -96,7 +96,7 @@ func describeFiles(t *testing.T, stored store.Store) []string {
 		var keys []string
 		file := must(format.Open(bytes.NewReader(content), object.Size))
 		for group := range file.Groups() {
-			for _, row := range must(must(file.Fetch(group)).Decode()) {
+			for _, row := range must(must(file.FetchColumns(group, format.Projection{})).Decode()) {
 				keys = append(keys, string(row.PK))
 			}
 		}

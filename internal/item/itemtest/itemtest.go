@@ -3,6 +3,7 @@
 package itemtest
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
@@ -112,4 +113,11 @@ func Number(r *rand.Rand) string {
 		number += fmt.Sprintf("E%+d", r.IntN(218)-130)
 	}
 	return "-"[:r.IntN(2)] + number
+}
+
+// Fingerprint is equal for two values exactly when DynamoDB holds them equal.
+func Fingerprint(v item.Value) [sha256.Size]byte {
+	digest := sha256.New()
+	v.HashFingerprint(digest)
+	return [sha256.Size]byte(digest.Sum(nil))
 }
