@@ -2,11 +2,13 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -131,4 +133,256 @@ func (f *File) MayPredate(group int, t item.Time) (may bool, err error) {
 	chunk := f.chunk(group, Columns(nil).All().Index("deleted_at"))
 	earliest, _, known := chunk.Bounds()
 	return !known || chunk.NullCount() > 0 || unitOf(f.version).decode(earliest) <= t, nil
+}
+
+// Projection says which built-in columns to read. The others are null in the rows. The zero Projection reads all.
+type Projection struct {
+	omitted [len(builtins)]bool
+}
+
+var (
+	// WithoutItems leaves out what makes up most of a file. It keeps all that orders rows, and picks among copies.
+	WithoutItems = only(slices.Concat(IdentityColumns,
+		[]string{"reason", "expires_at", "source_table", "excluded_attributes", "cast_errors"})...)
+	// ReasonAndTimes is enough to count the rows of one file.
+	ReasonAndTimes = only("reason", "deleted_at", "expires_at")
+
+	partitionKeys = only("pk")
+)
+
+func only(names ...string) (p Projection) {
+	for i := range builtins {
+		p.omitted[i] = !slices.Contains(names, builtins[i].Name)
+	}
+	return p
+}
+
+// columns yields the positions of the built-in columns to read.
+func (p Projection) columns(yield func(int) bool) {
+	for i, omitted := range p.omitted {
+		if !omitted && !yield(i) {
+			return
+		}
+	}
+}
+
+// Group is a row group that has been fetched, but not yet decoded.
+type Group struct {
+	file       *File
+	index      int
+	projection Projection
+	sections   []section
+}
+
+// maxGapBytes between two columns are read and thrown away. S3 sends them sooner than it answers a second request.
+const maxGapBytes = 2 << 20
+
+// FetchColumns reads some of a row group's columns, with one call to the source unless they lie far apart.
+func (f *File) FetchColumns(group int, projection Projection) (g Group, err error) {
+	defer recoverDamage(&err)
+	g = Group{file: f, index: group, projection: projection}
+	for _, s := range f.spans(group, projection) {
+		section, err := f.fetch(s.start, s.end-s.start)
+		if err != nil {
+			return Group{}, err
+		}
+		g.sections = append(g.sections, section)
+	}
+	return g, nil
+}
+
+// span is a range of a file's bytes.
+type span struct{ start, end int64 }
+
+// spans returns the ranges to read for some columns, in order.
+func (f *File) spans(group int, projection Projection) []span {
+	chunks := make([]span, 0, len(builtins))
+	for column := range projection.columns {
+		chunks = append(chunks, f.chunkSpan(group, column))
+	}
+	slices.SortFunc(chunks, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	joined := chunks[:1]
+	for _, chunk := range chunks[1:] {
+		if last := &joined[len(joined)-1]; chunk.start-last.end <= maxGapBytes {
+			last.end = max(last.end, chunk.end)
+		} else {
+			joined = append(joined, chunk)
+		}
+	}
+	return joined
+}
+
+func (f *File) chunkSpan(group, column int) span {
+	metadata := &f.file.Metadata().RowGroups[group].Columns[f.leaves[column]].MetaData
+	start := cmp.Or(metadata.DictionaryPageOffset, metadata.DataPageOffset)
+	return span{start: start, end: start + metadata.TotalCompressedSize}
+}
+
+// section is a piece of a file, addressed by the file's own offsets.
+type section struct {
+	offset int64
+	data   *[]byte
+}
+
+// sectionBuffers holds the memory of the sections that have been decoded.
+var sectionBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (s section) ReadAt(p []byte, offset int64) (int, error) {
+	return bytes.NewReader(*s.data).ReadAt(p, offset-s.offset)
+}
+
+func (f *File) fetch(offset, length int64) (section, error) {
+	if offset < 0 || length < 0 || length > f.file.Size()-offset {
+		return section{}, errors.New("its footer points outside the file")
+	}
+	data, _ := sectionBuffers.Get().(*[]byte)
+	*data = slices.Grow((*data)[:0], int(length))[:length]
+	_, err := f.source.ReadAt(*data, offset)
+	return section{offset: offset, data: data}, err
+}
+
+func (s section) release() { sectionBuffers.Put(s.data) }
+
+// sectionOf returns the section that holds a column.
+func (g Group) sectionOf(column int) io.ReaderAt {
+	start := g.file.chunkSpan(g.index, column).start
+	i := len(g.sections) - 1
+	for g.sections[i].offset > start {
+		i--
+	}
+	return g.sections[i]
+}
+
+// maxGroupRows is far above what groupBytes lets a writer put in a row group.
+const maxGroupRows = 1 << 21
+
+// Decode returns the group's rows, without their cells. It may be called only once.
+func (g Group) Decode() (rows []Row, err error) {
+	defer recoverDamage(&err)
+	count := g.file.file.RowGroups()[g.index].NumRows()
+	if count > maxGroupRows {
+		return nil, errors.New("its footer claims too many rows")
+	}
+	rows = make([]Row, count)
+	for i := range rows {
+		row := &rows[i]
+		row.Layout = g.file.Layout
+		row.DeletedAt = item.NoTime
+		row.ExpiresAt = item.NoTime
+	}
+	for i := range g.projection.columns {
+		d := columnDecoder{column: &builtins[i], unit: unitOf(g.file.version), rows: rows}
+		if err := d.decode(g.file.chunk(g.index, i).PagesFrom(g.sectionOf(i))); err != nil {
+			return nil, fmt.Errorf("column %s of row group %d: %w", builtins[i].Name, g.index, err)
+		}
+	}
+	for _, section := range g.sections {
+		section.release()
+	}
+	return rows, nil
+}
+
+// columnDecoder fills in one column of a row group's rows, which start out null.
+// It panics if the pages hold too many rows, or values of another type.
+type columnDecoder struct {
+	column *builtin
+	unit   timeUnit
+	rows   []Row
+	done   int // rows that the pages so far have begun
+}
+
+func (d *columnDecoder) decode(pages *parquet.FilePages) error {
+	defer pages.Close()
+	for {
+		page, err := pages.ReadPage()
+		if errors.Is(err, io.EOF) && d.done == len(d.rows) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		err = d.decodePage(page)
+		parquet.Release(page)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (d *columnDecoder) decodePage(page parquet.Page) error {
+	levels := page.DefinitionLevels()
+	switch {
+	case page.NumNulls() == page.NumValues():
+		d.take(int(page.NumRows()))
+	case d.column.list != nil || page.Dictionary() != nil || len(levels) == 0:
+		return d.decodeValues(page.Values())
+	case d.column.time != nil:
+		data := page.Data()
+		d.assignTimes(levels, data.Int64())
+	default:
+		data := page.Data()
+		text, offsets := data.ByteArray()
+		d.assignTexts(levels, append([]byte{}, text...), offsets) // the page's memory is used again
+	}
+	return nil
+}
+
+// take returns the next rows.
+func (d *columnDecoder) take(count int) []Row {
+	d.done += count
+	return d.rows[d.done-count : d.done]
+}
+
+func (d *columnDecoder) assignTimes(levels []byte, times []int64) {
+	rows := d.take(len(levels))
+	for i, level := range levels {
+		if level != levelNull {
+			*d.column.time(&rows[i]) = d.unit.decode(parquet.Int64Value(times[0]))
+			times = times[1:]
+		}
+	}
+}
+
+// assignTexts makes the rows point into text, in which each value lies between two offsets.
+func (d *columnDecoder) assignTexts(levels, text []byte, offsets []uint32) {
+	rows := d.take(len(levels))
+	for i, level := range levels {
+		if level != levelNull {
+			*d.column.text(&rows[i]) = text[offsets[0]:offsets[1]:offsets[1]]
+			offsets = offsets[1:]
+		}
+	}
+}
+
+// decodeValues is the slow way, for lists and for the kinds of page that only other writers make.
+func (d *columnDecoder) decodeValues(reader parquet.ValueReader) error {
+	values := make([]parquet.Value, 128)
+	for {
+		n, err := reader.ReadValues(values)
+		for _, value := range values[:n] {
+			d.assignValue(value)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (d *columnDecoder) assignValue(value parquet.Value) {
+	if value.RepetitionLevel() == 0 {
+		d.done++
+	}
+	row := &d.rows[d.done-1]
+	switch {
+	case value.IsNull():
+	case d.column.time != nil:
+		*d.column.time(row) = d.unit.decode(value)
+	case d.column.list != nil:
+		*d.column.list(row) = append(*d.column.list(row), string(value.ByteArray()))
+	default:
+		*d.column.text(row) = append([]byte{}, value.ByteArray()...)
+	}
 }

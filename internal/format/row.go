@@ -6,7 +6,14 @@
 package format
 
 import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"math/bits"
 	"slices"
+	"strconv"
 	"unsafe"
 
 	"ttlarchive/internal/item"
@@ -115,4 +122,209 @@ func (r *Row) CellBytes() int {
 func (r *Row) textSize() int {
 	return len(r.PK) + len(r.SK) + len(r.Reason) + len(r.Item) + len(r.ItemTypes) +
 		len(r.SourceTable) + len(r.SourceRegion) + len(r.EventID) + len(r.SequenceNumber)
+}
+
+// Reason is why an item was removed: a value of the column reason.
+type Reason string
+
+// The reasons.
+const (
+	ReasonTTL         Reason = "ttl"
+	ReasonTTLInferred Reason = "ttl_inferred"
+	ReasonApplication Reason = "application"
+	// ReasonImported is an item that had no stream record, as in an export.
+	ReasonImported Reason = "imported"
+)
+
+// Reasons lists them all.
+var Reasons = []Reason{ReasonTTL, ReasonTTLInferred, ReasonApplication, ReasonImported}
+
+// AppendEventID appends the id of a record that has none to rely on. The image
+// must be whole, with nothing excluded yet.
+func AppendEventID(dst []byte, keys, image item.Value, deletedAt item.Time, sequenceNumber []byte) []byte {
+	hash := sha256.New()
+	keys.HashFingerprint(hash)
+	image.HashFingerprint(hash)
+	hash.Write(binary.BigEndian.AppendUint64(nil, uint64(deletedAt)))
+	hash.Write(sequenceNumber)
+	return hex.AppendEncode(dst, hash.Sum(nil)[:hashBytes])
+}
+
+// AppendImportedID appends the id of a row that had no stream record. With the keys, it says which life of an
+// item the row is, so two imports that race store one row.
+func (r *Row) AppendImportedID(dst []byte) []byte {
+	dst = append(dst, ReasonImported...)
+	if r.ExpiresAt == item.NoTime {
+		return dst
+	}
+	return strconv.AppendInt(append(dst, '-'), int64(r.ExpiresAt), 10)
+}
+
+// Compare orders rows by identity. Zero means that they are the same deletion.
+func Compare(a, b *Row) int {
+	if c := CompareKeys(a, b); c != 0 {
+		return c
+	}
+	return cmp.Or(
+		cmp.Compare(a.DeletedAt, b.DeletedAt),
+		cmp.Compare(len(a.SequenceNumber), len(b.SequenceNumber)),
+		compareText(a.SequenceNumber, b.SequenceNumber),
+		compareText(a.EventID, b.EventID),
+	)
+}
+
+// CompareKeys is the first part of Compare: zero means the same item.
+func CompareKeys(a, b *Row) int {
+	if c := compareText(a.PK, b.PK); c != 0 {
+		return c
+	}
+	return compareText(a.SK, b.SK)
+}
+
+// CompareCopies is Compare, but puts the copy to keep before its duplicates:
+// the one with more excluded, so that a crash cannot undo a redaction, and
+// then the one that names its table. Typed columns break any remaining tie, so that
+// a merge keeps the copy that readers showed.
+func CompareCopies(a, b *Row) int {
+	if c := Compare(a, b); c != 0 {
+		return c
+	}
+	if c := cmp.Or(cmp.Compare(len(b.Excluded), len(a.Excluded)), compareText(b.SourceTable, a.SourceTable)); c != 0 {
+		return c
+	}
+	return cmp.Or(compareLayouts(a.Layout, b.Layout), cmp.Compare(len(a.CastErrors), len(b.CastErrors)))
+}
+
+// compareLayouts puts the layout with more typed columns first. Among equals the
+// order means nothing, but is always the same.
+func compareLayouts(a, b *Layout) int {
+	if a == b || a == nil || b == nil {
+		return 0
+	}
+	if c := cmp.Compare(len(b.Columns), len(a.Columns)); c != 0 {
+		return c
+	}
+	return slices.CompareFunc(a.Columns, b.Columns, func(a, b Column) int {
+		c := cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Path.String(), b.Path.String()))
+		switch {
+		case c != 0 || a.Deep == b.Deep:
+			return c
+		case a.Deep: // it may have a value where the other has null
+			return -1
+		}
+		return 1
+	})
+}
+
+// compareText orders by bytes, with null before the empty string.
+func compareText(a, b []byte) int {
+	if c := bytes.Compare(a, b); c != 0 || (a == nil) == (b == nil) {
+		return c
+	}
+	if a == nil {
+		return -1
+	}
+	return 1
+}
+
+// SortUnique puts rows in the order of a file and drops the duplicates.
+func SortUnique(rows []*Row) []*Row {
+	Sort(rows)
+	return slices.CompactFunc(rows, func(a, b *Row) bool { return Compare(a, b) == 0 })
+}
+
+// Sort orders rows by CompareCopies.
+//
+// It sorts integers first, which is several times faster than following pointers. Each integer has the first bytes
+// in which the keys differ in its high bits, and the row's index in its low bits. Only ties are compared in full.
+func Sort(rows []*Row) {
+	if len(rows) < 2 {
+		return
+	}
+	shared := rows[0].PK // what every key starts with, such as USER#
+	for _, row := range rows {
+		for !bytes.HasPrefix(row.PK, shared) {
+			shared = shared[:len(shared)-1]
+		}
+	}
+	indexMask := uint64(1)<<bits.Len(uint(len(rows))) - 1
+	order := make([]uint64, len(rows))
+	for i, row := range rows {
+		var keyStart [8]byte
+		copy(keyStart[:], row.PK[len(shared):])
+		order[i] = binary.BigEndian.Uint64(keyStart[:])&^indexMask | uint64(i)
+	}
+	slices.Sort(order)
+	unsorted := slices.Clone(rows)
+	tie := 0
+	for i, entry := range order {
+		rows[i] = unsorted[entry&indexMask]
+		if i+1 == len(order) || order[i+1]&^indexMask != entry&^indexMask {
+			if i > tie {
+				slices.SortFunc(rows[tie:i+1], CompareCopies)
+			}
+			tie = i + 1
+		}
+	}
+}
+
+// Arena holds the text of many rows in a few large blocks, so that a row
+// costs no allocation of its own. The zero Arena is ready to use.
+type Arena struct {
+	blocks [][]byte
+	full   int // blocks that have no space left
+}
+
+const arenaBlock = 1 << 20
+
+// Keep returns a copy of text. Nil stays nil, and empty stays empty.
+func (a *Arena) Keep(text []byte) []byte {
+	if text == nil {
+		return nil
+	}
+	return append(a.allocate(len(text)), text...)
+}
+
+// allocate returns an empty slice with exactly that capacity.
+func (a *Arena) allocate(size int) []byte {
+	for a.full < len(a.blocks) && cap(a.blocks[a.full])-len(a.blocks[a.full]) < size {
+		a.full++
+	}
+	if a.full == len(a.blocks) {
+		// Blocks start small, since most files hold few rows.
+		a.blocks = append(a.blocks, make([]byte, 0, max(arenaBlock>>max(8-len(a.blocks), 0), size)))
+	}
+	block := a.blocks[a.full]
+	start := len(block)
+	end := len(block) + size
+	a.blocks[a.full] = block[:end]
+	return block[start:start:end]
+}
+
+// KeepRow makes the row independent of the memory that its text points into.
+func (a *Arena) KeepRow(row *Row) {
+	row.moveTo(a.allocate(row.textSize()))
+	for i := range row.Cells {
+		cell := &row.Cells[i]
+		if cell.shared {
+			cell.text = row.Cells[cell.owner].text
+		} else {
+			cell.text = a.Keep(cell.text)
+		}
+	}
+}
+
+// Reset discards everything kept. Up to 24 MB of blocks are used again.
+func (a *Arena) Reset() {
+	reusable := a.blocks[:0]
+	budget := 24 * arenaBlock
+	for _, block := range a.blocks {
+		budget -= cap(block)
+		if budget >= 0 {
+			reusable = append(reusable, block[:0])
+		}
+	}
+	clear(a.blocks[len(reusable):])
+	a.blocks = reusable
+	a.full = 0
 }

@@ -202,3 +202,86 @@ func reference(tag string, content jsontext.Value, depth int) (plain, types any,
 	}
 	return nil, nil, false
 }
+
+func TestSerializedValues(t *testing.T) {
+	const blanks = `"B":null,"BOOL":false,"BS":[],"L":[],"M":{},"N":null,"NS":[],"SS":[]`
+	decode := func(value string) string {
+		var it item.Item
+		var s scan.Scanner
+		s.Reset([]byte(`{"a":`+value+`,"z":{"N":"1"}}`), 0)
+		if fault := it.Decode(&s); fault.Cause != "" || !s.AtEnd() {
+			return "a fault"
+		}
+		return string(it.Root().AppendTypes(it.Root().AppendPlain(nil)))
+	}
+	for value, clean := range map[string]string{
+		`{"sS":["x"]}`:       `{"SS":["x"]}`,
+		`{"nULLValue":true}`: `{"NULL":true}`,
+		`{"nul":true}`:       `{"NULL":true}`,
+		`{"bOOL":false}`:     `{"BOOL":false}`,
+		`{"s":null,"m":{"s":{"l":[{"n":"1","null":null}],"m":null}}}`: `{"M":{"s":{"L":[{"N":"1"}]}}}`,
+
+		`{"S":"",` + blanks + `}`:                                            `{"S":""}`,
+		`{` + blanks + `,"NULL":true}`:                                       `{"NULL":true}`,
+		`{` + blanks + `,"NULL":false,"IsBOOLSet":true}`:                     `{"BOOL":false}`,
+		`{"IsLSet":true,` + blanks + `}`:                                     `{"L":[]}`,
+		`{` + blanks + `,"IsBOOLSet":false,"IsLSet":false,"IsMSet":true}`:    `{"M":{}}`,
+		`{"S":null,"L":[],"SS":[],"NULL":false,"BOOL":false,"IsLSet":false}`: `{"BOOL":false}`,
+	} {
+		if got, want := decode(value), decode(clean); got != want || want == "a fault" {
+			t.Errorf("%s: got %s, want %s", value, got, want)
+		}
+	}
+	for _, unclear := range []string{
+		`{` + blanks + `}`, `{"s":"x","n":"1"}`, `{"s":null}`, `{"s":"x","other":null}`,
+		`{"s":"x","L":[],"IsLSet":true}`, `{"n":"x"}`,
+	} {
+		if got := decode(unclear); got != "a fault" {
+			t.Errorf("%s: got %s", unclear, got)
+		}
+	}
+}
+
+// listOf returns an item whose attribute a is a list or set that has one element n times.
+func listOf(kind, element string, n int) string {
+	return `{"before":{"S":"x"},"a":{"` + kind + `":[` + strings.Repeat(element+",", n-1) + element +
+		`]},"after":{"S":"x"}}`
+}
+
+func TestLargestItemsOfDynamoDBAreDecoded(t *testing.T) {
+	const maxItemBytes = 409_600
+	for name, image := range map[string]string{
+		"empty strings, of one byte each": listOf("L", `{"S":""}`, maxItemBytes),
+		"huge numbers, of two bytes each": listOf("NS", `"1E+125"`, maxItemBytes/2),
+		"tiny numbers, of two bytes each": listOf("NS", `"1E-130"`, maxItemBytes/2),
+	} {
+		if _, fault, _ := decode(image); fault.Cause != "" {
+			t.Errorf("%s: %s", name, fault.Cause)
+		}
+	}
+}
+
+func TestItemTooLargeForDynamoDBIsAFault(t *testing.T) {
+	for name, image := range map[string]string{
+		"too many values":         listOf("L", `{"S":""}`, 500_000),
+		"too many members":        listOf("SS", `""`, 500_000),
+		"too many huge numbers":   listOf("NS", `"1E+125"`, 250_000),
+		"numbers out of range":    listOf("NS", `"1E+999"`, 1000),
+		"fractions out of range":  listOf("NS", `"1E-999"`, 1000),
+		"numbers to be rewritten": listOf("NS", `"+1E+100"`, 10_000),
+	} {
+		it, fault, s := decode(image)
+		if !strings.Contains(fault.Cause, "400 KB") || s.Err() != nil || !s.AtEnd() {
+			t.Errorf("%s: fault %q, error %v", name, fault.Cause, s.Err())
+		}
+		if len(it.Root()) > 450_000 {
+			t.Errorf("%s: %d values are in memory", name, len(it.Root()))
+		}
+		if it.Root().At(itemtest.Path(t, "before")).Type() != item.S {
+			t.Errorf("%s: the attribute before the large one is gone", name)
+		}
+		if it.Root().At(itemtest.Path(t, "a")).Type().IsSet() {
+			t.Errorf("%s: a part of the set passes for the whole", name)
+		}
+	}
+}

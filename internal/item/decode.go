@@ -2,6 +2,10 @@ package item
 
 import (
 	"bytes"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"strings"
 
 	"ttlarchive/internal/item/scan"
 )
@@ -240,4 +244,148 @@ func repeatsName(m Value, count int) bool {
 		}
 	}
 	return false
+}
+
+// A program that saves an SDK's AttributeValue with a general serializer writes the fields of that
+// class, which is not quite DynamoDB JSON. Java's names differ, as in {"sS":["x"]}, and the types that
+// a value does not have may be there too, as in .NET's {"S":"x","N":null,"L":[],"IsLSet":false}.
+
+// ParseTag is ParseType for a tag as any SDK names it.
+func ParseTag(name []byte) Type {
+	tag := strings.ToUpper(string(name))
+	if tag == "NULLVALUE" || tag == "NUL" { // null is a reserved word in Java
+		return NULL
+	}
+	return ParseType(tag)
+}
+
+// IsTyped reports whether JSON is an object that gives one value its type, whatever the value is.
+func IsTyped(value []byte) bool {
+	var s scan.Scanner
+	s.Reset(value, 0)
+	f, found := chooseField(&s)
+	next := f.value.Peek()
+	return found && (next == '{') == (f.kind == M)
+}
+
+// field is one of the types that a serialized value lists.
+type field struct {
+	kind  Type
+	value scan.Scanner // at its content
+	blank bool         // it is false or empty, as .NET leaves the fields that are not set
+}
+
+// decodeSerialized reads a value that has exactly one field set, and otherwise consumes nothing.
+func (it *Item) decodeSerialized(s *scan.Scanner, name scan.Text, depth int) bool {
+	after := *s
+	f, found := chooseField(&after)
+	if !found {
+		return false
+	}
+	*s = f.value
+	it.decodeContent(s, name, f.kind, depth)
+	*s = after
+	return true
+}
+
+// chooseField consumes an object, and returns its one field that is set.
+func chooseField(s *scan.Scanner) (chosen field, found bool) {
+	if s.Peek() != '{' {
+		return field{}, false
+	}
+	fields := make([]field, 0, len(tags))
+	var saidSet, saidUnset [len(tags)]bool
+	for more := s.Enter('{'); more; more = s.Next('}') {
+		name, _ := s.Name()
+		f := field{kind: ParseTag(name), value: *s}
+		content := s.Skip()
+		switch flagged := flaggedType(name); {
+		case flagged != Absent:
+			saidSet[flagged] = string(content) == "true"
+			saidUnset[flagged] = string(content) == "false"
+		case f.kind == Absent || len(fields) == cap(fields):
+			return field{}, false
+		case string(content) != "null":
+			f.blank = isBlank(content)
+			fields = append(fields, f)
+		}
+	}
+	isSet := func(f field) bool { return !f.blank || saidSet[f.kind] }
+	anySet := slices.ContainsFunc(fields, isSet)
+	fields = slices.DeleteFunc(fields, func(f field) bool {
+		if anySet {
+			return !isSet(f)
+		}
+		// Only a Boolean can be false, and only a list or a map can be empty.
+		return saidUnset[f.kind] || f.kind == NULL || f.kind.IsSet()
+	})
+	if len(fields) != 1 || s.Err() != nil {
+		return field{}, false
+	}
+	return fields[0], true
+}
+
+// flaggedType returns the type of a flag of .NET such as IsBOOLSet, or Absent for any other name.
+func flaggedType(name []byte) Type {
+	rest, hasPrefix := bytes.CutPrefix(bytes.ToUpper(name), []byte("IS"))
+	tag, hasSuffix := bytes.CutSuffix(rest, []byte("SET"))
+	if !hasPrefix || !hasSuffix {
+		return Absent
+	}
+	return ParseType(string(tag))
+}
+
+func isBlank(content []byte) bool {
+	var s scan.Scanner
+	s.Reset(content, 0)
+	if opening := s.Peek(); opening == '{' || opening == '[' {
+		return !s.Enter(opening)
+	}
+	return string(content) == "false"
+}
+
+// notBase64 is 1 for each byte outside the standard alphabet.
+var notBase64 = func() (table [256]byte) {
+	for c := range table {
+		table[c] = 1
+	}
+	for _, c := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/" {
+		table[c] = 0
+	}
+	return table
+}()
+
+var strictBase64 = base64.StdEncoding.Strict()
+
+// standardBase64 returns the standard base64 text of a binary. DynamoDB
+// already sends that, which can be confirmed without decoding all of it.
+func standardBase64(text scan.Text) (scan.Text, bool) {
+	rest := text
+	stray := byte(0)
+	for ; len(rest) > 4; rest = rest[4:] {
+		stray |= notBase64[rest[0]] | notBase64[rest[1]] | notBase64[rest[2]] | notBase64[rest[3]]
+	}
+	var last [3]byte
+	if _, err := strictBase64.Decode(last[:], rest); stray == 0 && err == nil {
+		return text, true
+	}
+	decoded, err := base64.StdEncoding.AppendDecode(nil, text.Decode())
+	return base64.StdEncoding.AppendEncode([]byte{}, decoded), err == nil
+}
+
+// UnwrapBinaries undoes the second layer of base64 that Kinesis records carry.
+func (it *Item) UnwrapBinaries() error {
+	for i := range it.nodes {
+		n := &it.nodes[i]
+		if n.kind != B {
+			continue
+		}
+		inner, _ := base64.StdEncoding.AppendDecode([]byte{}, n.text()) // Decode has checked this layer
+		text, valid := standardBase64(scan.Escape(inner))
+		*n = newNode(n.name(), B, text)
+		if !valid {
+			return errors.New("a Binary is not in base64 twice, as it is in a Kinesis record")
+		}
+	}
+	return nil
 }

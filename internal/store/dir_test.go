@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"ttlarchive/internal/store"
@@ -95,4 +96,19 @@ func TestDirOnAFileFails(t *testing.T) {
 	must(t, os.WriteFile(root, nil, 0o600))
 	wantError(t, store.Dir(root).Swap(t.Context(), "a", nil, ""), nil, root)
 	wantError(t, listError(t.Context(), store.Dir(root), ""), nil, root)
+}
+
+func TestRemoveUnfinishedSparesANameThatOnlyContainsItsOwn(t *testing.T) {
+	root := t.TempDir()
+	s := store.Dir(root)
+	create(t, s, "data/x", "rows")
+	unfinished := "." + strings.Repeat("A", 26) + ".tmp"
+	for _, name := range []string{"saved" + unfinished, unfinished + ".saved"} {
+		path := filepath.Join(root, "data", name)
+		must(t, os.WriteFile(path, nil, 0o600))
+		must(t, store.RemoveUnfinished(t.Context(), s, "data/"))
+		if _, err := os.Stat(path); err != nil {
+			t.Error(err)
+		}
+	}
 }

@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
 )
 
 // S3 returns the store whose objects lie in bucket below the folder prefix,
@@ -211,4 +215,173 @@ func refusesObject(err error) bool {
 		return true
 	}
 	return false
+}
+
+func (s *s3Store) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		pages := s3.NewListObjectsV2Paginator(s.client, &s3.ListObjectsV2Input{
+			Bucket: &s.bucket, Prefix: new(s.prefix + prefix),
+		})
+		last := ""
+		for pages.HasMorePages() {
+			var page *s3.ListObjectsV2Output
+			err := withRetries(ctx, func(ctx context.Context, _ func()) (err error) {
+				page, err = pages.NextPage(ctx)
+				return err
+			})
+			if err == nil {
+				last, err = checkOrder(last, page.Contents)
+			}
+			if err != nil {
+				yield(Object{}, s.explain(listing, prefix, err))
+				return
+			}
+			for _, object := range page.Contents {
+				key := aws.ToString(object.Key)
+				size := aws.ToInt64(object.Size)
+				if size == 0 && strings.HasSuffix(key, "/") {
+					continue // A folder made in the S3 console.
+				}
+				listed := Object{
+					Key: strings.TrimPrefix(key, s.prefix), Size: size,
+					Tag: aws.ToString(object.ETag), Stored: aws.ToTime(object.LastModified),
+				}
+				if !yield(listed, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+var errOutOfOrder = errors.New("the keys did not come in order, so objects could be missed: " +
+	"use a general purpose bucket of S3, or a server that lists keys in byte order")
+
+// checkOrder checks that a page's keys rise from last, and returns the new last.
+// It takes a whole page, since a caller may stop at the first key past its range.
+func checkOrder(last string, page []types.Object) (string, error) {
+	for _, object := range page {
+		key := aws.ToString(object.Key)
+		if key <= last {
+			return "", errOutOfOrder
+		}
+		last = key
+	}
+	return last, nil
+}
+
+// maxDeleteKeys is the most that one DeleteObjects request may name.
+const maxDeleteKeys = 1000
+
+func (s *s3Store) Delete(ctx context.Context, keys ...string) error {
+	var failures []error
+	var objects []types.ObjectIdentifier
+	for _, key := range keys {
+		if addressable(key) {
+			objects = append(objects, types.ObjectIdentifier{Key: new(s.prefix + key)})
+		} else {
+			failures = append(failures, s.explain(deleting, key, errBadKey))
+		}
+	}
+	for chunk := range slices.Chunk(objects, maxDeleteKeys) {
+		refused, err := s.deleteObjects(ctx, chunk)
+		if err != nil {
+			return s.explain(deleting, s.relative(chunk[0].Key), err)
+		}
+		for _, refusal := range refused {
+			cause := &smithy.GenericAPIError{Code: aws.ToString(refusal.Code), Message: aws.ToString(refusal.Message)}
+			failures = append(failures, s.explain(deleting, s.relative(refusal.Key), cause))
+		}
+	}
+	return notDeleted(failures)
+}
+
+// deleteObjects deletes up to maxDeleteKeys objects or versions, and returns
+// those that S3 would not delete. Its error is the failure of a whole request.
+func (s *s3Store) deleteObjects(ctx context.Context, objects []types.ObjectIdentifier) ([]types.Error, error) {
+	var denied, failed []types.Error
+	err := withRetries(ctx, func(ctx context.Context, _ func()) error {
+		request := &types.Delete{Objects: objects, Quiet: new(true)}
+		reply, err := s.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &s.bucket, Delete: request})
+		if err != nil {
+			return err
+		}
+		// S3 answers 200 even when it has deleted nothing.
+		objects = nil
+		failed = nil
+		for _, failure := range reply.Errors {
+			switch aws.ToString(failure.Code) {
+			case "NoSuchKey", "NoSuchVersion":
+			case "AccessDenied":
+				denied = append(denied, failure)
+			default:
+				failed = append(failed, failure)
+				objects = append(objects, types.ObjectIdentifier{Key: failure.Key, VersionId: failure.VersionId})
+			}
+		}
+		if len(failed) > 0 {
+			return errKeysFailed
+		}
+		return nil
+	})
+	if errors.Is(err, errKeysFailed) && ctx.Err() == nil {
+		err = nil // The attempts are used up, and failed names the keys.
+	}
+	return append(denied, failed...), err
+}
+
+// relative turns a key of the bucket into one of the store.
+func (s *s3Store) relative(key *string) string {
+	return strings.TrimPrefix(aws.ToString(key), s.prefix)
+}
+
+// notDeleted is the error of a Delete, given that of each key that failed.
+func notDeleted(failures []error) error {
+	switch len(failures) {
+	case 0:
+		return nil
+	case 1:
+		return failures[0]
+	}
+	return fmt.Errorf("%d objects were not deleted; the first: %w", len(failures), failures[0])
+}
+
+// An action is what a request does, and what IAM must allow for it.
+type action struct{ verb, permissions string }
+
+var (
+	writing  = action{"write", "s3:PutObject (and kms:GenerateDataKey, if the bucket has a KMS key)"}
+	reading  = action{"read", "s3:GetObject and s3:ListBucket (and kms:Decrypt, if the bucket has a KMS key)"}
+	listing  = action{"list", "s3:ListBucket"}
+	deleting = action{"delete", "s3:DeleteObject"}
+)
+
+// explain adds the place to err and, where one is known, the next step.
+func (s *s3Store) explain(a action, key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	var advice string
+	switch errorCode(err) {
+	case "AccessDenied":
+		advice = "access denied; check that these credentials are allowed " + a.permissions + ": "
+	case "InvalidObjectState":
+		advice = "it is in Glacier or an archive tier; bring it back with aws s3api restore-object, and try again: "
+	case "NoSuchBucket":
+		advice = "the bucket " + s.bucket + " does not exist; check its name, or create it: "
+	case "PermanentRedirect", "AuthorizationHeaderMalformed":
+		advice = "the bucket seems to be in another Region; set AWS_REGION to the bucket's: "
+	}
+	return &operationError{verb: a.verb, url: s.URL(key), cause: fmt.Errorf("%s%w", advice, err)}
+}
+
+// IsDenied reports whether err is S3's refusal of a request for want of a right.
+func IsDenied(err error) bool { return errorCode(err) == "AccessDenied" }
+
+// errorCode is S3's name for err, or empty if err is not an answer from S3.
+func errorCode(err error) string {
+	if apiErr, ok := errors.AsType[smithy.APIError](err); ok {
+		return apiErr.ErrorCode()
+	}
+	return ""
 }
