@@ -178,7 +178,8 @@ func TestBothModesWriteTheSameObjects(t *testing.T) {
 	rows := append(rowsOfBatches(2), newRow(1, "last", 1))
 	background, totals := write(t, Background, rows...)
 	foreground, _ := write(t, Foreground, rows...)
-	if totals.Files != 3 || !slices.Equal(list(t, background), list(t, foreground)) {
+	same := func(a, b store.Object) bool { return a.Key == b.Key && a.Size == b.Size } // a key holds the content's hash
+	if totals.Files != 3 || !slices.EqualFunc(list(t, background), list(t, foreground), same) {
 		t.Errorf("got %v and %v, want the same three files", list(t, background), list(t, foreground))
 	}
 }
