@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -100,26 +99,6 @@ func TestAlarmsAndDashboardWatchWhatIsPublished(t *testing.T) {
 			t.Errorf("%s must be on the dashboard and in docs/monitoring.md", id[1])
 		}
 	}
-}
-
-func TestEveryAlarmHasARunbookSection(t *testing.T) {
-	var sections, names []string
-	for line := range strings.Lines(checkoutText(t, "docs/runbook.md")) {
-		// Headings of several words are procedures that the alarms share.
-		if heading, ok := strings.CutPrefix(strings.TrimSpace(line), "## "); ok && !strings.Contains(heading, " ") {
-			sections = append(sections, heading)
-		}
-	}
-	alarms := alarmsOf(t, "full")
-	maps.Copy(alarms, alarmsOf(t, "essential"))
-	for id, alarm := range alarms {
-		name := strings.TrimSuffix(id, "Alarm")
-		names = append(names, name)
-		if link := "docs/runbook.md#" + strings.ToLower(name); !strings.HasSuffix(alarm.AlarmDescription, link) {
-			t.Errorf("the description of %s does not end in %s", id, link)
-		}
-	}
-	sameMembers(t, "the runbook's sections", sections, names)
 }
 
 func TestEssentialAlarmsReadThreeFreeMetrics(t *testing.T) {

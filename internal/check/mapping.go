@@ -3,21 +3,17 @@ package check
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
-	"github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	lambdatypes "github.com/aws/aws-sdk-go-v2/service/lambda/types"
 
+	"ttlarchive/internal/aws/alarm"
 	"ttlarchive/internal/stream"
 )
-
-// maxLag is far above the batching window, and far below the age at which Lambda gives up.
-const maxLag = time.Hour
 
 func (c Checker) checkMapping(ctx context.Context, r *Report, s Stack) {
 	retention := stream.RetentionOf(s.StreamARN)
@@ -72,25 +68,20 @@ func (c Checker) checkMapping(ctx context.Context, r *Report, s Stack) {
 
 func (c Checker) checkLag(ctx context.Context, r *Report, function string) {
 	now := time.Now()
-	reply, err := cloudwatch.NewFromConfig(c.AWS).GetMetricStatistics(ctx, &cloudwatch.GetMetricStatisticsInput{
-		Namespace: new("AWS/Lambda"), MetricName: new("IteratorAge"),
-		Dimensions: []types.Dimension{{Name: new("FunctionName"), Value: &function}},
-		StartTime:  new(now.Add(-time.Hour)), EndTime: &now, Period: new(int32(300)),
-		Statistics: []types.Statistic{types.StatisticMaximum},
-	})
+	client := cloudwatch.NewFromConfig(c.AWS)
+	ages, err := alarm.IteratorAge.Read(ctx, client, function, now.Add(-time.Hour), now, 5*time.Minute)
 	if err != nil {
 		r.lookUpFailed("lag", Unknown, "cloudwatch:GetMetricStatistics", err)
 		return
 	}
-	if len(reply.Datapoints) == 0 {
+	if len(ages) == 0 {
 		r.add("lag", Advice, "no batch in the last hour, as on a quiet table: "+
 			"if items did expire, look at the Throttles of %s", function)
 		return
 	}
-	latest := slices.MaxFunc(reply.Datapoints, func(a, b types.Datapoint) int {
-		return a.Timestamp.Compare(*b.Timestamp)
-	})
-	if age := time.Duration(aws.ToFloat64(latest.Maximum)/1000) * time.Second; age > maxLag {
+	latest := ages[len(ages)-1].Value
+	age := time.Duration(latest/1000) * time.Second
+	if alarm.FallingBehind.Breached(latest) {
 		r.add("lag", Finding, "%v behind the stream, and Lambda gives up at 12 hours: "+
 			"look at the log and the Throttles of %s", age, function)
 	} else {

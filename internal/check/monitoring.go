@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
-	"github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
+
+	"ttlarchive/internal/aws/alarm"
 )
 
 const (
@@ -49,17 +49,13 @@ func (c Checker) checkQuiet(ctx context.Context, r *Report, t table) bool {
 func (c Checker) busiestDay(ctx context.Context, table string) (expiries int64, _ error) {
 	const day = 24 * time.Hour
 	now := time.Now()
-	reply, err := cloudwatch.NewFromConfig(c.AWS).GetMetricStatistics(ctx, &cloudwatch.GetMetricStatisticsInput{
-		Namespace: new("AWS/DynamoDB"), MetricName: new("TimeToLiveDeletedItemCount"),
-		Dimensions: []types.Dimension{{Name: new("TableName"), Value: &table}},
-		StartTime:  new(now.Add(-measuredDays * day)), EndTime: &now, Period: new(int32(day / time.Second)),
-		Statistics: []types.Statistic{types.StatisticSum},
-	})
+	client := cloudwatch.NewFromConfig(c.AWS)
+	points, err := alarm.TTLDeletions.Read(ctx, client, table, now.Add(-measuredDays*day), now, day)
 	if err != nil {
 		return 0, err
 	}
-	for _, point := range reply.Datapoints {
-		expiries = max(expiries, int64(aws.ToFloat64(point.Sum)))
+	for _, point := range points {
+		expiries = max(expiries, int64(point.Value))
 	}
 	return expiries, nil
 }

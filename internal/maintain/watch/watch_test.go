@@ -19,9 +19,19 @@ import (
 	"ttlarchive/internal/store/storetest"
 )
 
-// The faults themselves are played in e2e/faults_test.go, beside the alarms that they must match.
+// e2e/faults_test.go also plays each fault beside the alarm that it must match.
 
 var noon = time.Date(2026, 11, 2, 12, 0, 0, 0, time.UTC)
+
+func archiveOf(t *testing.T, objects map[string]string) store.Store {
+	archive := new(storetest.Memory)
+	for key, content := range objects {
+		if err := archive.Create(t.Context(), key, strings.NewReader(content)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return archive
+}
 
 // deniedWatcher may look at nothing but an archive with these objects.
 func deniedWatcher(t *testing.T, objects map[string]string) *Watcher {
@@ -30,15 +40,9 @@ func deniedWatcher(t *testing.T, objects map[string]string) *Watcher {
 	}))
 	t.Cleanup(server.Close)
 	cfg := aws.Config{Region: "us-east-1", BaseEndpoint: &server.URL, Credentials: aws.AnonymousCredentials{}}
-	archive := new(storetest.Memory)
-	for key, content := range objects {
-		if err := archive.Create(t.Context(), key, strings.NewReader(content)); err != nil {
-			t.Fatal(err)
-		}
-	}
 	return &Watcher{
 		Lambda: lambda.NewFromConfig(cfg), CloudWatch: cloudwatch.NewFromConfig(cfg),
-		Logs: cloudwatchlogs.NewFromConfig(cfg), Archive: archive,
+		Logs: cloudwatchlogs.NewFromConfig(cfg), Archive: archiveOf(t, objects),
 		MappingID: "mapping-1", ArchiverFunction: "archiver-1", ArchiverLogGroup: "group-1",
 	}
 }
