@@ -3,16 +3,20 @@ package check
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/kms"
 	kmstypes "github.com/aws/aws-sdk-go-v2/service/kms/types"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 
+	"ttlarchive/internal/aws/alarm"
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/settings"
 )
@@ -228,4 +232,115 @@ func (c Checker) checkEncryption(ctx context.Context, r *Report, sse *types.SSED
 		r.add("encryption", OK, "by your own key, which a stack needs as TableKmsKeyArn")
 	}
 	return *sse.KMSMasterKeyArn
+}
+
+// checkTTL returns the attribute that items expire by, or will once TTL is on,
+// and whether TTL is known to be off.
+func (c Checker) checkTTL(ctx context.Context, r *Report) (attribute string, off bool) {
+	if c.elsewhere() {
+		r.add("ttl", Unknown, "not checked: DynamoDB tells it only to the table's own account. "+
+			"In %s, run %s, and see that it names the TtlAttribute of the stack",
+			c.table.Account, c.tableCommand("describe-time-to-live", c.table.Name))
+		return c.TTLAttribute, false
+	}
+	input := &dynamodb.DescribeTimeToLiveInput{TableName: &c.table.Name}
+	reply, err := dynamodb.NewFromConfig(c.AWS).DescribeTimeToLive(ctx, input)
+	if err != nil {
+		r.lookUpFailed("ttl", Finding, "dynamodb:DescribeTimeToLive", err)
+		return c.TTLAttribute, false
+	}
+	ttl := reply.TimeToLiveDescription
+	switch {
+	case ttl != nil && ttl.TimeToLiveStatus == types.TimeToLiveStatusEnabled:
+		attribute = aws.ToString(ttl.AttributeName)
+		r.add("ttl", OK, "on, for the attribute %q", attribute)
+	case ttl != nil && ttl.TimeToLiveStatus == types.TimeToLiveStatusEnabling:
+		attribute = aws.ToString(ttl.AttributeName)
+		r.add("ttl", Advice, "being switched on, for the attribute %q: allow it an hour", attribute)
+	case c.deployed:
+		r.add("ttl", Advice, "off, so nothing expires")
+		r.ttlOff = true
+		return c.TTLAttribute, true
+	default:
+		r.add("ttl", Finding, "off, so nothing expires: "+
+			"leave it off until a stack is running, and follow the steps below")
+		return c.TTLAttribute, true
+	}
+	if !c.deployed && c.TTLAttribute != "" && c.TTLAttribute != attribute {
+		r.add("ttl", Finding, "--ttl-attribute is %q, but items expire by %q: leave the flag out",
+			c.TTLAttribute, attribute)
+	}
+	return attribute, false
+}
+
+// estimateExpired says how many items DynamoDB will delete as soon as TTL is on.
+func estimateExpired(r *Report, attribute string, tableItems int64) {
+	const consequence = "past their time by %q, and will be deleted once TTL is on"
+	s := r.Sample
+	switch {
+	case s == nil:
+	case s.WholeTable:
+		r.ExpiredEstimate = new(int64(s.Expired))
+		r.add("expired", Advice, "%d of the table's %d items are "+consequence, s.Expired, s.Items, attribute)
+	case s.Items == 0 || tableItems < int64(s.Items): // DynamoDB counts items about every six hours.
+		r.add("expired", Advice, "%d of %d sampled items are "+consequence+
+			"; DynamoDB has no current count of the table",
+			s.Expired, s.Items, attribute)
+	default:
+		estimate := int64(math.Round(float64(s.Expired) / float64(s.Items) * float64(tableItems)))
+		r.ExpiredEstimate = &estimate
+		r.add("expired", Advice, "about %d of the table's %d items (%d of %d sampled) are "+consequence,
+			estimate, tableItems, s.Expired, s.Items, attribute)
+	}
+}
+
+const (
+	// Below quietExpiries a day, full monitoring is most of a stack's bill.
+	quietExpiries = 1_000_000
+	measuredDays  = 14
+)
+
+// checkQuiet reports whether Monitoring=essential suits the table.
+func (c Checker) checkQuiet(ctx context.Context, r *Report, t table) bool {
+	const essential = "Monitoring=essential catches the same faults, some of them later, and costs far less"
+	if t.ttlOff || c.elsewhere() { // this account has no metric of it
+		quiet := t.items < quietExpiries
+		if quiet {
+			r.add("monitoring", Advice, "no expiries can be counted here, but the table has under a million items: %s",
+				essential)
+		} else {
+			r.add("monitoring", Advice, "no expiries can be counted here. If under a million items expire a day, %s",
+				essential)
+		}
+		return quiet
+	}
+	busiest, err := c.busiestDay(ctx, t.name)
+	switch {
+	case err != nil:
+		r.lookUpFailed("monitoring", Unknown, "cloudwatch:GetMetricStatistics", err)
+		return false
+	case busiest < quietExpiries:
+		r.add("monitoring", OK, "a quiet table, with at most %d expiries a day in the last %d days: %s",
+			busiest, measuredDays, essential)
+		return true
+	default:
+		r.add("monitoring", OK, "up to %d expiries a day in the last %d days: keep the default, Monitoring=full",
+			busiest, measuredDays)
+		return false
+	}
+}
+
+// busiestDay returns the most items that TTL deleted on one of the last days.
+func (c Checker) busiestDay(ctx context.Context, table string) (expiries int64, _ error) {
+	const day = 24 * time.Hour
+	now := time.Now()
+	client := cloudwatch.NewFromConfig(c.AWS)
+	points, err := alarm.TTLDeletions.Read(ctx, client, table, now.Add(-measuredDays*day), now, day)
+	if err != nil {
+		return 0, err
+	}
+	for _, point := range points {
+		expiries = max(expiries, int64(point.Value))
+	}
+	return expiries, nil
 }
