@@ -58,8 +58,8 @@ var (
 		Metrics: []Metric{Errors},
 		Rule:    Rule{Threshold: 1, Breaches: 1, Periods: 2, Period: time.Hour},
 		Meaning: "The maintainer found a fault, and items may be at risk.",
-		NextStep: "The last line that says \"needs attention\" in the log group ${MaintainerLogGroup} names the cause " +
-			"and what to read.",
+		NextStep: "The last line that says \"needs attention\" in the log group ${MaintainerLogGroup} names the " +
+			"cause and what to read.",
 	}
 	MaintainerSilent = Fault{
 		Name:    "MaintainerSilent",
@@ -107,8 +107,10 @@ var (
 			"with a second stack.",
 	}
 	Quarantine = Fault{
-		Name:    "Quarantine",
-		Metrics: []Metric{ofStack("Quarantined", types.StatisticSum), ofStack("QuarantineObjects", types.StatisticMaximum)},
+		Name: "Quarantine",
+		Metrics: []Metric{
+			ofStack("Quarantined", types.StatisticSum), ofStack("QuarantineObjects", types.StatisticMaximum),
+		},
 		Rule:    Rule{Threshold: 1, Breaches: 1, Periods: 2, Period: time.Hour},
 		Meaning: "Some records could not become rows, and are kept under quarantine/.",
 		NextStep: "Read quarantine_causes in the archiver's log, correct the settings, and run ttlarchive replay " +

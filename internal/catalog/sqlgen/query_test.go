@@ -152,7 +152,8 @@ func requireOutcome(t *testing.T, sql string, err error, refusal string) {
 func TestMagnitudesOrderAsText(t *testing.T) {
 	nines := strings.Repeat("9", 37)
 	ascending := []string{
-		"0." + strings.Repeat("0", 129) + "1", "0.009", "0.01", "0.1", "0.11", "1", "1.05", "1.5", "9", "10", "10.5", "100",
+		"0." + strings.Repeat("0", 129) + "1",
+		"0.009", "0.01", "0.1", "0.11", "1", "1.05", "1.5", "9", "10", "10.5", "100",
 		nines + "8", nines + "9", "1" + strings.Repeat("0", 125),
 	}
 	for i, a := range ascending {
