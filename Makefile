@@ -2,7 +2,7 @@
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help demo build test model fuzz lint e2e bench dist release-test wrappers-test smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-WorkerFunction
+.PHONY: help demo build test model fuzz lint e2e bench dist release-test wrappers-test build-smoke smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-WorkerFunction
 
 BUILD_DIR := build
 
@@ -90,8 +90,10 @@ dist: ## Pack the command line for PLATFORMS, the functions with their template,
 	for id in $(FUNCTIONS); do $(MAKE) --no-print-directory build-$$id ARTIFACTS_DIR=$(UNPACKED)/$$id || exit; done
 	go run ./release template.yaml deploy $(UNPACKED) dist
 
-smoke-aws: build ## Deploy, check and remove throwaway stacks in a real AWS account; asks first
+build-smoke:
 	@$(GO_BUILD) -o $(BUILD_DIR)/smoke ./release/smoke
+
+smoke-aws: build build-smoke ## Deploy, check and remove throwaway stacks in a real AWS account; asks first
 	@$(BUILD_DIR)/smoke -ttlarchive $(BUILD_DIR)/ttlarchive $(SMOKE_FLAGS)
 
 # Tools live outside the checkout, because sam build copies all of it. Each directory is named after a checksum
@@ -125,8 +127,8 @@ e2e: $(SERVER_DIR)/.installed $(TRINO_DIR)/.installed $(PYICEBERG_DIR)/.installe
 	TRINO_PREFIX="$(TRINO_DIR)" PYICEBERG_PREFIX="$(PYICEBERG_DIR)" PATH="$(SERVER_DIR)/bin:$(EMULATOR_DIR)/bin:$$PATH" \
 		go test -tags e2e -count=1 -timeout 20m $(E2E_FLAGS) ./e2e
 
-release-test: $(SERVER_DIR)/.installed ## Test dist and go install on clones of the last commit, and smoke-aws on stand-ins (Linux)
-	PLATFORMS="$(PLATFORMS)" PATH="$(SERVER_DIR)/bin:$$PATH" go test -tags e2e -count=1 -timeout 40m $(E2E_FLAGS) ./release/...
+release-test: $(SERVER_DIR)/.installed ## Test dist and go install on clones of the last commit (Linux)
+	PLATFORMS="$(PLATFORMS)" PATH="$(SERVER_DIR)/bin:$$PATH" go test -tags e2e -count=1 -timeout 40m $(E2E_FLAGS) ./release
 
 wrappers-test: $(SERVER_DIR)/.installed $(WRAPPER_DIR)/.installed $(CDK_DIR)/.installed ## Plan the Terraform example against moto, and synthesize the CDK example (Linux)
 	TOFU_PLUGINS="$(WRAPPER_DIR)/plugins" CDK_MODULES="$(CDK_DIR)/node_modules" PATH="$(WRAPPER_DIR)/bin:$(SERVER_DIR)/bin:$$PATH" \

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 )
 
 func (st *stack) s3() *s3.Client {
@@ -44,7 +45,7 @@ func (st *stack) readObject(ctx context.Context, bucket, key string) ([]byte, er
 // deleteBucket deletes a bucket with all of its versions and delete markers.
 func (st *stack) deleteBucket(ctx context.Context, bucket string) error {
 	client := st.s3()
-	var deletes []*s3.DeleteObjectInput
+	var versions []types.ObjectIdentifier
 	pages := s3.NewListObjectVersionsPaginator(client, &s3.ListObjectVersionsInput{Bucket: &bucket})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
@@ -52,19 +53,14 @@ func (st *stack) deleteBucket(ctx context.Context, bucket string) error {
 			return err
 		}
 		for _, version := range page.Versions {
-			deletes = append(
-				deletes,
-				&s3.DeleteObjectInput{Bucket: &bucket, Key: version.Key, VersionId: version.VersionId},
-			)
+			versions = append(versions, types.ObjectIdentifier{Key: version.Key, VersionId: version.VersionId})
 		}
 		for _, marker := range page.DeleteMarkers {
-			deletes = append(
-				deletes,
-				&s3.DeleteObjectInput{Bucket: &bucket, Key: marker.Key, VersionId: marker.VersionId},
-			)
+			versions = append(versions, types.ObjectIdentifier{Key: marker.Key, VersionId: marker.VersionId})
 		}
 	}
-	for _, input := range deletes {
+	for _, version := range versions {
+		input := &s3.DeleteObjectInput{Bucket: &bucket, Key: version.Key, VersionId: version.VersionId}
 		if _, err := client.DeleteObject(ctx, input); err != nil {
 			return err
 		}

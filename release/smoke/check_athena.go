@@ -33,7 +33,7 @@ func checkAthena(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	samples := makeSamples(200, s.clock.Now())
+	samples := makeSamples(200, time.Now())
 	// The merged file has microseconds, and the archiver's has milliseconds. Ten deletions are in both.
 	merged, fresh := samples[:100], samples[90:]
 	if err := storeInBothFormats(ctx, s, st, merged, fresh); err != nil {
@@ -62,12 +62,12 @@ func checkAthena(ctx context.Context, s *session) error {
 
 	var wrong []string
 	for _, q := range questions {
-		err := q.ask(ctx, s, st)
+		err := q.ask(ctx, st)
 		switch verdictOf(err) {
 		case confirmed:
-			s.saw("%s, %s: the %d expected rows", q.table, q.about, len(q.want))
+			saw("%s, %s: the %d expected rows", q.table, q.about, len(q.want))
 		case contradicted:
-			s.saw("%s, %s: %v", q.table, q.about, err)
+			saw("%s, %s: %v", q.table, q.about, err)
 			wrong = append(wrong, q.table+", "+q.about)
 		case notSettled:
 			return errors.Join(err, wrongAnswers(wrong))
@@ -103,8 +103,8 @@ func storeInBothFormats(ctx context.Context, s *session, st *stack, merged, fres
 	return nil
 }
 
-func (q question) ask(ctx context.Context, s *session, st *stack) error {
-	got, err := query(ctx, s, st, fmt.Sprintf("SELECT %s FROM %s WHERE %s", sampleSelectList, q.table, q.where))
+func (q question) ask(ctx context.Context, st *stack) error {
+	got, err := query(ctx, st, fmt.Sprintf("SELECT %s FROM %s WHERE %s", sampleSelectList, q.table, q.where))
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (q question) ask(ctx context.Context, s *session, st *stack) error {
 }
 
 // query returns a query's rows, with NULL as an empty cell. If Athena refuses the query, that is a contradiction.
-func query(ctx context.Context, s *session, st *stack, sql string) ([][]string, error) {
+func query(ctx context.Context, st *stack, sql string) ([][]string, error) {
 	client := athena.NewFromConfig(st.config)
 	started, err := client.StartQueryExecution(ctx, &athena.StartQueryExecutionInput{
 		QueryString:           &sql,
@@ -140,7 +140,7 @@ func query(ctx context.Context, s *session, st *stack, sql string) ([][]string, 
 	}
 	id := started.QueryExecutionId
 	var status *types.QueryExecutionStatus
-	err = s.waitFor(ctx, "the query "+*id, 10*time.Minute, func() (bool, error) {
+	err = waitFor(ctx, "the query "+*id, 10*time.Minute, func() (bool, error) {
 		reply, err := client.GetQueryExecution(ctx, &athena.GetQueryExecutionInput{QueryExecutionId: id})
 		if err != nil {
 			return false, err

@@ -34,34 +34,26 @@ func checkAudit(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	start := s.clock.Now()
-	t := st.table()
-	// The metric must not count this one.
-	if err := s.putAndDelete(ctx, t, "deleted-by-application"); err != nil {
-		return err
-	}
+	start := time.Now()
 	keys := makeKeys("expired", 200)
-	if err := t.put(ctx, s.expirySoon(), keys...); err != nil {
+	if err := s.expire(ctx, st.table(), keys); err != nil {
 		return err
 	}
-	if err := s.awaitTTL(ctx, t); err != nil {
+	if err := pause(ctx, "the rows and the metric to arrive", 30*time.Minute); err != nil {
 		return err
 	}
-	if err := s.pause(ctx, "the rows and the metric to arrive", 30*time.Minute); err != nil {
-		return err
-	}
-	rows, err := s.find(ctx, st)
+	rows, err := s.find(ctx, st.flags()...)
 	if err != nil {
 		return err
 	}
 	if err := eachOnce("the archive", rows, keys); err != nil {
 		return err
 	}
-	counted, err := countedMinutes(ctx, st, start.Add(-time.Hour), s.clock.Now())
+	counted, err := countedMinutes(ctx, st, start.Add(-time.Hour), time.Now())
 	if err != nil {
 		return err
 	}
-	s.saw("the stream has %d TTL deletions, and the metric counts %d", len(rows), len(counted))
+	saw("the stream has %d TTL deletions, and the metric counts %d", len(rows), len(counted))
 	if len(counted) == 0 {
 		return errors.New("CloudWatch has no point of the metric yet")
 	}
@@ -69,7 +61,7 @@ func checkAudit(ctx context.Context, s *session) error {
 		return contradictionf("the metric counts %d of %d deletions", len(counted), len(rows))
 	}
 	least, most := metricDelays(rows, counted)
-	s.saw("the metric's minute is %.0f to %.0f minutes after the stream's", least.Minutes(), most.Minutes())
+	saw("the metric's minute is %.0f to %.0f minutes after the stream's", least.Minutes(), most.Minutes())
 	return compareAudit(ctx, s, st, len(rows))
 }
 
@@ -130,13 +122,7 @@ func compareAudit(ctx context.Context, s *session, st *stack, deletions int) err
 	var counted, archived int
 	for _, day := range days {
 		if day.TableDeleted+day.Archived > 0 {
-			s.saw(
-				"audit has %d counted and %d archived on %s: %s",
-				day.TableDeleted,
-				day.Archived,
-				day.Day,
-				day.Verdict,
-			)
+			saw("audit has %d counted and %d archived on %s: %s", day.TableDeleted, day.Archived, day.Day, day.Verdict)
 		}
 		if day.Verdict == "short" || day.Verdict == "surplus" {
 			return contradictionf("audit calls %s %s", day.Day, day.Verdict)

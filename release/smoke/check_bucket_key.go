@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -30,7 +31,7 @@ func checkBucketKey(ctx context.Context, s *session) error {
 	// The first PUT has S3 make a Bucket Key, and the second may find it.
 	const batches, records = 2, 100
 	for seed := 1; seed <= batches; seed++ {
-		event, err := s.generate(ctx, records, seed, s.clock.Now(), 1)
+		event, err := s.generate(ctx, records, seed, time.Now(), 1)
 		if err != nil {
 			return err
 		}
@@ -54,17 +55,17 @@ func checkBucketKey(ctx context.Context, s *session) error {
 			return err
 		}
 		usedKey, usedBucketKey := aws.ToString(head.SSEKMSKeyId), aws.ToBool(head.BucketKeyEnabled)
-		s.saw("%s has the encryption %q, the key %q, and Bucket Key %t",
+		saw("%s has the encryption %q, the key %q, and Bucket Key %t",
 			file, head.ServerSideEncryption, usedKey, usedBucketKey)
 		if usedKey != keyARN || !usedBucketKey {
 			return contradictionf("%s is not encrypted with a Bucket Key of %s", file, keyARN)
 		}
 	}
-	rows, err := s.find(ctx, st)
+	rows, err := s.find(ctx, st.flags()...)
 	if err != nil {
 		return err
 	}
-	s.saw("find reads %d rows", len(rows))
+	saw("find reads %d rows", len(rows))
 	if len(rows) != batches*records {
 		return contradictionf("find reads %d of the %d rows that the archiver took", len(rows), batches*records)
 	}

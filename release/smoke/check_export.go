@@ -42,44 +42,40 @@ func checkExport(ctx context.Context, s *session) error {
 	// The table's TTL is off, so the items stay until they are deleted here, and import takes them for expired.
 	t := st.table()
 	keys := makeKeys("expired", 20)
-	if err := t.put(ctx, s.clock.Now().Add(-time.Hour), keys...); err != nil {
+	if err := t.put(ctx, time.Now().Add(-time.Hour), keys...); err != nil {
 		return err
 	}
 	// An export leaves out an item that is both written and deleted in its period.
-	from := s.clock.Now().Add(clockSlack)
-	if err := s.pause(ctx, "the export's period to begin", 2*clockSlack); err != nil {
+	from := time.Now().Add(clockSlack)
+	if err := pause(ctx, "the export's period to begin", 2*clockSlack); err != nil {
 		return err
 	}
-	firstDelete := s.clock.Now()
+	firstDelete := time.Now()
 	if err := t.delete(ctx, keys...); err != nil {
 		return err
 	}
-	lastDelete := s.clock.Now()
-	if err := export(ctx, s, st, from, lastDelete.Add(shortestExport)); err != nil {
+	lastDelete := time.Now()
+	if err := export(ctx, st, from, lastDelete.Add(shortestExport)); err != nil {
 		return err
 	}
-	if err := reportSpelling(ctx, s, st); err != nil {
+	if err := reportSpelling(ctx, st); err != nil {
 		return err
 	}
 
 	archive := filepath.Join(s.dir, "imported")
-	_, err = s.execute(ctx, nil, s.ttlarchive, "import", "s3://"+st.outputs["Bucket"]+"/exports",
+	_, err = execute(ctx, nil, s.ttlarchive, "import", "s3://"+st.outputs["Bucket"]+"/exports",
 		"--archive", archive, "--partition-key", partitionKey, "--region", st.region)
 	if err != nil {
 		return contradiction(err.Error())
 	}
-	lines, err := s.execute(ctx, nil, s.ttlarchive, "find", "--json", "--archive", archive)
-	if err != nil {
-		return err
-	}
-	rows, err := decodeLines[row](lines)
+	rows, err := s.find(ctx, "--archive", archive)
 	if err != nil {
 		return err
 	}
 	if err := eachOnce("the import", rows, keys); err != nil {
 		return err
 	}
-	s.saw("%d rows. The first was deleted at %s, and has the deleted_at %s",
+	saw("%d rows. The first was deleted at %s, and has the deleted_at %s",
 		len(rows), firstDelete.UTC().Format(time.RFC3339), rows[0].DeletedAt.Format(time.RFC3339))
 	for _, r := range rows {
 		if r.DeletedAt.Before(firstDelete.Add(-clockSlack)) || r.DeletedAt.After(lastDelete.Add(clockSlack)) {
@@ -90,9 +86,9 @@ func checkExport(ctx context.Context, s *session) error {
 }
 
 // export exports the changes of a period, once that has passed.
-func export(ctx context.Context, s *session, st *stack, from, to time.Time) error {
+func export(ctx context.Context, st *stack, from, to time.Time) error {
 	t := st.table()
-	err := s.waitFor(ctx, "the export's period to end", 45*time.Minute, func() (bool, error) {
+	err := waitFor(ctx, "the export's period to end", 45*time.Minute, func() (bool, error) {
 		reply, err := t.client.DescribeContinuousBackups(
 			ctx,
 			&dynamodb.DescribeContinuousBackupsInput{TableName: &t.name},
@@ -121,7 +117,7 @@ func export(ctx context.Context, s *session, st *stack, from, to time.Time) erro
 	if err != nil {
 		return err
 	}
-	return s.waitFor(ctx, "the export", 2*time.Hour, func() (bool, error) {
+	return waitFor(ctx, "the export", 2*time.Hour, func() (bool, error) {
 		reply, err := t.client.DescribeExport(ctx,
 			&dynamodb.DescribeExportInput{ExportArn: started.ExportDescription.ExportArn})
 		if err != nil {
@@ -135,7 +131,7 @@ func export(ctx context.Context, s *session, st *stack, from, to time.Time) erro
 }
 
 // reportSpelling prints the Metadata of the export's first line as it stands.
-func reportSpelling(ctx context.Context, s *session, st *stack) error {
+func reportSpelling(ctx context.Context, st *stack) error {
 	bucket := st.outputs["Bucket"]
 	keys, err := st.listObjects(ctx, bucket, "exports/")
 	if err != nil {
@@ -160,7 +156,7 @@ func reportSpelling(ctx context.Context, s *session, st *stack) error {
 		if err != nil {
 			return fmt.Errorf("read %s: %w", key, err)
 		}
-		s.saw("a line of the export has the Metadata %s", line.Metadata)
+		saw("a line of the export has the Metadata %s", line.Metadata)
 		return nil
 	}
 	return errors.New("the export has no line")

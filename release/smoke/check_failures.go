@@ -56,17 +56,17 @@ func checkFailures(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	if err := breakArchiver(ctx, s, st); err != nil {
+	if err := breakArchiver(ctx, st); err != nil {
 		return err
 	}
 	// One key keeps the records in one shard. The mapping's filter drops the inserts between them.
 	const deletions = 40
 	for range deletions {
-		if err := s.putAndDelete(ctx, st.table(), "deleted"); err != nil {
+		if err := st.table().putAndDelete(ctx, "deleted"); err != nil {
 			return err
 		}
 	}
-	objects, err := awaitFailureObjects(ctx, s, st, deletions)
+	objects, err := awaitFailureObjects(ctx, st, deletions)
 	if err != nil {
 		return err
 	}
@@ -77,11 +77,11 @@ func checkFailures(ctx context.Context, s *session) error {
 	if _, err := s.command(ctx, st, nil, "replay"); err != nil {
 		return contradiction(err.Error())
 	}
-	rows, err := s.find(ctx, st)
+	rows, err := s.find(ctx, st.flags()...)
 	if err != nil {
 		return err
 	}
-	s.saw("after replay, the archive has %d rows", len(rows))
+	saw("after replay, the archive has %d rows", len(rows))
 	if len(rows) != deletions {
 		return contradictionf("replay archived %d of %d deletions", len(rows), deletions)
 	}
@@ -89,7 +89,7 @@ func checkFailures(ctx context.Context, s *session) error {
 }
 
 // breakArchiver makes every batch fail. The mapping still gives up by age, but after five minutes and not 12 hours.
-func breakArchiver(ctx context.Context, s *session, st *stack) error {
+func breakArchiver(ctx context.Context, st *stack) error {
 	client := lambda.NewFromConfig(st.config)
 	_, err := client.UpdateFunctionConfiguration(ctx, &lambda.UpdateFunctionConfigurationInput{
 		FunctionName: new(st.outputs["ArchiverFunctionName"]),
@@ -110,15 +110,15 @@ func breakArchiver(ctx context.Context, s *session, st *stack) error {
 		return errors.New("the mapping does not bisect")
 	}
 	// The old settings can outlast the state Updating, and the old window is five minutes long.
-	return s.pause(ctx, "the function and the mapping to change", 6*time.Minute)
+	return pause(ctx, "the function and the mapping to change", 6*time.Minute)
 }
 
 // awaitFailureObjects reads failure objects until they hold that many records, or until one lacks some of its own.
-func awaitFailureObjects(ctx context.Context, s *session, st *stack, records int) (map[string]failureObject, error) {
+func awaitFailureObjects(ctx context.Context, st *stack, records int) (map[string]failureObject, error) {
 	bucket := st.bucket("FailureUrl")
 	objects := map[string]failureObject{}
 	seen := map[string]bool{}
-	err := s.waitFor(ctx, "the failure objects", 45*time.Minute, func() (bool, error) {
+	err := waitFor(ctx, "the failure objects", 45*time.Minute, func() (bool, error) {
 		keys, err := st.listObjects(ctx, bucket, "aws/lambda/")
 		if err != nil {
 			return false, err
@@ -139,7 +139,7 @@ func awaitFailureObjects(ctx context.Context, s *session, st *stack, records int
 			objects[key] = object
 			form, ids := object.eventIDs()
 			size := object.DDBStreamBatchInfo.BatchSize
-			s.saw("%s after %d invocations: batchSize is %d, and the payload is %s, with %d records",
+			saw("%s after %d invocations: batchSize is %d, and the payload is %s, with %d records",
 				object.RequestContext.Condition, object.RequestContext.ApproximateInvokeCount, size, form, len(ids))
 			if len(ids) != size {
 				findings = append(findings, contradictionf("a payload has %d records of a batch of %d", len(ids), size))

@@ -42,7 +42,7 @@ func checkGlobalTable(ctx context.Context, s *session) error {
 	var keys []string
 	for i, replica := range replicas {
 		written := makeKeys(stacks[i].region, 25)
-		if err := replica.put(ctx, s.expirySoon(), written...); err != nil {
+		if err := replica.put(ctx, expirySoon(), written...); err != nil {
 			return err
 		}
 		keys = append(keys, written...)
@@ -65,14 +65,14 @@ func checkGlobalTable(ctx context.Context, s *session) error {
 				marks[r.PK]++
 			}
 		}
-		s.saw("in %s, %d deletions are marked as TTL's, and %d are inferred", st.region, marked, len(rows)-marked)
+		saw("in %s, %d deletions are marked as TTL's, and %d are inferred", st.region, marked, len(rows)-marked)
 		findings = append(findings, eachOnce("the archive in "+st.region, rows, keys))
 	}
 	var items [3]int // By their number of marks.
 	for _, key := range keys {
 		items[min(marks[key], 2)]++
 	}
-	s.saw("%d items are marked in one Region, %d in both, and %d in neither", items[1], items[2], items[0])
+	saw("%d items are marked in one Region, %d in both, and %d in neither", items[1], items[2], items[0])
 	return errors.Join(findings...)
 }
 

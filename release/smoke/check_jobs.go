@@ -38,7 +38,7 @@ func checkJobs(ctx context.Context, s *session) error {
 
 	const batches, records, days = 2, 300, 30
 	for seed := 1; seed <= batches; seed++ {
-		events, err := s.generate(ctx, records, seed, s.clock.Now().AddDate(0, 0, -days), days)
+		events, err := s.generate(ctx, records, seed, time.Now().AddDate(0, 0, -days), days)
 		if err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func checkJobs(ctx context.Context, s *session) error {
 			return err
 		}
 	}
-	before, err := s.find(ctx, st)
+	before, err := s.find(ctx, st.flags()...)
 	if err != nil {
 		return err
 	}
@@ -64,11 +64,11 @@ func checkJobs(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	after, err := s.find(ctx, st)
+	after, err := s.find(ctx, st.flags()...)
 	if err != nil {
 		return err
 	}
-	s.saw("the archive has %d rows in %d files", len(after), len(files))
+	saw("the archive has %d rows in %d files", len(after), len(files))
 	want := slices.DeleteFunc(before, func(r row) bool { return r.PK == erased })
 	if !slices.Equal(after, want) || len(files) != days {
 		return contradictionf("the jobs left %d rows in %d files, not the expected %d in %d",
@@ -83,11 +83,11 @@ func (j jobs) runRemotely(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	j.say("  running %s --remote", args[0])
+	say("  running %s --remote", args[0])
 	_, commandErr := j.command(ctx, j.stack, nil, append(args, "--remote")...)
 	// The list of executions is eventually consistent.
 	var job types.ExecutionListItem
-	err = j.waitFor(ctx, "the job to be listed as ended", 2*time.Minute, func() (bool, error) {
+	err = waitFor(ctx, "the job to be listed as ended", 2*time.Minute, func() (bool, error) {
 		all, err := j.executions(ctx, "")
 		if err != nil || len(all) == len(earlier) {
 			return false, err
@@ -102,7 +102,7 @@ func (j jobs) runRemotely(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	j.saw("the job %s is %s, and its units are %v", *job.Name, job.Status, units)
+	saw("the job %s is %s, and its units are %v", *job.Name, job.Status, units)
 	if job.Status != types.ExecutionStatusSucceeded || commandErr != nil {
 		return errors.Join(contradictionf("%s --remote failed, and its job is %s", args[0], job.Status), commandErr)
 	}
@@ -135,17 +135,17 @@ func (j jobs) checkStop(ctx context.Context) error {
 		units, err := j.units(ctx, job)
 		return units[types.ExecutionStatusRunning] > 0, err
 	}
-	if err := j.waitFor(ctx, "a unit to run", 5*time.Minute, hasRunningUnit); err != nil {
+	if err := waitFor(ctx, "a unit to run", 5*time.Minute, hasRunningUnit); err != nil {
 		return err
 	}
 	// A unit whose worker is throttled retries for over an hour, so it cannot end by itself.
 	if err := j.stack.throttle(ctx, "WorkerFunction"); err != nil {
 		return err
 	}
-	if err := j.pause(ctx, "the throttle to hold a unit", time.Minute); err != nil {
+	if err := pause(ctx, "the throttle to hold a unit", time.Minute); err != nil {
 		return err
 	}
-	if err := j.waitFor(ctx, "a unit to be held", time.Minute, hasRunningUnit); err != nil {
+	if err := waitFor(ctx, "a unit to be held", time.Minute, hasRunningUnit); err != nil {
 		return err
 	}
 
@@ -153,7 +153,7 @@ func (j jobs) checkStop(ctx context.Context) error {
 		return err
 	}
 	var units map[types.ExecutionStatus]int
-	err := j.waitFor(ctx, "the job and its units to stop", 10*time.Minute, func() (bool, error) {
+	err := waitFor(ctx, "the job and its units to stop", 10*time.Minute, func() (bool, error) {
 		running, err := j.executions(ctx, types.ExecutionStatusRunning)
 		if err != nil {
 			return false, err
@@ -161,7 +161,7 @@ func (j jobs) checkStop(ctx context.Context) error {
 		units, err = j.units(ctx, job)
 		return err == nil && len(running) == 0 && units[types.ExecutionStatusRunning] == 0, err
 	})
-	j.saw("after jobs --stop, the units are %v", units)
+	saw("after jobs --stop, the units are %v", units)
 	if errors.Is(err, errGaveUp) {
 		return contradiction("the job or one of its units still runs 10 minutes after jobs --stop")
 	}

@@ -30,22 +30,15 @@ func checkKinesis(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	const byApplication = "deleted-by-application"
-	if err := s.putAndDelete(ctx, t, byApplication); err != nil {
-		return err
-	}
 	keys := makeKeys("expired", 50)
-	if err := t.put(ctx, s.expirySoon(), keys...); err != nil {
-		return err
-	}
-	if err := s.awaitTTL(ctx, t); err != nil {
+	if err := s.expire(ctx, t, keys); err != nil {
 		return err
 	}
 	rows, err := s.awaitRows(ctx, st, len(keys))
 	if err != nil {
 		return err
 	}
-	removals, err := s.readRemovals(ctx, source)
+	removals, err := source.readRemovals(ctx)
 	if err != nil {
 		return err
 	}
@@ -55,9 +48,9 @@ func checkKinesis(ctx context.Context, s *session) error {
 			return fmt.Errorf("the deletion of %s did not reach Kinesis", key)
 		}
 	}
-	s.saw("a TTL deletion has the userIdentity %s", identityText(removals[keys[0]][0]))
-	s.saw("an application's delete has the userIdentity %s", identityText(removals[byApplication][0]))
-	s.saw("the archive has %d rows for %d expired items", len(rows), len(keys))
+	saw("a TTL deletion has the userIdentity %s", identityText(removals[keys[0]][0]))
+	saw("an application's delete has the userIdentity %s", identityText(removals[byApplication][0]))
+	saw("the archive has %d rows for %d expired items", len(rows), len(keys))
 	for key, copies := range removals {
 		for _, c := range copies {
 			if isMarkedTTL(c) != (key != byApplication) {
@@ -65,14 +58,14 @@ func checkKinesis(ctx context.Context, s *session) error {
 			}
 		}
 	}
-	if err := compareRepeats(s, removals); err != nil {
+	if err := compareRepeats(removals); err != nil {
 		return err
 	}
 	return eachOnce("the archive", rows, keys)
 }
 
 // compareRepeats looks at the records that DynamoDB happened to write twice. Nothing can make it do that.
-func compareRepeats(s *session, removals map[string][]change) error {
+func compareRepeats(removals map[string][]change) error {
 	var repeats, sameID int
 	for key, copies := range removals {
 		for _, repeat := range copies[1:] {
@@ -86,9 +79,9 @@ func compareRepeats(s *session, removals map[string][]change) error {
 		}
 	}
 	if repeats == 0 {
-		s.saw("no repeated record, so it stays open whether a repeat has the same eventID")
+		saw("no repeated record, so it stays open whether a repeat has the same eventID")
 	} else {
-		s.saw("%d repeated records, of which %d have the eventID of the first", repeats, sameID)
+		saw("%d repeated records, of which %d have the eventID of the first", repeats, sameID)
 	}
 	return nil
 }

@@ -42,8 +42,8 @@ func checkRollback(ctx context.Context, s *session) error {
 	if !ok || failure.logicalID != "ArchiverMapping" {
 		return fmt.Errorf("the deploy failed before it came to the mapping: %w", err)
 	}
-	s.saw("%v", failure)
-	if err := checkRolledBack(ctx, s, st); err != nil {
+	saw("%v", failure)
+	if err := checkRolledBack(ctx, st); err != nil {
 		return err
 	}
 
@@ -56,13 +56,13 @@ func checkRollback(ctx context.Context, s *session) error {
 		return contradictionf("in the second deploy, %v", failure)
 	}
 	if err == nil {
-		s.saw("the second deploy is complete")
+		saw("the second deploy is complete")
 	}
 	return err
 }
 
-func checkRolledBack(ctx context.Context, s *session, st *stack) error {
-	state, err := s.awaitStack(ctx, st)
+func checkRolledBack(ctx context.Context, st *stack) error {
+	state, err := st.awaitStack(ctx)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func checkRolledBack(ctx context.Context, s *session, st *stack) error {
 	for _, r := range resources {
 		kept = append(kept, *r.LogicalResourceId)
 	}
-	s.saw("the stack is in %s, with %d resources left", state.StackStatus, len(kept))
+	saw("the stack is in %s, with %d resources left", state.StackStatus, len(kept))
 	if state.StackStatus != types.StackStatusRollbackComplete || len(kept) > 0 {
 		return contradictionf("the rollback ended in %s, and kept [%s]", state.StackStatus, strings.Join(kept, ", "))
 	}

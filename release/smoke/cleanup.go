@@ -18,17 +18,12 @@ import (
 // cleanUp removes the session's stacks. The last goes first, since it may use the others.
 func (s *session) cleanUp(ctx context.Context) {
 	if len(s.stacks) > 0 {
-		s.say("  removing what the check created, which takes some minutes and cannot be interrupted")
+		say("  removing what the check created, which takes some minutes and cannot be interrupted")
 	}
 	for _, st := range slices.Backward(s.stacks) {
-		s.remove(ctx, st)
-	}
-}
-
-// remove deletes a stack, and the tables and buckets that it retains. It notes whatever it could not delete.
-func (s *session) remove(ctx context.Context, st *stack) {
-	if err := s.removeStack(ctx, st); err != nil {
-		s.noteLeft(st, "the stack "+st.name+", and any table or bucket that it lists,", err)
+		if err := s.removeStack(ctx, st); err != nil {
+			s.noteLeft(st, "the stack "+st.name+", and any table or bucket that it lists,", err)
+		}
 	}
 }
 
@@ -36,6 +31,7 @@ func (s *session) noteLeft(st *stack, what string, cause error) {
 	s.left = append(s.left, fmt.Sprintf("%s in %s: %v", what, st.region, cause))
 }
 
+// removeStack deletes a stack, and the tables and buckets that it retains.
 func (s *session) removeStack(ctx context.Context, st *stack) error {
 	state, err := st.describe(ctx, st.name)
 	if isMissing(err) {
@@ -45,7 +41,7 @@ func (s *session) removeStack(ctx context.Context, st *stack) error {
 		return err
 	}
 	id := *state.StackId
-	first := s.deleteStack(ctx, st, id)
+	first := st.deleteStack(ctx, id)
 	if first != nil && !errors.Is(first, errDeleteFailed) {
 		return first
 	}
@@ -54,18 +50,18 @@ func (s *session) removeStack(ctx context.Context, st *stack) error {
 	}
 	if first != nil {
 		// A bucket that was not empty may have been in the way.
-		return s.deleteStack(ctx, st, id)
+		return st.deleteStack(ctx, id)
 	}
 	return nil
 }
 
 var errDeleteFailed = errors.New("CloudFormation could not delete it")
 
-func (s *session) deleteStack(ctx context.Context, st *stack, id string) error {
+func (st *stack) deleteStack(ctx context.Context, id string) error {
 	if _, err := st.cloudFormation().DeleteStack(ctx, &cloudformation.DeleteStackInput{StackName: &id}); err != nil {
 		return err
 	}
-	return s.waitFor(ctx, "the deletion of "+st.name, stackLimit, func() (bool, error) {
+	return waitFor(ctx, "the deletion of "+st.name, stackLimit, func() (bool, error) {
 		state, err := st.describe(ctx, id)
 		if state.StackStatus == types.StackStatusDeleteFailed {
 			return false, fmt.Errorf("%w: %s", errDeleteFailed, aws.ToString(state.StackStatusReason))
@@ -87,7 +83,7 @@ func (s *session) removeRetained(ctx context.Context, st *stack, id string) erro
 		case "AWS::S3::Bucket":
 			err = st.deleteBucket(ctx, name)
 		case "AWS::DynamoDB::Table":
-			err = s.deleteTable(ctx, st, name)
+			err = st.deleteTable(ctx, name)
 		case "AWS::S3::BucketPolicy": // It goes with its bucket.
 		default:
 			if r.ResourceStatus == types.ResourceStatusDeleteSkipped {
@@ -101,12 +97,12 @@ func (s *session) removeRetained(ctx context.Context, st *stack, id string) erro
 	return nil
 }
 
-func (s *session) deleteTable(ctx context.Context, st *stack, name string) error {
+func (st *stack) deleteTable(ctx context.Context, name string) error {
 	client := dynamodb.NewFromConfig(st.config)
 	if _, err := client.DeleteTable(ctx, &dynamodb.DeleteTableInput{TableName: &name}); err != nil {
 		return err
 	}
-	return s.waitFor(ctx, "the deletion of "+name, 10*time.Minute, func() (bool, error) {
+	return waitFor(ctx, "the deletion of "+name, 10*time.Minute, func() (bool, error) {
 		_, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &name})
 		if isMissing(err) {
 			return true, nil

@@ -34,7 +34,7 @@ const (
 )
 
 func main() {
-	r := &runner{out: os.Stderr, clock: wallClock{}, environ: os.Environ(), prefix: randomPrefix()}
+	r := &runner{prefix: randomPrefix()}
 	flag.StringVar(&r.ttlarchive, "ttlarchive", "build/ttlarchive", "the `path` of the command line")
 	flag.StringVar(&r.template, "template", "template.yaml", "the `path` of the template")
 	flag.StringVar(&r.secondRegion, "second-region", "us-west-2", "the `Region` of the global table's replica")
@@ -60,10 +60,8 @@ func main() {
 	// A closed pipe, such as that of a tee which Ctrl-C has ended, must not cut the clean-up short.
 	signal.Ignore(syscall.SIGPIPE)
 	// Nor must a second Ctrl-C, so these stay caught until the end.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	code := r.run(ctx, chosen)
-	stop()
-	os.Exit(code)
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	os.Exit(r.run(ctx, chosen))
 }
 
 func usage() {
@@ -120,25 +118,25 @@ func (r *runner) connect(chosen []check) error {
 
 // confirm says what the checks create and cost, and returns an error unless the user agrees.
 func (r *runner) confirm(chosen []check) error {
-	r.say("These checks run one after another in the account %s, Region %s.", r.account, r.config.Region)
-	r.say("A \"product stack\" is %s, with a bucket for its code. Each stack's name starts with %s.",
+	say("These checks run one after another in the account %s, Region %s.", r.account, r.config.Region)
+	say("A \"product stack\" is %s, with a bucket for its code. Each stack's name starts with %s.",
 		r.template, r.prefix)
 	cents := 0
 	for _, c := range chosen {
 		cost := c.cost(r.ttlWait)
-		r.say("\n%s: %s", c.name, c.claim)
-		r.say("  Creates %s.", c.creates)
+		say("\n%s: %s", c.name, c.claim)
+		say("  Creates %s.", c.creates)
 		if c.twoRegions {
-			r.say("  The second Region is %s.", r.secondRegion)
+			say("  The second Region is %s.", r.secondRegion)
 		}
 		if c.centsPerTTLHour > 0 {
-			r.say("  Waits up to %s for TTL, which can take days.", r.ttlWait)
+			say("  Waits up to %s for TTL, which can take days.", r.ttlWait)
 		}
-		r.say("  Takes about %d minutes of its own, and costs roughly $%.2f.", c.minutes, float64(cost)/100)
+		say("  Takes about %d minutes of its own, and costs roughly $%.2f.", c.minutes, float64(cost)/100)
 		cents += cost
 	}
-	r.say("\nEach check removes what it created, also after a failure or Ctrl-C.")
-	r.say("AWS charges roughly $%.2f in all. Type yes to start:", float64(cents)/100)
+	say("\nEach check removes what it created, also after a failure or Ctrl-C.")
+	say("AWS charges roughly $%.2f in all. Type yes to start:", float64(cents)/100)
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // What is read before an error is the answer.
 	if strings.TrimSpace(answer) != "yes" {
 		return errors.New("the answer was not yes")

@@ -17,13 +17,13 @@ import (
 const programLimit = time.Hour
 
 // execute runs a program and returns its stdout, also if it fails. The error then has the end of its stderr.
-func (r *runner) execute(ctx context.Context, stdin []byte, program string, args ...string) ([]byte, error) {
+func execute(ctx context.Context, stdin []byte, program string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, programLimit)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
 	// The user's own archive must not be any command's default.
-	cmd.Env = append(slices.Clone(r.environ), "TTL_ARCHIVE=")
+	cmd.Env = append(os.Environ(), "TTL_ARCHIVE=")
 	cmd.Stdin = bytes.NewReader(stdin)
 	cmd.Stdout = &stdout
 	cmd.Stderr = &stderr
@@ -39,12 +39,11 @@ func (r *runner) execute(ctx context.Context, stdin []byte, program string, args
 
 // command runs ttlarchive on a stack.
 func (s *session) command(ctx context.Context, st *stack, stdin []byte, args ...string) ([]byte, error) {
-	return s.execute(
-		ctx,
-		stdin,
-		s.ttlarchive,
-		slices.Concat(args, []string{"--stack", st.name, "--region", st.region})...)
+	return execute(ctx, stdin, s.ttlarchive, slices.Concat(args, st.flags())...)
 }
+
+// flags point ttlarchive at the stack.
+func (st *stack) flags() []string { return []string{"--stack", st.name, "--region", st.region} }
 
 // A row is a line of find --json.
 type row struct {
@@ -53,9 +52,9 @@ type row struct {
 	DeletedAt time.Time `json:"deleted_at"`
 }
 
-// find returns every row of a stack's archive.
-func (s *session) find(ctx context.Context, st *stack) ([]row, error) {
-	lines, err := s.command(ctx, st, nil, "find", "--json")
+// find returns every row of the archive that the flags name.
+func (s *session) find(ctx context.Context, flags ...string) ([]row, error) {
+	lines, err := execute(ctx, nil, s.ttlarchive, append([]string{"find", "--json"}, flags...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +75,6 @@ func decodeLines[T any](lines []byte) ([]T, error) {
 
 // generate returns a Lambda event for each batch of made-up deletions, spread over the days from the first.
 func (s *session) generate(ctx context.Context, records, seed int, first time.Time, days int) ([]byte, error) {
-	return s.execute(ctx, nil, s.ttlarchive, "generate", "--records", fmt.Sprint(records), "--seed", fmt.Sprint(seed),
+	return execute(ctx, nil, s.ttlarchive, "generate", "--records", fmt.Sprint(records), "--seed", fmt.Sprint(seed),
 		"--from", first.UTC().Format(time.DateOnly), "--days", fmt.Sprint(days))
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
@@ -22,9 +21,6 @@ type runner struct {
 	config    aws.Config
 	account   string
 	partition string
-	environ   []string // Of sam and ttlarchive.
-	clock     clock
-	out       io.Writer
 
 	prefix string // Starts the name of every stack.
 	dir    string // For temporary files.
@@ -43,13 +39,13 @@ func randomPrefix() string {
 	return "ttlarchive-smoke-" + strings.ToLower(rand.Text()[:8])
 }
 
-func (r *runner) say(format string, args ...any) {
-	_, _ = fmt.Fprintf(r.out, format+"\n", args...) // The clean-up must go on without a terminal too.
+func say(format string, args ...any) {
+	_, _ = fmt.Fprintf(os.Stderr, format+"\n", args...) // The clean-up must go on without a terminal too.
 }
 
 // saw reports an observation.
-func (s *session) saw(format string, args ...any) {
-	s.say("  saw: "+format, args...)
+func saw(format string, args ...any) {
+	say("  saw: "+format, args...)
 }
 
 var errInterrupted = errors.New("the run was interrupted")
@@ -59,12 +55,12 @@ func (r *runner) run(ctx context.Context, chosen []check) int {
 	var err error
 	r.dir, err = os.MkdirTemp("", "ttlarchive-smoke-")
 	if err != nil {
-		r.say("smoke-aws: %v. Nothing was created.", err)
+		say("smoke-aws: %v. Nothing was created.", err)
 		return exitFailure
 	}
 	defer func() { _ = os.RemoveAll(r.dir) }() // It holds only made-up data and built code.
 	if err := r.build(ctx); err != nil {
-		r.say("smoke-aws: %v\nNothing was created.", err)
+		say("smoke-aws: %v\nNothing was created.", err)
 		return failureCode(ctx)
 	}
 
@@ -78,12 +74,12 @@ func (r *runner) run(ctx context.Context, chosen []check) int {
 		allConfirmed = allConfirmed && outcome == confirmed
 	}
 
-	r.say("\n== Verdicts\n%s\n", strings.Join(lines, "\n"))
+	say("\n== Verdicts\n%s\n", strings.Join(lines, "\n"))
 	if len(left) > 0 {
-		r.say("These are left in the account %s. Delete them yourself:\n  %s", r.account, strings.Join(left, "\n  "))
+		say("These are left in the account %s. Delete them yourself:\n  %s", r.account, strings.Join(left, "\n  "))
 		return exitFailure
 	}
-	r.say("Every stack, table and bucket that the checks created is removed.")
+	say("Every stack, table and bucket that the checks created is removed.")
 	if !allConfirmed {
 		return failureCode(ctx)
 	}
@@ -103,7 +99,7 @@ func (s *session) settle(ctx context.Context, c check) (line string, outcome ver
 
 	var err error
 	if ctx.Err() == nil {
-		s.say("\n== %s: %s", c.name, c.claim)
+		say("\n== %s: %s", c.name, c.claim)
 		err = c.run(ctx, s)
 	}
 	// A command that Ctrl-C has ended can look like a contradiction.
@@ -116,6 +112,6 @@ func (s *session) settle(ctx context.Context, c check) (line string, outcome ver
 		detail = err.Error()
 	}
 	line = fmt.Sprintf("%s: %s: %s", c.name, outcome, detail)
-	s.say("%s", line)
+	say("%s", line)
 	return line, outcome
 }

@@ -34,7 +34,7 @@ func (s *session) createKinesisTable(ctx context.Context) (*stack, error) {
 		return nil, err
 	}
 	t := st.table()
-	return st, s.waitFor(ctx, "the Kinesis destination", 10*time.Minute, func() (bool, error) {
+	return st, waitFor(ctx, "the Kinesis destination", 10*time.Minute, func() (bool, error) {
 		reply, err := t.client.DescribeKinesisStreamingDestination(ctx,
 			&dynamodb.DescribeKinesisStreamingDestinationInput{TableName: &t.name})
 		if err != nil {
@@ -46,7 +46,7 @@ func (s *session) createKinesisTable(ctx context.Context) (*stack, error) {
 }
 
 // readRemovals reads the stream's one shard from start to end, and returns its deletions by key.
-func (s *session) readRemovals(ctx context.Context, st *stack) (map[string][]change, error) {
+func (st *stack) readRemovals(ctx context.Context) (map[string][]change, error) {
 	client := kinesis.NewFromConfig(st.config)
 	streamARN := st.outputs["StreamArn"]
 	start, err := client.GetShardIterator(ctx, &kinesis.GetShardIteratorInput{
@@ -59,7 +59,7 @@ func (s *session) readRemovals(ctx context.Context, st *stack) (map[string][]cha
 	}
 	removals := map[string][]change{}
 	iterator := start.ShardIterator
-	for deadline := s.clock.Now().Add(time.Hour); s.clock.Now().Before(deadline); {
+	for deadline := time.Now().Add(time.Hour); time.Now().Before(deadline); {
 		page, err := client.GetRecords(ctx, &kinesis.GetRecordsInput{StreamARN: &streamARN, ShardIterator: iterator})
 		if err != nil {
 			return nil, err
@@ -78,7 +78,7 @@ func (s *session) readRemovals(ctx context.Context, st *stack) (map[string][]cha
 		}
 		iterator = page.NextShardIterator
 		// The shard's readers share five calls a second.
-		if err := s.clock.Sleep(ctx, time.Second/2); err != nil {
+		if err := sleep(ctx, time.Second/2); err != nil {
 			return nil, err
 		}
 	}

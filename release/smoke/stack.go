@@ -57,7 +57,7 @@ func (s *session) createFixture(
 	if err != nil {
 		return nil, err
 	}
-	return st, s.awaitCreation(ctx, st)
+	return st, st.awaitCreation(ctx)
 }
 
 // deploy deploys the product, with parameters of the form Name=value.
@@ -72,12 +72,12 @@ func (s *session) deploy(ctx context.Context, region string, parameters ...strin
 
 // build builds the functions, once for all the stacks.
 func (r *runner) build(ctx context.Context) error {
-	r.say("\n== Building the functions")
+	say("\n== Building the functions")
 	// The user's samconfig.toml may name a real table or bucket, so SAM gets an empty one.
 	if err := os.WriteFile(r.samConfig(), []byte("version = 0.1\n"), 0o600); err != nil {
 		return err
 	}
-	_, err := r.execute(ctx, nil, "sam", "build", "--config-file", r.samConfig(), "--template-file", r.template,
+	_, err := execute(ctx, nil, "sam", "build", "--config-file", r.samConfig(), "--template-file", r.template,
 		"--build-dir", filepath.Join(r.dir, "build"))
 	return err
 }
@@ -95,7 +95,7 @@ func (s *session) createCodeBucket(ctx context.Context, region string) (string, 
 
 // deployAs deploys the product as st. It stops the maintainer, which would merge or replay what a check looks at.
 func (s *session) deployAs(ctx context.Context, st *stack, codeBucket string, parameters ...string) error {
-	s.say("  deploying the stack %s in %s", st.name, st.region)
+	say("  deploying the stack %s in %s", st.name, st.region)
 	args := []string{
 		"deploy", "--config-file", s.samConfig(), "--template-file", filepath.Join(s.dir, "build", "template.yaml"),
 		"--stack-name", st.name, "--region", st.region, "--s3-bucket", codeBucket,
@@ -105,18 +105,18 @@ func (s *session) deployAs(ctx context.Context, st *stack, codeBucket string, pa
 		args = append(args, "--parameter-overrides")
 		args = append(args, parameters...)
 	}
-	if _, err := s.execute(ctx, nil, "sam", args...); err != nil {
+	if _, err := execute(ctx, nil, "sam", args...); err != nil {
 		return errors.Join(err, st.firstFailure(ctx))
 	}
-	if err := s.awaitCreation(ctx, st); err != nil {
+	if err := st.awaitCreation(ctx); err != nil {
 		return err
 	}
 	return st.throttle(ctx, "MaintainerFunction")
 }
 
 // awaitCreation waits until the stack is complete, and reads its outputs.
-func (s *session) awaitCreation(ctx context.Context, st *stack) error {
-	state, err := s.awaitStack(ctx, st)
+func (st *stack) awaitCreation(ctx context.Context) error {
+	state, err := st.awaitStack(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,8 +131,8 @@ func (s *session) awaitCreation(ctx context.Context, st *stack) error {
 }
 
 // awaitStack waits until CloudFormation has stopped working on a stack.
-func (s *session) awaitStack(ctx context.Context, st *stack) (state types.Stack, err error) {
-	err = s.waitFor(ctx, "the stack "+st.name, stackLimit, func() (bool, error) {
+func (st *stack) awaitStack(ctx context.Context) (state types.Stack, err error) {
+	err = waitFor(ctx, "the stack "+st.name, stackLimit, func() (bool, error) {
 		state, err = st.describe(ctx, st.name)
 		return err == nil && !strings.HasSuffix(string(state.StackStatus), "_IN_PROGRESS"), err
 	})

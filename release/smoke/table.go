@@ -62,21 +62,35 @@ func (t table) delete(ctx context.Context, keys ...string) error {
 }
 
 // putAndDelete is an application's delete of an item that has not expired.
-func (s *session) putAndDelete(ctx context.Context, t table, key string) error {
-	if err := t.put(ctx, s.clock.Now().AddDate(1, 0, 0), key); err != nil {
+func (t table) putAndDelete(ctx context.Context, key string) error {
+	if err := t.put(ctx, time.Now().AddDate(1, 0, 0), key); err != nil {
 		return err
 	}
 	return t.delete(ctx, key)
 }
 
 // expirySoon is far enough ahead for an item to have reached every replica first.
-func (s *session) expirySoon() time.Time { return s.clock.Now().Add(2 * time.Minute) }
+func expirySoon() time.Time { return time.Now().Add(2 * time.Minute) }
+
+// byApplication is the key of the one item that expire deletes itself.
+const byApplication = "deleted-by-application"
+
+// expire lets TTL delete an item for each key, beside one delete that must not be taken for TTL's.
+func (s *session) expire(ctx context.Context, t table, keys []string) error {
+	if err := t.putAndDelete(ctx, byApplication); err != nil {
+		return err
+	}
+	if err := t.put(ctx, expirySoon(), keys...); err != nil {
+		return err
+	}
+	return s.awaitTTL(ctx, t)
+}
 
 // awaitTTL waits until the tables are empty. An expired item shows in a scan until TTL deletes it.
 func (s *session) awaitTTL(ctx context.Context, tables ...table) error {
-	start := s.clock.Now()
+	start := time.Now()
 	var remaining int32
-	err := s.waitFor(ctx, "TTL to delete the items", s.ttlWait, func() (bool, error) {
+	err := waitFor(ctx, "TTL to delete the items", s.ttlWait, func() (bool, error) {
 		remaining = 0
 		for _, t := range tables {
 			// The items of a check fit in one page.
@@ -96,24 +110,24 @@ func (s *session) awaitTTL(ctx context.Context, tables ...table) error {
 		return fmt.Errorf("%w. %d are left. Run the check again with a longer -wait", err, remaining)
 	}
 	if err == nil {
-		s.saw("TTL deleted the last item within %s", s.clock.Now().Sub(start).Round(time.Minute))
+		saw("TTL deleted the last item within %s", time.Now().Sub(start).Round(time.Minute))
 	}
 	return err
 }
 
 // awaitRows returns the archive's rows once there are that many, or else those that arrived in time.
 func (s *session) awaitRows(ctx context.Context, st *stack, count int) ([]row, error) {
-	s.say("  waiting up to %s for %d rows in %s", deliveryLimit, count, st.region)
+	say("  waiting up to %s for %d rows in %s", deliveryLimit, count, st.region)
 	const batchWindow = 5 * time.Minute
 	complete := false
 	for waited := time.Duration(0); ; waited += batchWindow {
-		rows, err := s.find(ctx, st)
+		rows, err := s.find(ctx, st.flags()...)
 		if err != nil || complete || waited >= deliveryLimit {
 			return rows, err
 		}
 		// One more batch is awaited, which would bring any row too many.
 		complete = len(rows) >= count
-		if err := s.clock.Sleep(ctx, batchWindow); err != nil {
+		if err := sleep(ctx, batchWindow); err != nil {
 			return nil, err
 		}
 	}

@@ -1,0 +1,145 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// expect runs the program, which must end with this code, print these patterns, and leave moto as it found it.
+func (r *smokeRun) expect(t *testing.T, code int, patterns ...string) {
+	t.Helper()
+	before := inventory(t)
+	r.expectOutput(t, code, patterns...)
+	if after := inventory(t); !slices.Equal(after, before) {
+		t.Errorf("the account had %q, and now has %q", before, after)
+	}
+}
+
+func (r *smokeRun) expectOutput(t *testing.T, code int, patterns ...string) {
+	t.Helper()
+	if got := r.run(t); got != code {
+		t.Errorf("the exit code is %d, want %d:\n%s", got, code, &r.stderr)
+	}
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(pattern).MatchString(r.stderr.String()) {
+			t.Errorf("the output does not match %s:\n%s", pattern, &r.stderr)
+		}
+	}
+}
+
+func TestSmokeStartsOnlyWhenItShould(t *testing.T) {
+	newSmokeRun(t, "y").expect(t, 1, "in the account 123456789012, Region us-east-1", "The second Region is us-west-2",
+		`roughly \$0.89 in all. Type yes`, "the answer was not yes. Nothing was created")
+	newSmokeRun(t, "yes", "athen").expect(t, 2, `there is no check "athen". Choose from athena, `)
+	newSmokeRun(t, "yes", "-wait", "200h").expect(t, 2, "at most 144h")
+	newSmokeRun(t, "yes", "-second-region", region).expect(t, 1, "needs two Regions")
+
+	r := newSmokeRun(t, "yes")
+	r.cmd.Stdin = strings.NewReader("yes\n")
+	r.expect(t, 1, "needs a terminal")
+
+	r = newSmokeRun(t, "yes")
+	r.cmd.Env = append(r.cmd.Env, "AWS_REGION=", "AWS_DEFAULT_REGION=")
+	r.expect(t, 1, "no Region is set")
+
+	r = newSmokeRun(t, "y")
+	r.cmd.Env = append(r.cmd.Env, "AWS_REGION=", "AWS_DEFAULT_REGION=eu-west-1")
+	r.expect(t, 1, "Region eu-west-1")
+
+	r = newSmokeRun(t, "yes")
+	r.buildError = "no space left on device"
+	r.expect(t, 1, r.buildError, "Nothing was created")
+}
+
+func TestSmokeBucketKey(t *testing.T) {
+	moto(t).createBucket(t, "ttlarchive-smoke-"+bucketName()) // It is not the run's, despite its name.
+	newSmokeRun(t, "yes", "bucket-key").expect(t, 0, "find reads 200 rows", "bucket-key: confirmed", "is removed")
+
+	r := newSmokeRun(t, "yes", "bucket-key")
+	r.noBucketKey = true
+	r.expect(t, 1, "bucket-key: contradicted: .* is not encrypted with a Bucket Key")
+}
+
+func TestSmokeAthena(t *testing.T) {
+	engine := trino(t)
+	r := newSmokeRun(t, "yes", "athena")
+	r.serveAthena(t, func(database, sql string) (result, error) { return engine.run(t.Context(), database, sql) })
+	r.expect(t, 0, "in both units of time: the 210 expected rows", "athena: confirmed")
+
+	r = newSmokeRun(t, "yes", "athena")
+	r.serveAthena(t, func(database, sql string) (result, error) {
+		if !strings.HasSuffix(sql, "FROM deletions WHERE true") {
+			return result{}, nil
+		}
+		return engine.run(t.Context(), database, strings.Replace(sql, ", large,", ", -large,", 1))
+	})
+	r.expect(t, 1, "each deletion once: large is ", "a long key: 0 rows, not 1", "athena: contradicted")
+}
+
+// moto never expires an item.
+func TestSmokeGivesUpOnTTL(t *testing.T) {
+	newSmokeRun(t, "yes", "-wait", "1ms", "audit").expect(t, 1, "audit: not settled: .* 200 are left")
+}
+
+func TestSmokeCleansUpAfterASignal(t *testing.T) {
+	t.Run("Ctrl-C, and again during the clean-up", func(t *testing.T) {
+		r := newSmokeRun(t, "yes")
+		interrupt := func() { _ = r.cmd.Process.Signal(os.Interrupt) } // If it fails, so does the test.
+		r.afterDeploy = interrupt
+		toMoto := proxyTo(t, moto(t).url)
+		r.routes.HandleFunc("DELETE /", func(w http.ResponseWriter, request *http.Request) {
+			interrupt()
+			toMoto.ServeHTTP(w, request)
+		})
+		r.expect(t, 130, "global-table: not settled: the run was interrupted")
+		if strings.Contains(r.stderr.String(), "== bucket-key") {
+			t.Error("another check started")
+		}
+	})
+	for _, signal := range []os.Signal{syscall.SIGTERM, syscall.SIGHUP} {
+		t.Run(signal.String()+", with nobody to read the output", func(t *testing.T) {
+			r := newSmokeRun(t, "yes")
+			r.cmd.Stderr = nil
+			stderr, err := r.cmd.StderrPipe()
+			check(t, err)
+			r.afterDeploy = func() {
+				check(t, stderr.Close())
+				check(t, r.cmd.Process.Signal(signal))
+			}
+			r.expect(t, 130)
+		})
+	}
+}
+
+func TestSmokeNamesWhatItCannotRemove(t *testing.T) {
+	before := inventory(t)
+	r := newSmokeRun(t, "yes", "bucket-key")
+	toMoto := proxyTo(t, moto(t).url)
+	r.routes.HandleFunc("DELETE /{bucket}", func(w http.ResponseWriter, request *http.Request) {
+		if strings.HasSuffix(request.PathValue("bucket"), "-bucket-key") {
+			http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
+			return
+		}
+		toMoto.ServeHTTP(w, request)
+	})
+	r.expectOutput(t, 1, "bucket-key: confirmed",
+		`Delete them yourself:\n  the AWS::S3::Bucket \S+-bucket-key in us-east-1: .*AccessDenied`)
+	if after := inventory(t); len(after) != len(before)+1 {
+		t.Errorf("the account had %q, and now has %q, want one bucket more", before, after)
+	}
+}
+
+func TestSmokeFixturesPassCfnLint(t *testing.T) {
+	files, err := filepath.Glob(filepath.Join(checkout, "release", "smoke", "fixtures", "*.yaml"))
+	check(t, err)
+	const lint = "import sys, cfnlint.runner; sys.exit(cfnlint.runner.main())"
+	output(t, python(t, append([]string{"-c", lint}, files...)...))
+}
