@@ -32,7 +32,7 @@ import (
 var notRun = map[string]string{
 	"aws":               "needs AWS",
 	"sam":               "needs SAM, and AWS or Docker",
-	"make smoke-aws":    "needs AWS; make release-test runs its program on stand-ins",
+	"make smoke-aws":    "needs AWS; the TestSmoke tests run its program on moto",
 	"make bench":        "takes minutes, and a quiet machine",
 	"make test":         "a step of .ci/run",
 	"make lint":         "a step of .ci/run",
