@@ -30,14 +30,13 @@ import (
 
 // notRun gives the reason for each start of a command that is left out. Every other command is run.
 var notRun = map[string]string{
-	"aws":               "needs AWS",
-	"sam":               "needs SAM, and AWS or Docker",
-	"make smoke-aws":    "needs AWS; the TestSmoke tests run its program on moto",
-	"make bench":        "takes minutes, and a quiet machine",
-	"make test":         "a step of .ci/run",
-	"make lint":         "a step of .ci/run",
-	"make e2e":          "a step of .ci/run",
-	"make release-test": "a step of .ci/run",
+	"aws":            "needs AWS",
+	"sam":            "needs SAM, and AWS or Docker",
+	"make smoke-aws": "needs AWS; the TestSmoke tests run its program on moto",
+	"make bench":     "takes minutes, and a quiet machine",
+	"make test":      "a step of .ci/run",
+	"make lint":      "a step of .ci/run",
+	"make e2e":       "a step of .ci/run",
 }
 
 // refused gives the error of each start of a command that cannot succeed here.

@@ -65,7 +65,8 @@ func newSmokeRun(t *testing.T, answer string, args ...string) *smokeRun {
 	script, err := os.ReadFile("testdata/sam.py")
 	check(t, err)
 	check(t, os.WriteFile(filepath.Join(bin, "sam"), script, 0o700))
-	env := []string{"AWS_ENDPOINT_URL=" + front.URL, "PATH=" + bin + ":" + os.Getenv("PATH"), "TTL_ARCHIVE=" + ownArchive}
+	path := bin + ":" + os.Getenv("PATH")
+	env := []string{"AWS_ENDPOINT_URL=" + front.URL, "PATH=" + path, "TTL_ARCHIVE=" + ownArchive}
 	t.Cleanup(func() {
 		if _, err := os.Stat(ownArchive); err == nil {
 			t.Error("the run wrote to the user's own archive")

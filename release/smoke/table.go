@@ -110,7 +110,7 @@ func (s *session) awaitTTL(ctx context.Context, tables ...table) error {
 		return fmt.Errorf("%w. %d are left. Run the check again with a longer -wait", err, remaining)
 	}
 	if err == nil {
-		saw("TTL deleted the last item within %s", time.Now().Sub(start).Round(time.Minute))
+		saw("TTL deleted the last item within %s", time.Since(start).Round(time.Minute))
 	}
 	return err
 }
