@@ -14,7 +14,7 @@ import (
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/store"
-	"ttlarchive/internal/stream"
+	"ttlarchive/internal/ui"
 )
 
 // replyMargin is subtracted from the deadline, so that the handler can report
@@ -57,16 +57,11 @@ func (h *handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 		defer cancel()
 	}
 	report := report{stack: h.stack, started: time.Now(), causes: map[string]int{}}
-	options := ingest.Options{
-		Table:        h.table,
-		Shared:       h.table != "",
-		OnQuarantine: func(_ *stream.Record, cause string) { report.causes[cause]++ },
-	}
-	var preview preview
+	ctx = ui.With(ctx, &report)
+	options := ingest.Options{Table: h.table, Shared: h.table != ""}
 	if h.local && h.broken == nil {
-		preview.paths = pathcheck.ForSettings(h.settings)
-		options.OnItem = preview.paths.Add
-		options.OnRow = preview.add
+		options.Paths = pathcheck.ForSettings(h.settings)
+		options.Sample = new(ingest.Sample)
 	}
 
 	report.err = h.broken
@@ -82,7 +77,7 @@ func (h *handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	case report.err != nil:
 		return nil, report.err
 	case h.local:
-		return preview.reply(report, h.archive)
+		return preview(report, options, h.archive)
 	}
 	return json.Marshal(report.summary)
 }

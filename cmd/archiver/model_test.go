@@ -214,17 +214,16 @@ func (h *history) replay(ctx context.Context, s *settings.Settings, to, failures
 // stream may be missing, and only while a failure object is stuck for it.
 func (h *history) check(ctx context.Context, report replay.Report) error {
 	shown := map[string]int{}
-	var damage error
 	a, err := archive.Open(ctx, &h.archive)
 	if err != nil {
 		return err
 	}
-	err = a.Find(ctx, &archive.Query{OnProblem: func(p *store.Problem) { damage = p }},
+	err = a.Find(ctx, new(archive.Query),
 		func(row *format.Row) error {
 			shown[string(row.EventID)]++
 			return nil
 		})
-	errs := []error{err, damage}
+	errs := []error{err}
 	mayBeLost := map[int]bool{}
 	for _, lost := range h.abandoned {
 		hopeless := !lost.payload.Whole() && lost.batch[0].Position < h.shard.Trimmed

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -9,15 +10,24 @@ import (
 
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/ingest/metrics"
+	"ttlarchive/internal/ui"
 )
 
 // report is what became of one batch. It holds no key or value of any item.
 type report struct {
+	ui.Silent
 	stack   string // to publish metrics under, if any
 	started time.Time
 	summary ingest.Summary
 	causes  map[string]int // of quarantine
 	err     error
+}
+
+// Problem counts a quarantined record by its cause.
+func (r report) Problem(err error) {
+	if bad, ok := errors.AsType[*ingest.BadRecord](err); ok {
+		r.causes[bad.Cause]++
+	}
 }
 
 // write logs the batch's one line, which carries its metrics too. A failed batch

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/format"
 	"ttlarchive/internal/ui"
 	"ttlarchive/internal/verify/audit"
 )
@@ -42,43 +43,46 @@ The metric has not been compared with a real table, and may not be exact.`,
 		if err != nil {
 			return err
 		}
-		opened, err := a.openExisting(ctx)
-		if err != nil {
-			return err
-		}
-		config, err := a.awsConfig(ctx)
-		if err != nil {
-			return err
-		}
-		named, err := livetable.ParseRef(*table).FromCaller(ctx, config)
-		if err != nil {
-			return err
-		}
-		streamARN := ""
-		if *table == "" || *table == opened.Manifest.Table {
-			streamARN = a.streamOf(ctx, config, opened.Manifest.Stack)
-		}
-		audited, err := audit.Run(ctx, opened, audit.Options{
-			CloudWatch: cloudwatch.NewFromConfig(config),
-			DynamoDB:   dynamodb.NewFromConfig(config),
-			Table:      named.String(),
-			StreamARN:  streamARN,
-			Days:       days,
-			OnWarning:  func(err error) { a.warn("%v", err) },
-		})
-		if errors.Is(err, audit.ErrNoTable) {
-			return usagef("%w: pass --table", err)
-		}
-		if err != nil {
-			return err
-		}
-		if len(audited) == 0 {
-			a.say("there is no day to audit: the range ends before the archive's first day, or begins after today")
-			return nil
-		}
-		return cmp.Or(printList(a, *asJSON, audited, auditTable), auditError(audited))
+		return a.runAudit(ctx, *table, days, *asJSON)
 	})
 	return cmd
+}
+
+func (a *app) runAudit(ctx context.Context, table string, days format.Days, asJSON bool) error {
+	opened, err := a.openExisting(ctx)
+	if err != nil {
+		return err
+	}
+	config, err := a.awsConfig(ctx)
+	if err != nil {
+		return err
+	}
+	named, err := livetable.ParseRef(table).FromCaller(ctx, config)
+	if err != nil {
+		return err
+	}
+	streamARN := ""
+	if table == "" || table == opened.Manifest.Table {
+		streamARN = a.streamOf(ctx, config, opened.Manifest.Stack)
+	}
+	audited, err := audit.Run(ui.With(ctx, a), opened, audit.Options{
+		CloudWatch: cloudwatch.NewFromConfig(config),
+		DynamoDB:   dynamodb.NewFromConfig(config),
+		Table:      named.String(),
+		StreamARN:  streamARN,
+		Days:       days,
+	})
+	if errors.Is(err, audit.ErrNoTable) {
+		return usagef("%w: pass --table", err)
+	}
+	if err != nil {
+		return err
+	}
+	if len(audited) == 0 {
+		a.say("there is no day to audit: the range ends before the archive's first day, or begins after today")
+		return nil
+	}
+	return cmp.Or(printList(a, asJSON, audited, auditTable), auditError(audited))
 }
 
 // streamOf returns the stream that an archive's stack reads, which alone tells the table's account.

@@ -4,16 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"io"
+	"os"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/catalog/sqlgen"
-	"ttlarchive/internal/store"
+	"ttlarchive/internal/format"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/ui/display"
 )
 
 func (a *app) find() *cobra.Command {
@@ -31,100 +35,148 @@ which is cut to its width.`,
   ttlarchive find --archive ./archive --fields pk,deleted_at,item.UserID --order time --csv`,
 		Args: noArgs,
 	}
+	flags := addFindFlags(cmd)
 	selection := a.addSelection(cmd)
-	output := addOutputFlags(cmd)
-	limit := cmd.Flags().Int64("limit", 0, "stop after this many `rows`")
-	latest := cmd.Flags().Bool("latest", false, "keep only the most recent of each key's selected rows")
-	orderName := cmd.Flags().String("order", "",
-		"sort across days by this `field`: key or time (default: by day, then by key)")
-	completeWith(cmd, "order", string(archive.ByKey), string(archive.ByTime))
-	count := cmd.Flags().Bool("count", false, "print only how many rows there are")
-	asSQL := cmd.Flags().Bool("sql", false, "print a query for these rows, and not the rows")
-	dialect := cmd.Flags().String("dialect", "", "the query `engine` for --sql: athena or duckdb (default athena)")
-	completeWith(cmd, "dialect", "athena", "duckdb")
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		if err := output.check(*count, *asSQL); err != nil {
+		if err := cmp.Or(flags.checkOutput(), flags.checkValues(cmd)); err != nil {
 			return err
 		}
-		order := archive.Order(*orderName)
-		switch {
-		case cmd.Flag("order").Changed && order != archive.ByKey && order != archive.ByTime:
-			return usagef("--order takes key or time")
-		case cmd.Flag("limit").Changed && *limit < 1:
-			return usagef("--limit must be 1 or more")
-		case cmd.Flag("dialect").Changed && !*asSQL:
-			return usagef("--dialect goes with --sql")
-		}
-		if err := checkDialect(*dialect); err != nil {
-			return err
-		}
-		picked, err := selection.selector()
-		if err != nil {
-			return err
-		}
-		files, err := a.openFor(ctx, selection)
-		if err != nil {
-			return err
-		}
-		if *asSQL {
-			asked := sqlgen.Query{Selector: &picked, Order: order, Latest: *latest, Count: *count, Limit: *limit}
-			return a.printSQL(ctx, files, &picked, catalog.Dialect(*dialect), asked.SQL)
-		}
-		declared, err := files.Manifest.Parse()
-		if err != nil {
-			return err
-		}
-		p, err := output.newPrinter(a.stdout, declared.Columns, *count, *limit)
-		if err != nil {
-			return err
-		}
-		find := files.Sorted(order, *latest)
-		if *count && *latest {
-			find = files.Latest // a count needs no order, and so comes sooner
-		} else if *count {
-			find = files.Find
-		}
-
-		damage, untested := damage{app: a}, 0
-		err = find(ctx, &archive.Query{
-			Selector:     picked,
-			WithoutItems: *count,
-			OnProblem:    damage.report,
-			OnUntested:   func() { untested++ },
-			OnDay:        func(archive.Day, int) { _ = p.out.Flush() },
-		}, p.print)
-		limited := errors.Is(err, errLimit)
-		if limited {
-			err = nil
-		}
-		if err = cmp.Or(err, p.out.Close()); err != nil {
-			return err
-		}
-		if !limited {
-			a.warnOfUnmetKeys(&picked)
-		}
-		if untested > 0 {
-			a.warn("left out %s", untestedRows(untested))
-		}
-		if p.imageless > 0 {
-			a.warn("left out %s with no old image; --json shows their keys", ui.Count(p.imageless, "row"))
-		}
-		if absent := p.fields.NeverFound(); p.rows > 0 && len(absent) > 0 {
-			a.warn("no printed row has %s: check the spelling and the case", strings.Join(absent, " or "))
-		}
-		if p.rows == 0 && !*count {
-			a.say("no rows match")
-		}
-		if p.rows == 0 && damage.files == 0 {
-			a.explainEmpty(selection, &picked)
-		}
-		if *count {
-			return cmp.Or(a.result(*output.asJSON, rowCount{p.rows}), damage.err())
-		}
-		return damage.err()
+		return a.runFind(ctx, flags, selection)
 	})
 	return cmd
+}
+
+// findFlags are the flags of find, other than those that select rows.
+type findFlags struct {
+	asJSON, asDynamoDB, asCSV, asSQL bool
+	latest, count                    bool
+	fields                           []string
+	limit                            int64
+	order, dialect                   string
+}
+
+func addFindFlags(cmd *cobra.Command) *findFlags {
+	f := new(findFlags)
+	flags := cmd.Flags()
+	flags.BoolVar(&f.asJSON, "json", false, "print one JSON object a line, with every column")
+	flags.BoolVar(&f.asDynamoDB, "dynamodb-json", false, `print one {"Item":…} a line, with DynamoDB's types`)
+	flags.BoolVar(&f.asCSV, "csv", false, "print CSV with a header, with every column")
+	flags.StringArrayVar(&f.fields, "fields", nil,
+		"print only this `list` of columns and attributes, such as pk,deleted_at,item.Total")
+	flags.Int64Var(&f.limit, "limit", 0, "stop after this many `rows`")
+	flags.BoolVar(&f.latest, "latest", false, "keep only the most recent of each key's selected rows")
+	flags.StringVar(&f.order, "order", "",
+		"sort across days by this `field`: key or time (default: by day, then by key)")
+	completeWith(cmd, "order", string(archive.ByKey), string(archive.ByTime))
+	flags.BoolVar(&f.count, "count", false, "print only how many rows there are")
+	flags.BoolVar(&f.asSQL, "sql", false, "print a query for these rows, and not the rows")
+	flags.StringVar(&f.dialect, "dialect", "", "the query `engine` for --sql: athena or duckdb (default athena)")
+	completeWith(cmd, "dialect", "athena", "duckdb")
+	return f
+}
+
+// checkOutput refuses flags that contradict each other.
+func (f *findFlags) checkOutput() error {
+	hasFields := len(f.fields) > 0
+	switch {
+	case f.asJSON && f.asDynamoDB:
+		return usagef("give --json or --dynamodb-json, not both")
+	case f.asCSV && (f.asJSON || f.asDynamoDB):
+		return usagef("give only one of --csv, --json and --dynamodb-json")
+	case hasFields && f.asDynamoDB:
+		return usagef("--dynamodb-json prints whole items: leave out --fields, or use --json")
+	case f.count && f.asDynamoDB:
+		return usagef("give --count or --dynamodb-json, not both")
+	case f.count && (f.asCSV || hasFields):
+		return usagef("--count prints a number and no rows: leave out --csv and --fields")
+	case f.asSQL && (f.asJSON || f.asDynamoDB):
+		return usagef("--sql prints a query and no rows: leave out --json and --dynamodb-json")
+	case f.asSQL && (f.asCSV || hasFields):
+		return usagef("--sql prints a query and no rows: leave out --csv and --fields")
+	}
+	return nil
+}
+
+func (f *findFlags) checkValues(cmd *cobra.Command) error {
+	order := archive.Order(f.order)
+	switch {
+	case cmd.Flag("order").Changed && order != archive.ByKey && order != archive.ByTime:
+		return usagef("--order takes key or time")
+	case cmd.Flag("limit").Changed && f.limit < 1:
+		return usagef("--limit must be 1 or more")
+	case cmd.Flag("dialect").Changed && !f.asSQL:
+		return usagef("--dialect goes with --sql")
+	}
+	return checkDialect(f.dialect)
+}
+
+func (f *findFlags) search(files *archive.Archive) archive.Search {
+	switch {
+	case f.count && f.latest:
+		return files.Latest // a count needs no order, and so comes sooner
+	case f.count:
+		return files.Find
+	}
+	return files.Sorted(archive.Order(f.order), f.latest)
+}
+
+func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error {
+	picked, err := s.selector()
+	if err != nil {
+		return err
+	}
+	files, err := a.openFor(ctx, s)
+	if err != nil {
+		return err
+	}
+	if flags.asSQL {
+		asked := sqlgen.Query{
+			Selector: &picked, Order: archive.Order(flags.order),
+			Latest: flags.latest, Count: flags.count, Limit: flags.limit,
+		}
+		return a.printSQL(ctx, files, &picked, catalog.Dialect(flags.dialect), asked.SQL)
+	}
+	declared, err := files.Manifest.Parse()
+	if err != nil {
+		return err
+	}
+	p, err := a.newRowPrinter(flags, declared.Columns)
+	if err != nil {
+		return err
+	}
+
+	q := &archive.Query{Selector: picked, WithoutItems: flags.count, SkipDamaged: true}
+	err = flags.search(files)(ui.With(ctx, p), q, p.print)
+	limited := errors.Is(err, errLimit)
+	if limited {
+		err = nil
+	}
+	if err = cmp.Or(err, p.out.Close()); err != nil {
+		return err
+	}
+	if !limited {
+		a.warnOfUnmetKeys(&picked)
+	}
+	if q.Untested > 0 {
+		a.warn("left out %s", untestedRows(q.Untested))
+	}
+	if p.imageless > 0 {
+		a.warn("left out %s with no old image; --json shows their keys", ui.Count(p.imageless, "row"))
+	}
+	if absent := p.fields.NeverFound(); p.rows > 0 && len(absent) > 0 {
+		a.warn("no printed row has %s: check the spelling and the case", strings.Join(absent, " or "))
+	}
+	if p.rows == 0 && !flags.count {
+		a.say("no rows match")
+	}
+	if p.rows == 0 && len(q.Problems) == 0 {
+		a.explainEmpty(s, &picked)
+	}
+	if flags.count {
+		err = a.result(flags.asJSON, rowCount{p.rows})
+	}
+	return cmp.Or(err, p.damage.err())
 }
 
 type rowCount struct {
@@ -138,21 +190,76 @@ func untestedRows(count int) string {
 		" that the selection cannot test, as an attribute was excluded or there is no old image"
 }
 
-// damage names the files that a verb had to pass over.
-type damage struct {
-	app   *app
-	files int
+func (a *app) newRowPrinter(flags *findFlags, declared format.Columns) (*rowPrinter, error) {
+	p := &rowPrinter{damage: damage{Reporter: a}, flags: flags}
+	if len(flags.fields) > 0 {
+		var err error
+		p.fields, err = display.ParseFields(strings.Join(flags.fields, ","), declared)
+		if err != nil {
+			return nil, usagef("--fields: %w", err)
+		}
+	}
+	terminal, onTerminal := terminalOf(a.stdout)
+	switch {
+	case flags.asJSON:
+		p.out = display.JSON(a.stdout, p.fields, declared)
+	case flags.asDynamoDB:
+		p.out = display.DynamoDB(a.stdout)
+	case flags.asCSV:
+		p.out = display.CSV(a.stdout, p.fields, declared)
+	case onTerminal:
+		p.out = display.Table(a.stdout, p.fields, terminal)
+	default:
+		p.out = display.Text(a.stdout, p.fields)
+	}
+	return p, nil
 }
 
-func (d *damage) report(problem *store.Problem) {
-	d.files++
-	d.app.say("%v", problem)
+func terminalOf(w io.Writer) (_ display.Terminal, isOne bool) {
+	file, isFile := w.(*os.File)
+	if !isFile || !isTerminal(file) {
+		return display.Terminal{}, false
+	}
+	width, _, err := term.GetSize(int(file.Fd()))
+	if err != nil || width < 1 { // a serial line or a container may not know
+		width = 80
+	}
+	return display.Terminal{Width: width, Colour: os.Getenv("NO_COLOR") == ""}, true
 }
 
-func (d *damage) err() error {
-	if d.files == 0 {
+// rowPrinter counts rows, and prints them up to a limit.
+type rowPrinter struct {
+	damage
+	stepping  sync.Mutex
+	flags     *findFlags
+	out       display.Writer
+	fields    *display.Fields // nil without --fields
+	rows      int64
+	imageless int
+}
+
+// Step shows the rows of a day, as the next may be long in coming. The buffer keeps an error for Close.
+func (p *rowPrinter) Step(int) {
+	p.stepping.Lock()
+	defer p.stepping.Unlock()
+	_ = p.out.Flush()
+}
+
+var errLimit = errors.New("the limit is reached")
+
+func (p *rowPrinter) print(row *format.Row) error {
+	p.rows++
+	if p.flags.asDynamoDB && row.Item == nil {
+		p.imageless++
 		return nil
 	}
-	return fmt.Errorf("%s could not be found or read, so rows may be missing: run ttlarchive verify",
-		ui.Count(d.files, "file"))
+	if !p.flags.count {
+		if err := p.out.Write(row); err != nil {
+			return err
+		}
+	}
+	if p.rows-int64(p.imageless) == p.flags.limit {
+		return errLimit
+	}
+	return nil
 }

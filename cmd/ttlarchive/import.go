@@ -11,7 +11,6 @@ import (
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/load/importer"
-	"ttlarchive/internal/stream"
 	"ttlarchive/internal/ui"
 )
 
@@ -108,19 +107,8 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 		return err
 	}
 	bar := a.progress("files", -1)
-	options.OnFile = bar.Step
-	quarantined := "quarantined"
-	if options.DryRun {
-		quarantined = "would be quarantined"
-	}
-	named := 0
-	options.OnQuarantine = func(file string, place stream.Place, cause string) {
-		named++
-		if named <= quarantinedNamed {
-			a.say("%s: %v: %s: %s", file, place, quarantined, cause)
-		}
-	}
-	result, sourceErr := importer.Run(ctx, opened, options)
+	badItems := newBadRecords(bar, options.DryRun)
+	result, sourceErr := importer.Run(ui.With(ctx, badItems), opened, options)
 	bar.finish()
 	if result == nil || result.Records == 0 && sourceErr != nil {
 		return sourceErr
@@ -128,9 +116,7 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 	if result.Archived > 0 && !options.DryRun {
 		a.widenCatalog(ctx, opened.Store(), result.Manifest)
 	}
-	if named > quarantinedNamed {
-		a.say("and %d more %s", named-quarantinedNamed, quarantined)
-	}
+	badItems.finish()
 	if err := a.result(asJSON, result); err != nil {
 		return err
 	}

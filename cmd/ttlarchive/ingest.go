@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/settings/pathcheck"
@@ -114,26 +116,16 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 	if err != nil {
 		return err
 	}
-	quarantined := "quarantined"
 	if request.dryRun {
 		intake.DryRun()
-		quarantined = "would be quarantined"
 	}
 	intake.Options.OneTable = !*request.flags.anyTable
 	intake.Options.Range = &request.times
-	var reading string
-	named := 0
-	intake.Options.OnQuarantine = func(record *stream.Record, cause string) {
-		named++
-		if named <= quarantinedNamed {
-			a.say("%s: %v: %s: %s", reading, record.Place(), quarantined, cause)
-		}
-	}
-	paths := pathcheck.ForSettings(intake.Settings)
-	intake.Options.OnItem = paths.Add
-	run := intake.Ingester().Start(ctx)
+	intake.Options.Paths = pathcheck.ForSettings(intake.Settings)
+	bad := newBadRecords(a, request.dryRun)
+	run := intake.Ingester().Start(ui.With(ctx, bad))
 	readErr := a.readInputs(ctx, names, func(file string, record *stream.Record) error {
-		reading = file
+		run.Source = file
 		return run.Add(record)
 	})
 	summary, err := run.Finish()
@@ -152,15 +144,13 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 	if summary.Archived > 0 && !request.dryRun {
 		a.widenCatalog(ctx, opened.Store(), intake.Manifest())
 	}
-	if named > quarantinedNamed {
-		a.say("and %d more %s", named-quarantinedNamed, quarantined)
-	}
+	bad.finish()
 	if summary.Records > 0 {
 		if err := a.result(request.asJSON, summary); err != nil {
 			return err
 		}
 	}
-	for _, warning := range append(summary.Warnings(), paths.Warnings()...) {
+	for _, warning := range append(summary.Warnings(), intake.Options.Paths.Warnings()...) {
 		a.warn("%s", warning)
 	}
 	if request.dryRun {
@@ -171,15 +161,39 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 			ui.Count(summary.Quarantined, "record")))
 	}
 	if summary.Quarantined > 0 {
-		return errors.Join(
-			readErr,
-			fmt.Errorf(
-				"%s could not be archived, and %s has each with its cause: fix the record and ingest it, or fix "+
-					"the setting and run ttlarchive replay",
-				ui.Count(summary.Quarantined, "record"),
-				opened.Store().URL(format.QuarantinePrefix),
-			),
-		)
+		return errors.Join(readErr, fmt.Errorf("%s could not be archived, and %s has each with its cause: "+
+			"fix the record and ingest it, or fix the setting and run ttlarchive replay",
+			ui.Count(summary.Quarantined, "record"), opened.Store().URL(format.QuarantinePrefix)))
 	}
 	return readErr
+}
+
+// badRecords is a reporter that names the first records that go to quarantine, and counts the rest.
+type badRecords struct {
+	ui.Reporter
+	fate  string
+	count atomic.Int64
+}
+
+func newBadRecords(out ui.Reporter, dryRun bool) *badRecords {
+	if dryRun {
+		return &badRecords{Reporter: out, fate: "would be quarantined"}
+	}
+	return &badRecords{Reporter: out, fate: "quarantined"}
+}
+
+func (b *badRecords) Problem(err error) {
+	bad, isRecord := errors.AsType[*ingest.BadRecord](err)
+	switch {
+	case !isRecord:
+		b.Reporter.Problem(err)
+	case b.count.Add(1) <= quarantinedNamed:
+		b.Reporter.Problem(fmt.Errorf("%s: %v: %s: %s", bad.Source, bad.Record.Place(), b.fate, bad.Cause))
+	}
+}
+
+func (b *badRecords) finish() {
+	if more := b.count.Load() - quarantinedNamed; more > 0 {
+		b.Reporter.Problem(fmt.Errorf("and %d more %s", more, b.fate))
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -106,12 +107,16 @@ func (p *progress) Step(total int) {
 }
 
 func (p *progress) Warn(message string) {
-	p.clear()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_ = p.Clear()
 	p.app.Warn(message)
 }
 
 func (p *progress) Problem(err error) {
-	p.clear()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_ = p.Clear()
 	p.app.Problem(err)
 }
 
@@ -123,3 +128,22 @@ func (p *progress) clear() {
 }
 
 func (p *progress) finish() { _ = p.Finish() }
+
+// damage is a reporter that counts the files which a reader had to pass over.
+type damage struct {
+	ui.Reporter
+	files atomic.Int64
+}
+
+func (d *damage) Problem(err error) {
+	d.files.Add(1)
+	d.Reporter.Problem(err)
+}
+
+func (d *damage) err() error {
+	if d.files.Load() == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s could not be found or read, so rows may be missing: run ttlarchive verify",
+		ui.Count(d.files.Load(), "file"))
+}

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -11,6 +14,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/restore"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/ui"
 )
 
 func (a *app) restore() *cobra.Command {
@@ -40,13 +44,7 @@ by running it again. One that the table rejects is printed as a line for --keys.
 		if err != nil {
 			return stoppedBeforeWriting(ctx, err)
 		}
-		printer := a.newRestorePrinter(&request, selection, *flags.asJSON)
-		result, err := restore.Restore(ctx, request, printer.progress())
-		printer.bar.finish()
-		if result == nil {
-			return stoppedBeforeWriting(ctx, err)
-		}
-		return printer.printResult(ctx, *result, err)
+		return a.runRestore(ctx, request, selection, *flags.asJSON)
 	})
 	return cmd
 }
@@ -116,4 +114,151 @@ func (a *app) restoreRequest(ctx context.Context, flags *restoreFlags, s *select
 			"If it is another, name it with --ttl-attribute")
 	}
 	return request, err
+}
+
+func (a *app) runRestore(ctx context.Context, request restore.Request, s *selection, asJSON bool) error {
+	bar := a.progress("items checked", -1)
+	job, err := restore.Prepare(ui.With(ctx, bar), request)
+	bar.finish()
+	if err != nil {
+		return stoppedBeforeWriting(ctx, err)
+	}
+	if job.Plan.Items == 0 && len(job.Plan.Refused) == 0 {
+		a.say("no rows match")
+		a.explainEmpty(s, &request.Selector)
+	}
+	a.warnOfUnmetKeys(&request.Selector)
+	if !request.Write {
+		err := a.result(asJSON, restorePreview{Plan: job.Plan, options: request.Options})
+		return stoppedBeforeWriting(ctx, cmp.Or(job.Plan.Refusal(), err))
+	}
+
+	bar = a.progress("items", job.Plan.Items)
+	result, err := job.Write(ui.With(ctx, bar), func(rejected restore.Rejection) error {
+		bar.clear()
+		return printJSONLines(a, rejected)
+	})
+	bar.finish()
+	if result == nil {
+		return stoppedBeforeWriting(ctx, err)
+	}
+	return a.printRestored(ctx, request.Options, *result, asJSON, err)
+}
+
+// printRestored prints what was written, and returns the verb's error.
+func (a *app) printRestored(
+	ctx context.Context, options restore.Options, result restore.Result, asJSON bool, err error,
+) error {
+	summary := restoreSummary{result}
+	printErr := a.result(asJSON, summary)
+	switch {
+	case err != nil:
+		if options.Overwrite {
+			a.say("warning: with --overwrite another run starts from the first key, " +
+				"and undoes what has been written to those items since")
+		}
+		done := fmt.Sprintf("The restore is unfinished: %v, %d still to do", summary, result.Left)
+		return stoppedRestore(ctx, err, done)
+	case result.Rejected > 0:
+		return fmt.Errorf("%s rejected, %d restored, %d skipped: "+
+			"stdout has a line with the cause for each rejected item. "+
+			"Deal with the causes, then run the command again with those lines as --keys",
+			ui.Count(result.Rejected, "item"), result.Restored, result.Skipped)
+	case printErr != nil:
+		return fmt.Errorf("%w\nThe restore is finished, and need not be run again: %v", printErr, summary)
+	}
+	return nil
+}
+
+// stoppedBeforeWriting returns the verb's error for a restore that wrote nothing, or nil if err is nil.
+func stoppedBeforeWriting(ctx context.Context, err error) error {
+	if _, misused := errors.AsType[restore.UsageError](err); misused {
+		return usageError{err}
+	}
+	if _, misused := errors.AsType[usageError](err); misused || err == nil {
+		return err
+	}
+	return stoppedRestore(ctx, err, "Nothing was written")
+}
+
+// stoppedRestore ends an error with a line that says what was done, and what to run.
+func stoppedRestore(ctx context.Context, err error, done string) error {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return fmt.Errorf("%s. Run the same command again", done)
+	}
+	return fmt.Errorf("%w\n%s. Deal with the cause above, then run the command again", err, done)
+}
+
+type restorePreview struct {
+	restore.Plan
+	options restore.Options
+}
+
+func (p restorePreview) String() string {
+	if p.Items == 0 && len(p.Refused) > 0 {
+		return "Every selected row is refused."
+	}
+	if p.Items == 0 {
+		return "Nothing was written, and there is nothing to restore."
+	}
+	lead := "With --yes, this would restore"
+	if len(p.Refused) > 0 {
+		lead = "Without the refused rows, this would restore"
+	}
+	days := fmt.Sprintf("from %v to %v", p.FirstDay, p.LastDay)
+	if *p.FirstDay == *p.LastDay {
+		days = fmt.Sprintf("on %v", p.FirstDay)
+	}
+	text := fmt.Sprintf(`Nothing was written. %s to %s:
+  %s, deleted %s
+  about %s, and more for any indexes
+  the TTL attribute %q %s
+  %s`,
+		lead, p.Table,
+		ui.Count(p.Items, "item"), days,
+		ui.Count(p.WriteUnits, "write unit"),
+		p.TTLAttribute, describeTTL(p.options.TTL),
+		p.describeExisting())
+	if p.ReplicaItems > 0 {
+		text += "\n  the aws:rep:* attributes of an old global table are left out of " +
+			ui.Count(p.ReplicaItems, "item")
+	}
+	return text
+}
+
+func describeTTL(ttl restore.TTL) string {
+	const day = 24 * time.Hour
+	switch {
+	case ttl.Keep:
+		return "is kept as it was"
+	case ttl.Extend%day != 0:
+		return "is each item's own, plus " + ui.Count(int64(ttl.Extend/time.Hour), "hour")
+	case ttl.Extend > 0:
+		return "is each item's own, plus " + ui.Count(int64(ttl.Extend/day), "day")
+	case !ttl.Until.IsZero():
+		return "is set to " + ttl.Until.Format(time.RFC3339)
+	}
+	return "is removed"
+}
+
+func (p restorePreview) describeExisting() string {
+	text := "items that are in the table are skipped"
+	if p.options.Overwrite {
+		text = "items that are in the table are overwritten"
+	}
+	switch {
+	case p.InTable == nil:
+		return text
+	case p.InTableEstimated:
+		return fmt.Sprintf("%s: about %d of the %d, an estimate from %d keys",
+			text, *p.InTable, p.Items, restore.SampleKeys)
+	}
+	return fmt.Sprintf("%s: %d of the %d", text, *p.InTable, p.Items)
+}
+
+type restoreSummary struct{ restore.Result }
+
+func (s restoreSummary) String() string {
+	return fmt.Sprintf("%s restored, %d skipped as already in the table, %d rejected",
+		ui.Count(s.Restored, "item"), s.Skipped, s.Rejected)
 }

@@ -2,16 +2,15 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/catalog"
-	"ttlarchive/internal/check/suggest"
+	"ttlarchive/internal/catalog/sqlgen"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/stream"
-	"ttlarchive/internal/ui"
+	"ttlarchive/internal/query"
 )
 
 func (a *app) schema() *cobra.Command {
@@ -57,12 +56,8 @@ seen. Keys and the TTL attribute are left out, since they have columns already.`
 			return usagef("--from and --to pick days of an archive, not of files")
 		case kinds.given() && !*suggesting:
 			return usagef("--by and --by-prefix go with --suggest")
-		case kinds.given():
-			return a.suggestKinds(ctx, kinds, files, picked, *asJSON)
-		case *suggesting && len(files) > 0:
-			return a.suggestForFiles(ctx, files, *asJSON)
 		case *suggesting:
-			return a.suggestForArchive(ctx, picked, *asJSON)
+			return a.suggest(ctx, kinds, files, picked, *asJSON)
 		case len(files) > 0 || bounded || *asJSON:
 			return usagef("files, --from, --to and --json go with --suggest")
 		case *dialect == icebergDialect:
@@ -91,57 +86,64 @@ func (a *app) printSchema(ctx context.Context, dialect catalog.Dialect) error {
 	return err
 }
 
-func (a *app) suggestForFiles(ctx context.Context, files []string, asJSON bool) error {
-	result, err := suggest.ForRecords(func(visit func(*stream.Record)) error {
-		return a.readInputs(ctx, files, func(_ string, record *stream.Record) error {
-			visit(record)
-			return nil
-		})
-	})
+// viewFlags are those of schema --view.
+type viewFlags struct {
+	cmd              *cobra.Command
+	name             string
+	filters, columns []string
+}
+
+func addViewFlags(cmd *cobra.Command) *viewFlags {
+	v := &viewFlags{cmd: cmd}
+	flags := cmd.Flags()
+	flags.StringVar(&v.name, "view", "", "print a view with this `name`, of one kind of item")
+	flags.StringArrayVar(&v.filters, "filter", nil, "the `condition` on the view's items, as for find")
+	flags.StringArrayVar(&v.columns, "columns", nil, "the view's typed columns, as a `list` of path:type[:name]")
+	return v
+}
+
+func (v *viewFlags) given() bool {
+	return v.cmd.Flag("view").Changed || v.filters != nil || v.columns != nil
+}
+
+func (v *viewFlags) parse(files []string) (*sqlgen.TypedView, error) {
+	if !v.cmd.Flag("view").Changed {
+		return nil, usagef("--filter and --columns go with --view")
+	}
+	for _, other := range []string{"suggest", "from", "to", "json"} {
+		if v.cmd.Flag(other).Changed {
+			return nil, usagef("give --view or --%s, not both", other)
+		}
+	}
+	if len(files) > 0 {
+		return nil, usagef("--view describes an archive, and reads no event files")
+	}
+	view := &sqlgen.TypedView{Name: v.name, Selector: new(query.Selector)}
+	if err := addFilters(view.Selector, v.filters); err != nil {
+		return nil, err
+	}
+	if v.columns == nil {
+		return view, nil
+	}
+	var err error
+	view.Columns, err = format.ParseColumns(strings.Join(v.columns, ","))
+	if err != nil {
+		return nil, usagef("--columns: %w", err)
+	}
+	return view, nil
+}
+
+func (a *app) printView(ctx context.Context, flags *viewFlags, dialect string, files []string) error {
+	if err := checkDialect(dialect); err != nil {
+		return err
+	}
+	view, err := flags.parse(files)
 	if err != nil {
 		return err
 	}
-	return a.printSuggestion(result, asJSON)
-}
-
-func (a *app) suggestForArchive(ctx context.Context, days format.Days, asJSON bool) error {
 	opened, err := a.openExisting(ctx)
 	if err != nil {
 		return err
 	}
-	damage := damage{app: a}
-	result, err := suggest.ForArchive(ctx, opened, days, damage.report)
-	if err != nil {
-		return err
-	}
-	if err := a.printSuggestion(result, asJSON); err != nil {
-		return err
-	}
-	return damage.err()
+	return a.printSQL(ctx, opened, view.Selector, catalog.Dialect(dialect).OrDefault(opened), view.SQL)
 }
-
-func (a *app) printSuggestion(result suggest.Result, asJSON bool) error {
-	if result.LeftOut > 0 {
-		a.say("left out %s: rare, or past the length that the setting may have",
-			ui.Count(result.LeftOut, "attribute"))
-	}
-	return a.result(asJSON, suggestion{result})
-}
-
-type suggestion struct{ suggest.Result }
-
-func (s suggestion) String() string {
-	return fmt.Sprintf("%s\nColumns, from %s:\n%s", attributeTable(s.Result), ui.Count(s.Items, "item"), s.Columns)
-}
-
-func attributeTable(s suggest.Result) string {
-	var table ui.Table
-	table.Add("ATTRIBUTE", "TYPE", "COLUMN", "OCCURS", "FITS")
-	for _, p := range s.Proposals {
-		table.Add(p.Path.String(), p.Type.String(), p.Name, share(p.Occurs, s.Items), share(p.Fits, p.Occurs))
-	}
-	return table.String() + "\n"
-}
-
-// share rounds down, so that 100% means every one.
-func share(part, whole int) string { return fmt.Sprintf("%d (%d%%)", part, part*100/whole) }

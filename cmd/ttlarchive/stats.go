@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/ui"
 )
@@ -35,24 +36,25 @@ waited for DynamoDB to delete them: the median, and the 99th percentile.`,
 		if err != nil {
 			return err
 		}
-		opened, err := a.openExisting(ctx)
-		if err != nil {
-			return err
-		}
-		damage := damage{app: a}
-		bar := a.progress("days", -1)
-		found, err := opened.Stats(ctx, archive.Query{
-			Selector:  query.Selector{Days: days},
-			OnProblem: damage.report,
-			OnDay:     func(_ archive.Day, days int) { bar.Step(days) },
-		})
-		bar.finish()
-		if err != nil {
-			return err
-		}
-		return cmp.Or(printList(a, *asJSON, found, a.statsTable), damage.err())
+		return a.runStats(ctx, days, *asJSON)
 	})
 	return cmd
+}
+
+func (a *app) runStats(ctx context.Context, days format.Days, asJSON bool) error {
+	opened, err := a.openExisting(ctx)
+	if err != nil {
+		return err
+	}
+	bar := a.progress("days", -1)
+	damage := &damage{Reporter: bar}
+	q := archive.Query{Selector: query.Selector{Days: days}, SkipDamaged: true}
+	found, err := opened.Stats(ui.With(ctx, damage), q)
+	bar.finish()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(printList(a, asJSON, found, a.statsTable), damage.err())
 }
 
 func (a *app) statsTable(days []archive.DayStats) string {

@@ -8,6 +8,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 const (
@@ -23,20 +24,17 @@ type Query struct {
 	// WithoutItems means that the caller does not look at a row's Item, ItemTypes or SourceRegion. They are
 	// then read only where the selector or an erasure needs them, and damage to them may go unnoticed.
 	WithoutItems bool
-	// OnProblem is told of each file whose rows may be missing from the result.
-	// If it is nil, the search stops at such a file, and its error names the file.
-	OnProblem func(*store.Problem)
-	// StopAtProblem ends the search with ErrIncomplete, before any row that such
-	// a file could have come before.
-	StopAtProblem bool
-	// OnUntested, if set, is told of each row that is left out because it lacks what the selector asks about.
-	OnUntested func()
-	// OnErased, if set, is shown each stored copy of a selected row that an erasure
-	// hides. It is called from several goroutines.
-	OnErased func(*format.Row, *marker.Marker)
-	// OnDay, if set, is told of each day after its rows, and of how many there are.
-	OnDay func(day Day, days int)
+	// SkipDamaged goes on past a file whose rows may be missing from the result, and tells the reporter of it.
+	// Otherwise the search ends with ErrIncomplete and the file's name, before any row that it could have come before.
+	SkipDamaged bool
 
+	// The search sets these. Problems has each file that could not be found or read, once.
+	// Untested counts the rows that are left out because they lack what the selector asks about.
+	Problems []*store.Problem
+	Untested int
+
+	useErased func(*format.Row, *marker.Marker) // see FindWithErased
+	afterDay  func(Day)                         // if set, is told of each day after its rows
 	// onSoleFile, if set, is offered each large file that holds exactly the rows to find on its day,
 	// so that no keys need comparing. If it reports that it has read the file, Find does not.
 	onSoleFile func(File) bool
@@ -47,20 +45,21 @@ type Query struct {
 // ErrIncomplete ends a query that stops at a problem.
 var ErrIncomplete = errors.New("a file could not be read")
 
-func (q *Query) stopsAtProblem() bool { return q.StopAtProblem || q.OnProblem == nil }
-
-// report hands problems to OnProblem, or else adds them to the search's error.
-func (q *Query) report(problems []*store.Problem, err error) error {
-	if err == nil && len(problems) > 0 && q.stopsAtProblem() {
+// report notes problems. It hands them to the reporter, or else adds them to the search's error.
+func (q *Query) report(ctx context.Context, problems []*store.Problem, err error) error {
+	if err == nil && len(problems) > 0 && !q.SkipDamaged {
 		err = ErrIncomplete
 	}
 	for _, problem := range problems {
-		switch {
-		case q.OnProblem == nil:
+		if q.reported[problem.URL] {
+			continue
+		}
+		q.reported[problem.URL] = true
+		q.Problems = append(q.Problems, problem)
+		if q.SkipDamaged {
+			ui.From(ctx).Problem(problem)
+		} else {
 			err = errors.Join(err, problem)
-		case !q.reported[problem.URL]:
-			q.reported[problem.URL] = true
-			q.OnProblem(problem)
 		}
 	}
 	return err
@@ -80,8 +79,8 @@ func (q *Query) readOptions(erasures *Erasures) *ReadOptions {
 				return keepPartial && c.IsPartial(), nil
 			}
 			finding, err := pending.Test(ctx, c)
-			if finding.Outcome == marker.Erased && q.OnErased != nil {
-				q.OnErased(c.Row, finding.By)
+			if finding.Outcome == marker.Erased && q.useErased != nil {
+				q.useErased(c.Row, finding.By)
 			}
 			return finding.Outcome != marker.Erased, err
 		}
@@ -102,8 +101,8 @@ func (q *Query) selects(c *query.Candidate) bool {
 		return true
 	}
 	verdict := q.Test(c)
-	if verdict == query.Unknown && q.OnUntested != nil {
-		q.OnUntested()
+	if verdict == query.Unknown {
+		q.Untested++
 	}
 	return verdict == query.Yes
 }
@@ -111,6 +110,8 @@ func (q *Query) selects(c *query.Candidate) bool {
 // begin reads the markers and lists the days of a query. It reports the files that are missing.
 func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, error) {
 	q.reported = map[string]bool{}
+	q.Problems = nil
+	q.Untested = 0
 	erasures, err := a.Erasures(ctx)
 	if err != nil {
 		return nil, Listing{}, err
@@ -122,18 +123,18 @@ func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, erro
 	if period := q.Bounds().Period; period != nil {
 		survey.dropOutside(*period)
 	}
-	return erasures, survey.Listing, q.report(a.gapsForReader(survey), nil)
+	return erasures, survey.Listing, q.report(ctx, a.gapsForReader(survey), nil)
 }
 
 // reportGaps reports a file that has gone during the read, unless it was replaced.
 func (a *Archive) reportGaps(ctx context.Context, q *Query, day format.Day) error {
 	gaps, err := a.gapsOfDay(ctx, day)
-	return q.report(gaps, err)
+	return q.report(ctx, gaps, err)
 }
 
 // Find calls use for each selected row, once, by day and then by identity. The
 // rows are use's to keep. It sees every row that was stored before it began,
-// and none that was erased before.
+// and none that was erased before. Each day is a step for the reporter.
 func (a *Archive) Find(ctx context.Context, q *Query, use func(*format.Row) error) error {
 	erasures, listing, err := a.begin(ctx, q)
 	if err != nil {
@@ -148,11 +149,21 @@ func (a *Archive) Find(ctx context.Context, q *Query, use func(*format.Row) erro
 				return err
 			}
 		}
-		if q.OnDay != nil {
-			q.OnDay(day, len(listing.Days))
+		if q.afterDay != nil {
+			q.afterDay(day)
 		}
+		ui.From(ctx).Step(len(listing.Days))
 	}
 	return nil
+}
+
+// FindWithErased is Find, and also calls useErased, from several goroutines, for each stored copy
+// of a selected row that an erasure hides.
+func (a *Archive) FindWithErased(
+	ctx context.Context, q *Query, use func(*format.Row) error, useErased func(*format.Row, *marker.Marker),
+) error {
+	q.useErased = useErased
+	return a.Find(ctx, q, use)
 }
 
 // finder is one call of Find.
@@ -222,7 +233,7 @@ func (f *finder) showDay(ctx context.Context, day Day) error {
 		}
 		m.close()
 		if !errors.Is(err, store.ErrNotFound) {
-			return f.query.report(m.problems.Sorted(), err)
+			return f.query.report(ctx, m.problems.Sorted(), err)
 		}
 		if err := relister.relist(ctx, &day, err); err != nil {
 			return err
@@ -237,7 +248,7 @@ func (f *finder) showDay(ctx context.Context, day Day) error {
 func (f *finder) showRows(m *merge) error {
 	resumeAfter := f.shown
 	return m.each(func(row *format.Row) error {
-		if f.query.stopsAtProblem() && m.any() {
+		if !f.query.SkipDamaged && m.any() {
 			return ErrIncomplete
 		}
 		if resumeAfter != nil && format.Compare(row, resumeAfter) <= 0 {

@@ -11,7 +11,7 @@ import (
 	"ttlarchive/internal/store/storetest"
 )
 
-func TestAQueryWithoutOnProblemFailsAndNamesTheFile(t *testing.T) {
+func TestAQueryWithoutSkipDamagedFailsAndNamesTheFile(t *testing.T) {
 	stored := new(storetest.Memory)
 	key := format.DataName{Day: format.Undated, Hash: format.HashOf([]byte("rows"))}.Key()
 	if err := stored.Create(t.Context(), key, strings.NewReader("damaged")); err != nil {

@@ -38,7 +38,7 @@ func (a *Archive) LatestWithDoubt(ctx context.Context, q *Query, use func(row *f
 	options.needsItems = nil // an erasure that comes later may test an attribute
 	job := &collector{archive: a, options: options, sorter: m.sorter, done: NewProgress[bool]()}
 	days, err := a.RunJob(ctx, job, listing.Days, nil)
-	if err := q.report(ProblemsOf(days), err); err != nil {
+	if err := q.report(ctx, ProblemsOf(days), err); err != nil {
 		return err
 	}
 	for _, day := range days {

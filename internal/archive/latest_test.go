@@ -61,7 +61,7 @@ func TestLatestAgreesWithAMap(t *testing.T) {
 		var got []string
 		err := a.FindLatest(
 			t.Context(),
-			&archive.Query{OnProblem: func(p *store.Problem) { t.Error(p) }},
+			new(archive.Query),
 			func(row *format.Row) error {
 				got = append(got, describe(row))
 				return nil
@@ -105,17 +105,16 @@ func TestDamageHalfWayNeverPassesAnOlderRowForTheLast(t *testing.T) {
 	if err := os.WriteFile(dir.URL(file.Key()), content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	problems := 0
-	err = archivetest.Open(t, dir).Latest(t.Context(),
-		&archive.Query{StopAtProblem: true, OnProblem: func(*store.Problem) { problems++ }},
+	q := new(archive.Query)
+	err = archivetest.Open(t, dir).Latest(t.Context(), q,
 		func(row *format.Row) error {
 			if row.Day() != 2 {
 				t.Errorf("%s was given its older row", row.PK)
 			}
 			return nil
 		})
-	if !errors.Is(err, archive.ErrIncomplete) || problems != 1 {
-		t.Errorf("got %v, and %d problems", err, problems)
+	if !errors.Is(err, archive.ErrIncomplete) || len(q.Problems) != 1 {
+		t.Errorf("got %v, and %d problems", err, len(q.Problems))
 	}
 }
 

@@ -24,17 +24,13 @@ func (a *Archive) Stats(ctx context.Context, q Query) ([]DayStats, error) {
 	all := []DayStats{}
 	var counter dayCounter
 	q.WithoutItems = true
-	onDay := q.OnDay
-	q.OnDay = func(day Day, days int) {
+	q.afterDay = func(day Day) {
 		all = append(all, DayStats{
 			Day: day.Day, Deletions: counter.deletions, Imported: counter.imported,
 			Files: len(day.Files), Bytes: SizeOf(day.Files),
 			MedianLag: counter.lags.percentile(50), P99Lag: counter.lags.percentile(99),
 		})
 		counter.reset()
-		if onDay != nil {
-			onDay(day, days)
-		}
 	}
 	q.onSoleFile = func(file File) bool {
 		options := &ReadOptions{onlyTimes: true, groupsAhead: groupsAhead}

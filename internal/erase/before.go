@@ -23,7 +23,7 @@ func (s *sweeper) refuseUnnamed(ctx context.Context, request *Request) error {
 	}
 	var rows int64
 	var candidate query.Candidate
-	err := s.archive.Find(ctx, &archive.Query{Selector: request.Selector}, func(row *format.Row) error {
+	err := s.archive.Find(ui.Quiet(ctx), &archive.Query{Selector: request.Selector}, func(row *format.Row) error {
 		if request.Named.Test(candidate.Stored(row)) == query.No {
 			rows++
 		}

@@ -11,14 +11,18 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"ttlarchive/internal/filter"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/sink"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
+	"ttlarchive/internal/ui"
 )
 
 // Options are checks and hooks for callers that can read the archive, which the function cannot.
@@ -38,11 +42,36 @@ type Options struct {
 	Prepare func(ctx context.Context, table string, days []format.Day) error
 	// Divert, if set, takes each row in place of the archive, and may not keep it.
 	Divert func(*format.Row) error
-	// These watch the records go by, and may not keep their arguments. OnItem
-	// sees every deleted item whole, before any filter or exclusion.
-	OnItem       func(image item.Value)
-	OnRow        func(*format.Row)
-	OnQuarantine func(record *stream.Record, cause string)
+	// Paths, if set, is shown every deleted item whole, before any filter or exclusion.
+	Paths *pathcheck.SettingsSurvey
+	// Sample, if set, is filled with the first rows.
+	Sample *Sample
+}
+
+// A sample ends at whichever of these it reaches first.
+const (
+	sampleRows  = 10
+	sampleBytes = 1 << 20
+)
+
+// Sample is the first rows of a run.
+type Sample struct {
+	Rows  []jsontext.Value
+	Items []*string // of each row, as JSON text, or nil
+	size  int
+}
+
+func (s *Sample) add(row *format.Row) {
+	if len(s.Rows) >= sampleRows || s.size >= sampleBytes {
+		return
+	}
+	var text *string
+	if row.Item != nil {
+		text = new(string(row.Item))
+	}
+	s.Rows = append(s.Rows, row.AppendJSON(nil, nil))
+	s.Items = append(s.Items, text)
+	s.size += len(row.Item)
 }
 
 // Ingester archives records by one set of settings. It may be used concurrently.
@@ -86,12 +115,16 @@ func (in *Ingester) Batch(ctx context.Context, payload []byte) (Summary, error) 
 
 // Run archives a series of records. It is for one goroutine.
 type Run struct {
-	options Options
-	table   string
-	builder *Builder
-	sink    *sink.Sink
-	summary Summary
-	ttl     ttlWatch
+	// Source names the file that the next records are from.
+	Source string
+
+	reporter ui.Reporter
+	options  Options
+	table    string
+	builder  *Builder
+	sink     *sink.Sink
+	summary  Summary
+	ttl      ttlWatch
 }
 
 // Start begins a run. Finish must be called, even after an error.
@@ -104,6 +137,7 @@ func (in *Ingester) Start(ctx context.Context) *Run {
 
 func (in *Ingester) start(ctx context.Context, mode sink.Mode) *Run {
 	r := &Run{options: in.options, table: in.options.Table, builder: NewBuilder(in.settings)}
+	r.reporter = ui.From(ctx)
 	r.ttl.settings = in.settings
 	var prepare sink.Prepare
 	if in.options.Prepare != nil {
@@ -125,6 +159,15 @@ func (e *TableError) Error() string {
 		e.Place, e.Found, e.Table)
 }
 
+// BadRecord is the problem that the reporter hears of for each record that goes to quarantine.
+type BadRecord struct {
+	Source string
+	Record *stream.Record // only until the reporter returns
+	Cause  string
+}
+
+func (e *BadRecord) Error() string { return "a record is quarantined: " + e.Cause }
+
 // Add archives, skips or quarantines a record. An error ends the run.
 func (r *Run) Add(record *stream.Record) error {
 	if r.options.OneTable && r.table != "" && record.Table != nil && string(record.Table) != r.table {
@@ -136,9 +179,7 @@ func (r *Run) Add(record *stream.Record) error {
 	}
 	r.summary.Records++
 	r.summary.Quarantined++
-	if r.options.OnQuarantine != nil {
-		r.options.OnQuarantine(record, cause)
-	}
+	r.reporter.Problem(&BadRecord{Source: r.Source, Record: record, Cause: cause})
 	return r.sink.Quarantine(r.builder.row.Day(), r.builder.Quarantined(record, cause))
 }
 
@@ -180,8 +221,8 @@ func (r *Run) Try(record *stream.Record) (cause string, err error) {
 		r.table = string(record.Table)
 	}
 	r.summary.count(row)
-	if r.options.OnRow != nil {
-		r.options.OnRow(row)
+	if r.options.Sample != nil {
+		r.options.Sample.add(row)
 	}
 	if r.options.Divert != nil {
 		return "", r.options.Divert(row)
@@ -199,8 +240,8 @@ func (r *Run) skipCounter(record *stream.Record) (*int, error) {
 		return &skipped.Modify, nil
 	case stream.Remove, stream.UnknownEvent:
 	}
-	if r.options.OnItem != nil && record.Fault == "" {
-		r.options.OnItem(record.OldImage.Root())
+	if r.options.Paths != nil && record.Fault == "" {
+		r.options.Paths.Add(record.OldImage.Root())
 	}
 	row := r.builder.Identify(record)
 	switch {

@@ -38,7 +38,7 @@ func archiveBatch(t *testing.T, to store.Store, text settings.Text, records ...s
 
 func storedRows(t *testing.T, in store.Store) (rows []*format.Row) {
 	t.Helper()
-	query := &archive.Query{OnProblem: func(p *store.Problem) { t.Error(p) }}
+	query := new(archive.Query)
 	err := archivetest.Open(t, in).Find(t.Context(), query, func(row *format.Row) error {
 		rows = append(rows, row)
 		return nil

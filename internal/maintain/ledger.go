@@ -11,6 +11,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ui"
 	"ttlarchive/internal/verify"
 	"ttlarchive/internal/verify/audit"
 )
@@ -88,17 +89,25 @@ func (r *run) checkLedger(ctx context.Context) error {
 	})
 }
 
+// lastWarning is a reporter that keeps a warning for the run's report.
+type lastWarning struct {
+	ui.Silent
+	text *string
+}
+
+func (w lastWarning) Warn(message string) { *w.text = message }
+
 // audit compares the days that have settled with DynamoDB's own count.
 func (r *run) audit(ctx context.Context) (err error) {
 	options := r.Audit
 	if options.CloudWatch == nil {
 		return nil
 	}
-	options.OnWarning = func(err error) { r.report.AuditWarning = err.Error() }
+	ctx = ui.With(ctx, lastWarning{text: &r.report.AuditWarning})
 	r.report.Shortfall, err = audit.Settled(ctx, r.archive, options)
 	// The next run asks again, and a day is audited for two weeks.
 	if failed, ok := errors.AsType[*smithy.OperationError](err); ok && failed.ServiceID == cloudwatch.ServiceID {
-		options.OnWarning(err)
+		r.report.AuditWarning = err.Error()
 		return nil
 	}
 	return err

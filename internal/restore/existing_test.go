@@ -14,7 +14,6 @@ func TestCountOfExistingItemsIsBounded(t *testing.T) {
 	// The live items come first, so the first keys alone would give 900.
 	for items, margin := range map[int]int64{SampleKeys: 0, 3 * SampleKeys: 80} {
 		job := randomJob(t, endpoint, items, 1)
-		job.OnChecked = func() {}
 		plan, err := job.plan(t.Context())
 		if err != nil {
 			t.Fatal(err)

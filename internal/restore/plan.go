@@ -45,13 +45,14 @@ type Plan struct {
 }
 
 // plan reads and checks every row, and writes nothing.
-func (j *job) plan(ctx context.Context) (Plan, error) {
+func (j *Job) plan(ctx context.Context) (Plan, error) {
 	p := Plan{Table: j.table.Name, TTLAttribute: j.table.ttlAttribute, Refused: map[string]int64{}}
 	p.sample = newKeySample()
 	now := item.TimeOf(time.Now())
+	reporter := ui.From(ctx)
 	var image item.Item
 	err := j.rows(ctx, func(row *format.Row, stale string) error {
-		j.OnChecked()
+		reporter.Step(-1)
 		if cause := cmp.Or(stale, j.decode(row, &image)); cause != "" {
 			p.Refused[cause]++
 			return ctx.Err()
@@ -125,8 +126,11 @@ func (p *Plan) warnings(ttl TTL) []string {
 	return warnings
 }
 
-// refusal lists the causes for which rows were refused.
-func (p *Plan) refusal() error {
+// Refusal lists the causes for which rows are refused. It is nil if none is.
+func (p *Plan) Refusal() error {
+	if len(p.Refused) == 0 {
+		return nil
+	}
 	lines := []string{"nothing is written while the selection holds these rows:"}
 	for _, cause := range slices.Sorted(maps.Keys(p.Refused)) {
 		lines = append(lines, fmt.Sprintf("  %d with %s", p.Refused[cause], cause))
@@ -140,7 +144,7 @@ const (
 )
 
 // decode fills image from a row, or says why the row cannot be restored.
-func (j *job) decode(row *format.Row, image *item.Item) (cause string) {
+func (j *Job) decode(row *format.Row, image *item.Item) (cause string) {
 	switch {
 	case row.Item == nil:
 		return "no old image, as the stream carried none" + leaveOut

@@ -12,7 +12,6 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/store"
 	"ttlarchive/internal/ui"
 )
 
@@ -30,7 +29,7 @@ type Request struct {
 	TTLAttribute string
 
 	Options
-	Write bool // without it, Restore stops after the plan
+	Write bool // without it, the plan also counts the items that the table has
 	// WrittenFile, if it is set, gains a line for --keys for each item that is put.
 	WrittenFile string
 }
@@ -43,23 +42,6 @@ type Options struct {
 	Rate      int  // write units a second; 0 is no limit
 }
 
-// Progress is told what a restore does. Every field must be set.
-type Progress struct {
-	// OnChecked is called for each row that is checked before the first write.
-	OnChecked func()
-	// OnProblem is called for each file that cannot be read.
-	OnProblem func(*store.Problem)
-	// OnWarning is called for each thing in the plan that the user may not intend.
-	OnWarning func(string)
-	// OnPlan is called once, after every row is checked. Its error ends the restore.
-	OnPlan func(Plan) error
-	// OnItem is called for each item that is restored, skipped or rejected, one
-	// at a time. Its error ends the restore.
-	OnItem func(rejected *Rejection) error
-	// OnThrottle is called for each throttled put, from any goroutine.
-	OnThrottle func()
-}
-
 // Result is how far the writing got.
 type Result struct {
 	Outcome
@@ -70,10 +52,18 @@ type Result struct {
 // UsageError means that the request does not fit the table, or names a file that cannot be used.
 type UsageError struct{ error }
 
-// Restore checks the latest selected row of each key, and then writes them all.
-// If any row cannot be restored, it writes none. The result is nil unless the
-// writing began, and is valid even if there is an error.
-func Restore(ctx context.Context, request Request, progress Progress) (*Result, error) {
+// Job is a restore whose rows have been checked.
+type Job struct {
+	Plan Plan
+
+	Request
+	table   *table
+	rows    rowSource // read twice: to plan, and to write
+	written *writtenList
+}
+
+// Prepare checks the latest selected row of each key, and writes nothing. Each row is a step for the reporter.
+func Prepare(ctx context.Context, request Request) (*Job, error) {
 	target, err := openTable(ctx, request.AWS, request.Table, request.ArchivedTTLAttribute)
 	if err != nil {
 		return nil, err
@@ -81,23 +71,17 @@ func Restore(ctx context.Context, request Request, progress Progress) (*Result, 
 	if err := target.useTTLAttribute(request.TTLAttribute, request.TTL); err != nil {
 		return nil, err
 	}
-	quarantine, err := readQuarantine(ctx, &request, target.Keys, progress.OnWarning)
+	quarantine, err := readQuarantine(ctx, &request, target.Keys)
 	if err != nil {
 		return nil, err
 	}
-	j := &job{
-		Options:  request.Options,
-		Progress: progress,
-		table:    target,
-		rows:     latestRows(request.Archive, request.Selector, quarantine, progress.OnProblem),
-	}
-
-	plan, err := j.plan(ctx)
+	j := &Job{Request: request, table: target, rows: latestRows(request.Archive, request.Selector, quarantine)}
+	j.Plan, err = j.plan(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range plan.warnings(request.TTL) {
-		progress.OnWarning(warning)
+	for _, warning := range j.Plan.warnings(request.TTL) {
+		ui.From(ctx).Warn(warning)
 	}
 	if missing := request.Selector.MissingRows(); missing != nil {
 		return nil, fmt.Errorf("--keys %s: the selected days of this archive do not have the row of %s, "+
@@ -106,42 +90,35 @@ func Restore(ctx context.Context, request Request, progress Progress) (*Result, 
 			request.KeysFile, ui.Count(len(missing), "line"), missing[0])
 	}
 	if !request.Write {
-		err := target.countExisting(ctx, &plan)
+		err := target.countExisting(ctx, &j.Plan)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		if err != nil {
-			progress.OnWarning(err.Error())
+			ui.From(ctx).Warn(err.Error())
 		}
 	}
-	err = progress.OnPlan(plan)
-	if len(plan.Refused) > 0 {
-		return nil, plan.refusal()
-	}
-	if err != nil || !request.Write {
+	return j, nil
+}
+
+// Write puts every item, or none if the plan refuses a row. It calls use for each item that the table rejects, one
+// at a time, and each item is a step for the reporter. The result is nil unless the writing began, and is valid even
+// if there is an error.
+func (j *Job) Write(ctx context.Context, use func(Rejection) error) (_ *Result, err error) {
+	if err := j.Plan.Refusal(); err != nil {
 		return nil, err
 	}
-	if plan.Items == 0 {
+	if j.Plan.Items == 0 {
 		return &Result{Finished: true}, nil
 	}
-
-	if request.WrittenFile != "" {
-		j.written, err = openWritten(request.WrittenFile, request.KeysFile)
+	if j.WrittenFile != "" {
+		j.written, err = openWritten(j.WrittenFile, j.KeysFile)
 		if err != nil {
 			return nil, err
 		}
 	}
-	outcome, err := j.write(ctx)
+	outcome, err := j.write(ctx, use)
 	err = cmp.Or(j.written.close(), err)
-	left := plan.Items - outcome.Restored - outcome.Skipped - outcome.Rejected
+	left := j.Plan.Items - outcome.Restored - outcome.Skipped - outcome.Rejected
 	return &Result{Outcome: outcome, Finished: err == nil, Left: max(left, 0)}, err
-}
-
-// job is a restore whose table is open.
-type job struct {
-	Options
-	Progress
-	table   *table
-	rows    rowSource // read twice: to plan, and to write
-	written *writtenList
 }

@@ -27,7 +27,7 @@ func init() {
 }
 
 // randomJob restores the keys secret-0 and up, each with a random map as its value.
-func randomJob(t *testing.T, endpoint string, items int, seed uint64) *job {
+func randomJob(t *testing.T, endpoint string, items int, seed uint64) *Job {
 	t.Helper()
 	config := aws.Config{
 		Region: "us-east-1", BaseEndpoint: &endpoint,
@@ -50,15 +50,21 @@ func randomJob(t *testing.T, endpoint string, items int, seed uint64) *job {
 		}
 		return err
 	}
-	progress := Progress{OnItem: func(*Rejection) error { return nil }, OnThrottle: func() {}}
-	return &job{table: table, rows: rows, Progress: progress}
+	return &Job{table: table, rows: rows}
 }
 
-func wantOutcome(t *testing.T, job *job, want Outcome) {
+func ignore(Rejection) error { return nil }
+
+func wantOutcome(t *testing.T, job *Job, want Outcome) (rejected []Rejection) {
 	t.Helper()
-	if got, err := job.write(t.Context()); got != want || err != nil {
+	got, err := job.write(t.Context(), func(r Rejection) error {
+		rejected = append(rejected, r)
+		return nil
+	})
+	if got != want || err != nil {
 		t.Fatalf("got %+v, %v; want %+v", got, err, want)
 	}
+	return rejected
 }
 
 func TestFaultsLoseAndChangeNothing(t *testing.T) {
@@ -78,14 +84,7 @@ func TestFaultsLoseAndChangeNothing(t *testing.T) {
 		return ""
 	}}
 	job := randomJob(t, table.Start(t), 200, 1)
-	var rejected []Rejection
-	job.OnItem = func(r *Rejection) error {
-		if r != nil {
-			rejected = append(rejected, *r)
-		}
-		return nil
-	}
-	wantOutcome(t, job, Outcome{Restored: 199, Rejected: 1})
+	rejected := wantOutcome(t, job, Outcome{Restored: 199, Rejected: 1})
 	if len(rejected) != 1 || rejected[0].PK != "secret-7" || strings.Contains(rejected[0].Cause, "secret") {
 		t.Errorf("rejected %+v", rejected)
 	}
@@ -127,7 +126,7 @@ func TestFaultOfTheTableStopsTheRun(t *testing.T) {
 		restoretest.LostReply,
 	} {
 		table := &restoretest.Table{Fault: func(string, int) string { return code }}
-		got, err := randomJob(t, table.Start(t), 1000, 1).write(t.Context())
+		got, err := randomJob(t, table.Start(t), 1000, 1).write(t.Context(), ignore)
 		want := strings.Replace(code, restoretest.LostReply, "does not answer", 1)
 		if got != (Outcome{}) || !strings.Contains(fmt.Sprint(err), want) ||
 			strings.Contains(fmt.Sprint(err), "secret") || len(table.Items()) > 2*writers {
@@ -153,7 +152,7 @@ func TestErrorsAboutTheTableRejectNoItem(t *testing.T) {
 		{"", "ExpiredTokenException", "credentials"},
 	} {
 		table := &restoretest.Table{KMSKey: test.describedKey, Fault: func(string, int) string { return test.reply }}
-		got, err := randomJob(t, table.Start(t), 100, 1).write(t.Context())
+		got, err := randomJob(t, table.Start(t), 100, 1).write(t.Context(), ignore)
 		text := fmt.Sprint(err)
 		if got != (Outcome{}) || !strings.Contains(text, test.want) || strings.Contains(text, "secret") {
 			t.Errorf("%s: got %+v, %v", test.reply, got, err)
@@ -163,7 +162,7 @@ func TestErrorsAboutTheTableRejectNoItem(t *testing.T) {
 
 func TestOnlyUnexplainedRejectionsStopTheRun(t *testing.T) {
 	table := &restoretest.Table{Fault: func(string, int) string { return "ValidationException: Something new" }}
-	got, err := randomJob(t, table.Start(t), 100, 1).write(t.Context())
+	got, err := randomJob(t, table.Start(t), 100, 1).write(t.Context(), ignore)
 	if got.Rejected > maxUnexplained || !strings.Contains(fmt.Sprint(err), "may be the table") {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -208,7 +207,7 @@ func TestSameItemIgnoresNotationAndOrder(t *testing.T) {
 
 func TestTheRateLimitTakesItemsLargerThanTheBurst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // the clock is simulated
-		r := &writer{job: &job{Options: Options{Rate: 100}}, limiter: rate.NewLimiter(100, 10)}
+		r := &writer{Job: &Job{Request: Request{Options: Options{Rate: 100}}}, limiter: rate.NewLimiter(100, 10)}
 		start := time.Now()
 		err := r.waitForUnits(t.Context(), 395)
 		if err != nil || time.Since(start).Round(time.Millisecond) != 3850*time.Millisecond {

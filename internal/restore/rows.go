@@ -32,21 +32,10 @@ type rowSource func(ctx context.Context, use func(row *format.Row, stale string)
 
 // latestRows reads the latest selected row of each key. It fails if a row may have
 // been missed, because an older row of that key would then be restored in its place.
-func latestRows(
-	files *archive.Archive, selector query.Selector, waiting quarantine, onProblem func(*store.Problem),
-) rowSource {
+func latestRows(files *archive.Archive, selector query.Selector, waiting quarantine) rowSource {
 	return func(ctx context.Context, use func(*format.Row, string) error) error {
-		var damaged, untested int
-		q := &archive.Query{
-			Selector:      selector,
-			StopAtProblem: true,
-			OnProblem: func(problem *store.Problem) {
-				damaged++
-				onProblem(problem)
-			},
-			OnUntested: func() { untested++ },
-		}
-		err := files.LatestWithDoubt(ctx, q, func(row *format.Row, inDoubt bool) error {
+		q := &archive.Query{Selector: selector}
+		err := files.LatestWithDoubt(ui.Quiet(ctx), q, func(row *format.Row, inDoubt bool) error {
 			switch {
 			case waiting.hasLater(row):
 				return use(row, staleByQuarantine)
@@ -57,11 +46,14 @@ func latestRows(
 		})
 		switch {
 		case errors.Is(err, archive.ErrIncomplete):
+			for _, problem := range q.Problems {
+				ui.From(ctx).Problem(problem)
+			}
 			return fmt.Errorf("%s could not be read, so an older row of an item may be taken for its latest: "+
-				"run ttlarchive verify, %s", ui.Count(damaged, "file"), leaveDaysOut)
-		case err == nil && untested > 0:
+				"run ttlarchive verify, %s", ui.Count(len(q.Problems), "file"), leaveDaysOut)
+		case err == nil && q.Untested > 0:
 			return fmt.Errorf("the selection reaches %s that it cannot test, as an attribute was excluded "+
-				"or there is no old image: select by --keys, %s", ui.Count(untested, "row"), leaveDaysOut)
+				"or there is no old image: select by --keys, %s", ui.Count(q.Untested, "row"), leaveDaysOut)
 		}
 		return err
 	}
@@ -82,7 +74,7 @@ func (q quarantine) hasLater(row *format.Row) bool {
 	return false
 }
 
-func readQuarantine(ctx context.Context, request *Request, keys format.Keys, warn func(string)) (quarantine, error) {
+func readQuarantine(ctx context.Context, request *Request, keys format.Keys) (quarantine, error) {
 	s, err := request.Archive.Manifest.Parse()
 	if err != nil {
 		return nil, err
@@ -116,8 +108,8 @@ func readQuarantine(ctx context.Context, request *Request, keys format.Keys, war
 		}
 	}
 	if r.keyless > 0 {
-		warn(fmt.Sprintf("the quarantine has %s whose key cannot be read, which may be the latest deletion "+
-			"of a selected item", ui.Count(r.keyless, "record")))
+		ui.From(ctx).Warn(fmt.Sprintf("the quarantine has %s whose key cannot be read, which may be the latest "+
+			"deletion of a selected item", ui.Count(r.keyless, "record")))
 	}
 	return r.found, nil
 }

@@ -21,6 +21,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/ui"
 )
 
 const (
@@ -37,6 +38,8 @@ var (
 	firstPause   = 50 * time.Millisecond
 	longestPause = 10 * time.Second
 )
+
+var errThrottled = errors.New("the table is throttling, so this slows down; --rate leaves capacity for other writers")
 
 // Outcome counts what became of the items.
 type Outcome struct {
@@ -55,17 +58,21 @@ type Rejection struct {
 
 // writer is the state that the concurrent puts share.
 type writer struct {
-	*job
-	limiter *rate.Limiter
-	mu      sync.Mutex
-	outcome Outcome
+	*Job
+	use       func(Rejection) error
+	reporter  ui.Reporter
+	throttled sync.Once
+	limiter   *rate.Limiter
+	mu        sync.Mutex
+	outcome   Outcome
 	// unexplained counts the rejections of unknown cause since the table last accepted a put.
 	unexplained atomic.Int64
 }
 
 // write puts the items. The outcome is valid even if there is an error.
-func (j *job) write(ctx context.Context) (Outcome, error) {
-	w := &writer{job: j, limiter: rate.NewLimiter(rate.Limit(j.Rate), max(j.Rate/10, 1))}
+func (j *Job) write(ctx context.Context, use func(Rejection) error) (Outcome, error) {
+	w := &writer{Job: j, use: use, reporter: ui.From(ctx)}
+	w.limiter = rate.NewLimiter(rate.Limit(j.Rate), max(j.Rate/10, 1))
 	puts, ctx := errgroup.WithContext(ctx)
 	puts.SetLimit(writers)
 
@@ -98,7 +105,7 @@ func (j *job) write(ctx context.Context) (Outcome, error) {
 	return w.outcome, err
 }
 
-func (j *job) putInput(values attributes, oldTTL item.Value) *dynamodb.PutItemInput {
+func (j *Job) putInput(values attributes, oldTTL item.Value) *dynamodb.PutItemInput {
 	if j.TTL.changes(oldTTL) {
 		delete(values, j.table.ttlAttribute)
 		if number := j.TTL.replacement(oldTTL); number != "" {
@@ -140,7 +147,7 @@ func (w *writer) put(ctx, requestCtx context.Context, key Rejection, input *dyna
 		case replied && rejectionCause(reply) != "":
 			return w.reject(key, rejectionCause(reply))
 		case retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool():
-			w.OnThrottle()
+			w.throttled.Do(func() { w.reporter.Problem(errThrottled) })
 		case replied && (!isTransient(reply, err) || failures == maxFailures):
 			return w.giveUp(key, failures, w.table.writeError(reply))
 		case failures == maxFailures:
@@ -208,5 +215,9 @@ func (w *writer) count(counter *int64, rejected *Rejection) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	*counter++
-	return w.OnItem(rejected)
+	w.reporter.Step(int(w.Plan.Items))
+	if rejected == nil {
+		return nil
+	}
+	return w.use(*rejected)
 }

@@ -11,7 +11,7 @@ import (
 	"ttlarchive/internal/restore/restoretest"
 )
 
-func listFor(t *testing.T, job *job) (path string) {
+func listFor(t *testing.T, job *Job) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "written")
 	var err error
@@ -32,7 +32,7 @@ func TestPutWithoutAReplyIsListedAsUnconfirmed(t *testing.T) {
 	}}
 	job := randomJob(t, table.Start(t), 1, 1)
 	path := listFor(t, job)
-	outcome, err := job.write(ctx)
+	outcome, err := job.write(ctx, ignore)
 	if err == nil || outcome != (Outcome{}) || len(table.Items()) != 1 {
 		t.Fatalf("got %+v, %v", outcome, err)
 	}
@@ -53,7 +53,7 @@ func TestListThatCannotBeWrittenStopsTheRestore(t *testing.T) {
 	if err := job.written.file.Close(); err != nil {
 		t.Fatal(err)
 	}
-	_, err := job.write(t.Context())
+	_, err := job.write(t.Context(), ignore)
 	if err == nil || !strings.Contains(err.Error(), "--written may lack") || len(table.Items()) > 2*writers {
 		t.Errorf("got %v, after %d puts", err, len(table.Items()))
 	}

@@ -3,7 +3,7 @@ package ui
 import "context"
 
 // Reporter hears what work has to say while it runs. Its result is returned, and does not go here.
-// The methods may be called concurrently.
+// The methods may be called concurrently, and do not keep their arguments.
 type Reporter interface {
 	// Step counts one more of so many steps as done. A total of -1 is unknown.
 	Step(total int)

@@ -108,11 +108,14 @@ func StoreRows(t testing.TB, to store.Store, rows []*format.Row) archive.File {
 // FindRows returns the selected rows, and the URLs of the files that could not be read.
 func FindRows(t testing.TB, in store.Store, s query.Selector) (rows []*format.Row, problems []string) {
 	t.Helper()
-	q := &archive.Query{Selector: s, OnProblem: func(p *store.Problem) { problems = append(problems, p.URL) }}
+	q := &archive.Query{Selector: s, SkipDamaged: true}
 	Must(t, Open(t, in).Find(t.Context(), q, func(row *format.Row) error {
 		rows = append(rows, row)
 		return nil
 	}))
+	for _, problem := range q.Problems {
+		problems = append(problems, problem.URL)
+	}
 	return rows, problems
 }
 

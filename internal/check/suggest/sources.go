@@ -11,7 +11,6 @@ import (
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
-	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
 )
 
@@ -34,12 +33,10 @@ func ForRecords(read func(visit func(*stream.Record)) error) (Result, error) {
 }
 
 // ForArchive is ForRecords for the rows of some days. It skips the
-// files that cannot be read, and tells onProblem of each.
-func ForArchive(
-	ctx context.Context, a *archive.Archive, days format.Days, onProblem func(*store.Problem),
-) (Result, error) {
+// files that cannot be read, and tells the reporter of each.
+func ForArchive(ctx context.Context, a *archive.Archive, days format.Days) (Result, error) {
 	var survey Survey
-	if err := addRows(ctx, a, days, onProblem, addTo(&survey)); err != nil {
+	if err := addRows(ctx, a, days, addTo(&survey)); err != nil {
 		return Result{}, err
 	}
 	return resultOf(&survey, a.Manifest.Columns)
@@ -55,11 +52,9 @@ func KindsOfRecords(by Grouping, read func(visit func(*stream.Record)) error) (K
 }
 
 // KindsOfArchive is ForArchive for each kind of item.
-func KindsOfArchive(
-	ctx context.Context, by Grouping, a *archive.Archive, days format.Days, onProblem func(*store.Problem),
-) (KindsResult, error) {
+func KindsOfArchive(ctx context.Context, by Grouping, a *archive.Archive, days format.Days) (KindsResult, error) {
 	kinds := Kinds{By: by}
-	if err := addRows(ctx, a, days, onProblem, kinds.Add); err != nil {
+	if err := addRows(ctx, a, days, kinds.Add); err != nil {
 		return KindsResult{}, err
 	}
 	return kindsOf(&kinds)
@@ -83,12 +78,10 @@ func addRecords(read func(visit func(*stream.Record)) error, add addItem) error 
 	})
 }
 
-func addRows(
-	ctx context.Context, a *archive.Archive, days format.Days, onProblem func(*store.Problem), add addItem,
-) error {
+func addRows(ctx context.Context, a *archive.Archive, days format.Days, add addItem) error {
 	var image item.Item
 	ttlAttribute := cmp.Or(a.Manifest.Settings.TTLAttribute, settings.TTLAttribute.Default)
-	q := &archive.Query{Selector: query.Selector{Days: days}, OnProblem: onProblem}
+	q := &archive.Query{Selector: query.Selector{Days: days}, SkipDamaged: true}
 	return a.Find(ctx, q, func(row *format.Row) error {
 		if err := image.DecodePlain(row.Item, row.ItemTypes); err != nil {
 			return err

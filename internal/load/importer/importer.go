@@ -26,8 +26,8 @@ import (
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/settings/pathcheck"
-	"ttlarchive/internal/stream"
 	"ttlarchive/internal/stream/input"
+	"ttlarchive/internal/ui"
 )
 
 // Options says what to import.
@@ -50,14 +50,11 @@ type Options struct {
 	// StreamTable, if set, names a table in AWS whose items are left out if its TTL is going to delete them.
 	StreamTable string
 	AWS         aws.Config
-
-	// These may be nil. They are called from several goroutines, one at a time.
-	OnFile       func(files int)
-	OnQuarantine func(file string, place stream.Place, cause string)
 }
 
 // job is one import.
 type job struct {
+	reporter ui.Reporter // hears only of the files of items, and of their bad records
 	Options
 	archive  *archive.Archive
 	intake   *archive.Intake
@@ -83,6 +80,8 @@ type job struct {
 func Run(ctx context.Context, a *archive.Archive, options Options) (*Result, error) {
 	j := &job{Options: options, archive: a, sorter: rowsort.New(sortByLife, a.Limits.SortBytes)}
 	defer j.sorter.Close()
+	j.reporter = ui.From(ctx)
+	ctx = ui.Quiet(ctx)
 	if err := j.prepare(ctx); err != nil {
 		return nil, err
 	}

@@ -71,8 +71,12 @@ type copier struct {
 // A file of it that is damaged or missing does not stop the others.
 func (j *job) readOtherArchive(ctx context.Context, from *archive.Archive) error {
 	c := &copier{reader: reader{job: j, ctx: ctx, origin: origin{copied: true}}, from: from}
-	q := &archive.Query{OnProblem: c.noteProblem}
-	if err := from.Find(ctx, q, c.addRow); err != nil {
+	q := &archive.Query{SkipDamaged: true}
+	err := from.Find(ctx, q, c.addRow)
+	for _, problem := range q.Problems {
+		j.problems = append(j.problems, problem)
+	}
+	if err != nil {
 		return err
 	}
 	if err := c.copyQuarantine(); err != nil {
@@ -80,10 +84,6 @@ func (j *job) readOtherArchive(ctx context.Context, from *archive.Archive) error
 	}
 	j.result.add(c.counts)
 	return cmp.Or(c.handOver(), j.intake.CountErased(ctx))
-}
-
-func (c *copier) noteProblem(problem *store.Problem) {
-	c.job.problems = append(c.job.problems, problem)
 }
 
 func (c *copier) addRow(row *format.Row) error {

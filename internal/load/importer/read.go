@@ -58,9 +58,7 @@ func (j *job) readSources(ctx context.Context, sources []source) error {
 			j.mu.Lock()
 			defer j.mu.Unlock()
 			j.result.add(r.counts)
-			if j.OnFile != nil {
-				j.OnFile(len(sources))
-			}
+			j.reporter.Step(len(sources))
 			if errors.Is(problem, stream.ErrNoKey) {
 				keyless++
 			}
@@ -142,8 +140,9 @@ func (r *reader) readItems(content io.Reader) error {
 	withoutColumns.Columns = nil
 	r.run = ingest.New(j.intake.Store(), &withoutColumns, ingest.Options{
 		Erased: j.intake.Options.Erased, Prepare: j.intake.Prepare, Table: j.table,
-		Divert: r.keep, OnQuarantine: r.quarantined,
-	}).Start(r.ctx)
+		Divert: r.keep,
+	}).Start(ui.With(r.ctx, j.reporter))
+	r.run.Source = r.source.Name
 
 	options := stream.ItemOptions{PartitionKey: j.settings.PartitionKey, SortKey: j.settings.SortKey, Plain: j.Plain}
 	if r.source.export != nil {
@@ -240,15 +239,6 @@ func within(t item.Time, from, to query.End) bool {
 	return format.Days{From: from.Day, To: to.Day}.Contain(format.DayOf(t)) &&
 		(from.Time == nil || t >= item.TimeOf(*from.Time)) &&
 		(to.Time == nil || t <= item.TimeOf(*to.Time))
-}
-
-func (r *reader) quarantined(record *stream.Record, cause string) {
-	j := r.job
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.OnQuarantine != nil {
-		j.OnQuarantine(r.source.Name, record.Place(), cause)
-	}
 }
 
 func (r *reader) keep(row *format.Row) error {

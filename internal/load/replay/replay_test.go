@@ -81,7 +81,7 @@ func objects(t *testing.T, in store.Store, prefix string) []store.Object {
 // rows returns every column of every row that a reader is shown.
 func rows(t *testing.T, in store.Store) (lines []string) {
 	t.Helper()
-	query := &archive.Query{OnProblem: func(p *store.Problem) { t.Error(p) }}
+	query := new(archive.Query)
 	must(t, archivetest.Open(t, in).Find(t.Context(), query, func(row *format.Row) error {
 		lines = append(lines, string(row.AppendJSON(nil, nil)))
 		return nil

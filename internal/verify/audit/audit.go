@@ -40,8 +40,6 @@ type Options struct {
 	Days format.Days
 	// Now defaults to the clock's time.
 	Now time.Time
-	// OnWarning, if set, is told of a look-up that the audit went on without.
-	OnWarning func(error)
 
 	largeDayBytes int64 // tests lower it
 }

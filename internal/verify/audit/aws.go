@@ -18,6 +18,7 @@ import (
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ui"
 )
 
 const metricName = "TimeToLiveDeletedItemCount"
@@ -68,9 +69,7 @@ func readMetric(ctx context.Context, o Options, from, to format.Day) (map[format
 			err = addPage(sums, page)
 		}
 		if account != nil && isNotShared(err) {
-			if o.OnWarning != nil {
-				o.OnWarning(fmt.Errorf("the metrics of the account %s cannot be read here: %w", *account, err))
-			}
+			ui.From(ctx).Warn(fmt.Sprintf("the metrics of the account %s cannot be read here: %v", *account, err))
 			return nil, nil
 		}
 		if err != nil {
@@ -118,10 +117,8 @@ func addPage(sums map[format.Day]*ledger.Hours, page *cloudwatch.GetMetricDataOu
 func isGlobal(ctx context.Context, o Options) (bool, error) {
 	reply, err := o.DynamoDB.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &o.Table})
 	if isDeniedOrGone(err) {
-		if o.OnWarning != nil {
-			o.OnWarning(fmt.Errorf("the table %q could not be described, so it is taken not to be a global table: %w",
-				o.Table, err))
-		}
+		ui.From(ctx).Warn(fmt.Sprintf(
+			"the table %q could not be described, so it is taken not to be a global table: %v", o.Table, err))
 		return false, nil
 	}
 	if err != nil {

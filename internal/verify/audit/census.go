@@ -16,6 +16,7 @@ import (
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 // census counts what is stored of a day. A deletion that is in several places counts
@@ -133,15 +134,14 @@ func (c *census) quarantined() (hours ledger.Hours) {
 
 // countByReading counts the rows that a reader sees.
 func (r *auditor) countByReading(ctx context.Context, c *census) error {
-	q := &archive.Query{
-		Selector:  query.Selector{Days: format.OneDay(c.day)},
-		OnProblem: func(*store.Problem) { c.damaged = true },
-		OnErased:  c.seeErased,
-	}
-	return r.archive.Find(ctx, q, func(row *format.Row) error {
+	q := &archive.Query{Selector: query.Selector{Days: format.OneDay(c.day)}, SkipDamaged: true}
+	use := func(row *format.Row) error {
 		c.seeStored(row)
 		return nil
-	})
+	}
+	err := r.archive.FindWithErased(ui.Quiet(ctx), q, use, c.seeErased)
+	c.damaged = c.damaged || len(q.Problems) > 0
+	return err
 }
 
 // dayFiles is a day's listing beside the ledger.

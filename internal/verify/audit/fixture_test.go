@@ -23,6 +23,7 @@ import (
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
+	"ttlarchive/internal/ui"
 )
 
 // someDay is 2024-10-04, which is before any ledger that a test creates.
@@ -43,7 +44,7 @@ type fixture struct {
 	largeDayBytes int64
 	awsCalls      int
 	requests      []string // of the last audit
-	warnings      []error
+	warnings      []string
 }
 
 func newFixture(t *testing.T, version int) *fixture {
@@ -165,7 +166,6 @@ func (f *fixture) watched() (*archive.Archive, Options) {
 		CloudWatch:    f,
 		DynamoDB:      f,
 		Now:           f.now,
-		OnWarning:     func(err error) { f.warnings = append(f.warnings, err) },
 		largeDayBytes: f.largeDayBytes,
 	}
 }
@@ -189,8 +189,15 @@ func (f *fixture) run(days format.Days) ([]Day, error) {
 	a, options := f.watched()
 	options.Days = days
 	defer f.expectNoWrite()
-	return Run(f.t.Context(), a, options)
+	return Run(ui.With(f.t.Context(), warningList{list: &f.warnings}), a, options)
 }
+
+type warningList struct {
+	ui.Silent
+	list *[]string
+}
+
+func (w warningList) Warn(message string) { *w.list = append(*w.list, message) }
 
 // expect audits a day for each summary, and returns the first.
 func (f *fixture) expect(from format.Day, want ...string) Day {

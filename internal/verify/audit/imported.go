@@ -13,6 +13,7 @@ import (
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 const (
@@ -160,8 +161,8 @@ func (r *auditor) readImported(ctx context.Context, day format.Day) (rows []*for
 	_, err = r.archive.EachRow(ctx, files, r.erasures, use)
 	if errors.Is(err, store.ErrNotFound) { // they have been merged since the listing
 		rows = nil
-		q := &archive.Query{Selector: query.Selector{Days: format.OneDay(day)}, OnProblem: func(*store.Problem) {}}
-		err = r.archive.Find(ctx, q, use)
+		q := &archive.Query{Selector: query.Selector{Days: format.OneDay(day)}, SkipDamaged: true}
+		err = r.archive.Find(ui.Quiet(ctx), q, use)
 	}
 	return rows, err
 }
@@ -197,14 +198,14 @@ func (r *auditor) dropKnownLives(ctx context.Context, lives map[life][]*format.R
 	q := &archive.Query{
 		Selector:     query.Selector{Days: days},
 		WithoutItems: true,
-		OnProblem:    func(*store.Problem) {}, // a row that is lost is no evidence
-		OnErased:     func(row *format.Row, _ *marker.Marker) { see(row) },
+		SkipDamaged:  true, // a row that is lost is no evidence
 	}
 	q.Keys(keys)
-	return r.archive.Find(ctx, q, func(row *format.Row) error {
+	use := func(row *format.Row) error {
 		see(row)
 		return nil
-	})
+	}
+	return r.archive.FindWithErased(ui.Quiet(ctx), q, use, func(row *format.Row, _ *marker.Marker) { see(row) })
 }
 
 // outranks reports whether a row tells more of a life's end than an imported row of that life.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -47,27 +48,71 @@ func (f kindFlags) grouping() (suggest.Grouping, error) {
 	return suggest.Grouping{Path: path}, nil
 }
 
-// suggestKinds reads the files or, if there are none, the archive.
-func (a *app) suggestKinds(ctx context.Context, flags kindFlags, files []string, days format.Days, asJSON bool) error {
-	by, err := flags.grouping()
+// suggest reads the files or, if there are none, the archive.
+func (a *app) suggest(ctx context.Context, kinds kindFlags, files []string, days format.Days, asJSON bool) error {
+	damage := &damage{Reporter: a}
+	ctx = ui.With(ctx, damage)
+	if kinds.given() {
+		result, err := a.findKinds(ctx, kinds, files, days)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(a.printKinds(result, asJSON), damage.err())
+	}
+	result, err := a.findColumns(ctx, files, days)
 	if err != nil {
 		return err
 	}
-	damage := damage{app: a}
-	var result suggest.KindsResult
-	if len(files) > 0 {
-		result, err = suggest.KindsOfRecords(by, func(visit func(*stream.Record)) error {
-			return a.readInputs(ctx, files, func(_ string, record *stream.Record) error {
-				visit(record)
-				return nil
-			})
+	return cmp.Or(a.printSuggestion(result, asJSON), damage.err())
+}
+
+func (a *app) recordsOf(ctx context.Context, files []string) func(visit func(*stream.Record)) error {
+	return func(visit func(*stream.Record)) error {
+		return a.readInputs(ctx, files, func(_ string, record *stream.Record) error {
+			visit(record)
+			return nil
 		})
-	} else {
-		result, err = a.kindsOfArchive(ctx, by, days, &damage)
 	}
+}
+
+func (a *app) findColumns(ctx context.Context, files []string, days format.Days) (suggest.Result, error) {
+	if len(files) > 0 {
+		return suggest.ForRecords(a.recordsOf(ctx, files))
+	}
+	opened, err := a.openExisting(ctx)
 	if err != nil {
-		return err
+		return suggest.Result{}, err
 	}
+	return suggest.ForArchive(ctx, opened, days)
+}
+
+func (a *app) printSuggestion(result suggest.Result, asJSON bool) error {
+	if result.LeftOut > 0 {
+		a.say("left out %s: rare, or past the length that the setting may have",
+			ui.Count(result.LeftOut, "attribute"))
+	}
+	return a.result(asJSON, suggestion{result})
+}
+
+type suggestion struct{ suggest.Result }
+
+func (s suggestion) String() string {
+	return fmt.Sprintf("%s\nColumns, from %s:\n%s", attributeTable(s.Result), ui.Count(s.Items, "item"), s.Columns)
+}
+
+func attributeTable(s suggest.Result) string {
+	var table ui.Table
+	table.Add("ATTRIBUTE", "TYPE", "COLUMN", "OCCURS", "FITS")
+	for _, p := range s.Proposals {
+		table.Add(p.Path.String(), p.Type.String(), p.Name, share(p.Occurs, s.Items), share(p.Fits, p.Occurs))
+	}
+	return table.String() + "\n"
+}
+
+// share rounds down, so that 100% means every one.
+func share(part, whole int) string { return fmt.Sprintf("%d (%d%%)", part, part*100/whole) }
+
+func (a *app) printKinds(result suggest.KindsResult, asJSON bool) error {
 	if result.OtherItems > 0 {
 		a.warn("no listed kind counts %s, so a kind may be missing or its count too low. There are too many "+
 			"kinds, or their values are too long: try another --by or --by-prefix",
@@ -76,15 +121,19 @@ func (a *app) suggestKinds(ctx context.Context, flags kindFlags, files []string,
 	if len(result.Kinds) == 1 && strings.HasSuffix(result.Kinds[0].Filter, " IS MISSING") {
 		a.warn("no item has that attribute: check the spelling and the case")
 	}
-	if err := a.result(asJSON, kindList{result}); err != nil {
-		return err
-	}
-	return damage.err()
+	return a.result(asJSON, kindList{result})
 }
 
-func (a *app) kindsOfArchive(
-	ctx context.Context, by suggest.Grouping, days format.Days, damage *damage,
+func (a *app) findKinds(
+	ctx context.Context, flags kindFlags, files []string, days format.Days,
 ) (suggest.KindsResult, error) {
+	by, err := flags.grouping()
+	if err != nil {
+		return suggest.KindsResult{}, err
+	}
+	if len(files) > 0 {
+		return suggest.KindsOfRecords(by, a.recordsOf(ctx, files))
+	}
 	opened, err := a.openExisting(ctx)
 	if err != nil {
 		return suggest.KindsResult{}, err
@@ -96,7 +145,7 @@ func (a *app) kindsOfArchive(
 	if by.PrefixOf == "" && slices.ContainsFunc(declared.Exclude, by.Path.Within) {
 		return suggest.KindsResult{}, usagef("ExcludeAttributes cuts that attribute: use another --by, or --by-prefix")
 	}
-	return suggest.KindsOfArchive(ctx, by, opened, days, damage.report)
+	return suggest.KindsOfArchive(ctx, by, opened, days)
 }
 
 type kindList struct{ suggest.KindsResult }
