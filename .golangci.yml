@@ -227,6 +227,11 @@ linters:
             - {pkg: github.com/aws/aws-sdk-go-v2/config, desc: it links four more service clients}
             - {pkg: ttlarchive/internal/marker, desc: the function only ever puts objects}
             - {pkg: ttlarchive/internal/archive, desc: the function only ever puts objects}
+        one-json:
+          list-mode: lax
+          files: ["!$test", "!**/bench/**", "!**/internal/{archive,erase,stepfn}/**"]
+          deny:
+            - {pkg: encoding/json, desc: "use github.com/go-json-experiment/json, or its v1 for the same behaviour"}
         without-iceberg:
           list-mode: lax
           files: ["**/cmd/{archiver,catalog}/**", "**/internal/catalog/*.go", "!$test"]

@@ -2,12 +2,13 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/ingest/metrics"

@@ -3,13 +3,13 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 
 	"github.com/aws/aws-lambda-go/cfn"
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/aws/backoff"
 )

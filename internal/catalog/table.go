@@ -2,9 +2,9 @@ package catalog
 
 import (
 	"encoding/base64"
-	"encoding/json"
 
 	"github.com/aws/aws-sdk-go-v2/service/glue/types"
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/format"
 )

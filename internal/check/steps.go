@@ -2,11 +2,12 @@ package check
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
 	"unicode/utf16"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/ui"

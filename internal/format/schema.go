@@ -1,11 +1,11 @@
 package format
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/parquet-go/parquet-go"
 
 	"ttlarchive/internal/item"

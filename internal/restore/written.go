@@ -2,11 +2,12 @@ package restore
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/query"
 )

@@ -2,11 +2,12 @@ package stream
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/item/scan"

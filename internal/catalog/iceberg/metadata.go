@@ -2,11 +2,11 @@ package iceberg
 
 import (
 	"context"
-	"encoding/json"
 	"strconv"
 	"strings"
 
 	"github.com/apache/iceberg-go"
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/format"
 )

@@ -2,10 +2,10 @@ package replay
 
 import (
 	"cmp"
-	"encoding/json"
 
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodbstreams/types"
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // encodeRecord returns a record as Lambda would have delivered it, so that both give the same row.

@@ -2,11 +2,12 @@ package watch
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/aws/alarm"
 	"ttlarchive/internal/format"

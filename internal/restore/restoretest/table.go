@@ -4,7 +4,6 @@ package restoretest
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -12,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // LostReply is the fault of a put that takes effect, and is never answered.

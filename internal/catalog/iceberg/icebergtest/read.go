@@ -4,7 +4,6 @@ package icebergtest
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/apache/iceberg-go"
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"

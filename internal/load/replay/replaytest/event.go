@@ -1,10 +1,11 @@
 package replaytest
 
 import (
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // StreamARN names the stream of every Shard.

@@ -3,7 +3,6 @@
 package replaytest
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodbstreams"
+	json "github.com/go-json-experiment/json/v1"
 	"golang.org/x/time/rate"
 )
 
