@@ -60,22 +60,27 @@ It exits 1 for a finding, but not for advice or an optional look-up that fails.`
 		if *all {
 			return a.checkAll(ctx, checker, *asJSON)
 		}
-		var report *check.Report
-		if *table != "" {
-			report, err = checker.Table(ctx, *table)
-		} else {
-			report, err = a.checkStack(ctx, checker)
-		}
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return err
-		}
-		if err := a.result(*asJSON, report); err != nil {
-			return err
-		}
-		a.warnOfUnknown(report.Count(check.Unknown))
-		return report.Err()
+		return a.checkOne(ctx, checker, *table, *asJSON)
 	})
 	return cmd
+}
+
+// checkOne checks the table or, if that is empty, the stack.
+func (a *app) checkOne(ctx context.Context, checker check.Checker, table string, asJSON bool) (err error) {
+	var report *check.Report
+	if table != "" {
+		report, err = checker.Table(ctx, table)
+	} else {
+		report, err = a.checkStack(ctx, checker)
+	}
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	if err := a.result(asJSON, report); err != nil {
+		return err
+	}
+	a.warnOfUnknown(report.Count(check.Unknown))
+	return report.Err()
 }
 
 func (a *app) warnOfUnknown(checks int) {

@@ -25,24 +25,28 @@ value is stored, so none is shown.`,
 	asJSON := jsonFlag(cmd, "print one JSON object a line, one line an erasure")
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		opened, err := a.openExisting(ctx)
-		if err != nil {
-			return err
-		}
-		entries, err := erase.Register(ctx, opened)
-		if err != nil {
-			return err
-		}
-		if len(entries) == 0 {
-			a.say("there are no erasures")
-			return nil
-		}
-		if opened.Ledger() == nil {
-			a.warn("this archive has format 1, which does not record what an erasure removed, or its end")
-		}
-		return printList(a, *asJSON, entries, registerTable)
+		return a.runErasures(ctx, *asJSON)
 	})
 	return cmd
+}
+
+func (a *app) runErasures(ctx context.Context, asJSON bool) error {
+	opened, err := a.openExisting(ctx)
+	if err != nil {
+		return err
+	}
+	entries, err := erase.Register(ctx, opened)
+	if err != nil {
+		return err
+	}
+	if len(entries) == 0 {
+		a.say("there are no erasures")
+		return nil
+	}
+	if opened.Ledger() == nil {
+		a.warn("this archive has format 1, which does not record what an erasure removed, or its end")
+	}
+	return printList(a, asJSON, entries, registerTable)
 }
 
 func registerTable(entries []erase.Entry) string {

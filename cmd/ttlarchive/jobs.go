@@ -34,34 +34,38 @@ by compact, erase or verify with --remote, or by the stack's maintainer.
 	asJSON := jsonFlag(cmd, "print one JSON object a line, one line a job; with --wait, the job's result")
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		name := cmp.Or(*wait, *stop)
 		switch {
 		case cmd.Flag("wait").Changed && cmd.Flag("stop").Changed:
 			return usagef("give --wait or --stop, not both")
-		case name == "" && (cmd.Flag("wait").Changed || cmd.Flag("stop").Changed):
+		case cmp.Or(*wait, *stop) == "" && (cmd.Flag("wait").Changed || cmd.Flag("stop").Changed):
 			return usagef("the job's name is empty: without --wait and --stop, the names are listed")
 		}
-		client, err := a.jobClient(ctx)
-		if err != nil {
-			return err
-		}
-		if name == "" {
-			return a.listJobs(ctx, client, *asJSON)
-		}
-		job, err := client.Describe(ctx, name)
-		if err != nil {
-			return err
-		}
-		if *stop != "" {
-			return a.stopJob(ctx, client, job, *asJSON)
-		}
-		outcome, err := a.waitForJob(ctx, client, job)
-		if err != nil {
-			return err
-		}
-		return a.printOutcome(ctx, outcome, *asJSON)
+		return a.runJobs(ctx, *wait, *stop, *asJSON)
 	})
 	return cmd
+}
+
+func (a *app) runJobs(ctx context.Context, wait, stop string, asJSON bool) error {
+	client, err := a.jobClient(ctx)
+	if err != nil {
+		return err
+	}
+	name := cmp.Or(wait, stop)
+	if name == "" {
+		return a.listJobs(ctx, client, asJSON)
+	}
+	job, err := client.Describe(ctx, name)
+	if err != nil {
+		return err
+	}
+	if stop != "" {
+		return a.stopJob(ctx, client, job, asJSON)
+	}
+	outcome, err := a.waitForJob(ctx, client, job)
+	if err != nil {
+		return err
+	}
+	return a.printOutcome(ctx, outcome, asJSON)
 }
 
 func (a *app) listJobs(ctx context.Context, client *stepfn.Client, asJSON bool) error {

@@ -37,47 +37,51 @@ all this every hour; running it beside that, or twice, is harmless.`,
 	asJSON := jsonFlag(cmd, "print the counts as one JSON object")
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		failures, err := a.openFailures(ctx, cmd)
-		if err != nil {
-			return err
-		}
-		open := a.openArchive
-		if failures == nil { // only failure objects can start an archive
-			open = a.openExisting
-		}
-		opened, err := open(ctx)
-		if err != nil {
-			return err
-		}
-		streams := sync.OnceValues(func() (replay.Streams, error) {
-			config, err := a.awsConfig(ctx)
-			return dynamodbstreams.NewFromConfig(config), err
-		})
-		kinesisStreams := sync.OnceValues(func() (replay.Kinesis, error) {
-			config, err := a.awsConfig(ctx)
-			return kinesis.NewFromConfig(config), err
-		})
-		replayer, err := replay.New(ctx, opened, replay.Options{
-			Overrides: flags.overrides(), AnyTable: *flags.anyTable, Streams: streams, Kinesis: kinesisStreams,
-		})
-		if err != nil {
-			return err
-		}
-		if !opened.Manifest.Stored() {
-			a.warn("the archive has no archive.json, so the flags and the defaults decide what is kept")
-		}
-		err = replayer.All(ctx, failures)
-		report := replayer.Report()
-		if report.Archived > 0 {
-			a.widenCatalog(ctx, opened.Store(), replayer.Manifest())
-		}
-		if err != nil {
-			err = fmt.Errorf("%w\n%s recovered, and the rest is not. It stays where it was: run the command again "+
-				"to finish", err, ui.Count(report.Recovered, "object"))
-		}
-		return errors.Join(a.result(*asJSON, report), a.replayFindings(report, opened.Store()), err)
+		return a.runReplay(ctx, flags, *asJSON)
 	})
 	return cmd
+}
+
+func (a *app) runReplay(ctx context.Context, flags ingestFlags, asJSON bool) error {
+	failures, err := a.openFailures(ctx, flags.cmd)
+	if err != nil {
+		return err
+	}
+	open := a.openArchive
+	if failures == nil { // only failure objects can start an archive
+		open = a.openExisting
+	}
+	opened, err := open(ctx)
+	if err != nil {
+		return err
+	}
+	streams := sync.OnceValues(func() (replay.Streams, error) {
+		config, err := a.awsConfig(ctx)
+		return dynamodbstreams.NewFromConfig(config), err
+	})
+	kinesisStreams := sync.OnceValues(func() (replay.Kinesis, error) {
+		config, err := a.awsConfig(ctx)
+		return kinesis.NewFromConfig(config), err
+	})
+	replayer, err := replay.New(ctx, opened, replay.Options{
+		Overrides: flags.overrides(), AnyTable: *flags.anyTable, Streams: streams, Kinesis: kinesisStreams,
+	})
+	if err != nil {
+		return err
+	}
+	if !opened.Manifest.Stored() {
+		a.warn("the archive has no archive.json, so the flags and the defaults decide what is kept")
+	}
+	err = replayer.All(ctx, failures)
+	report := replayer.Report()
+	if report.Archived > 0 {
+		a.widenCatalog(ctx, opened.Store(), replayer.Manifest())
+	}
+	if err != nil {
+		err = fmt.Errorf("%w\n%s recovered, and the rest is not. It stays where it was: run the command again "+
+			"to finish", err, ui.Count(report.Recovered, "object"))
+	}
+	return errors.Join(a.result(asJSON, report), a.replayFindings(report, opened.Store()), err)
 }
 
 func (a *app) replayFindings(report replay.Report, archive store.Store) (err error) {
