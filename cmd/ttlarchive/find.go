@@ -176,7 +176,7 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 	if flags.count {
 		err = a.result(flags.asJSON, rowCount{p.rows})
 	}
-	return cmp.Or(err, p.damage.err())
+	return cmp.Or(err, p.err())
 }
 
 type rowCount struct {

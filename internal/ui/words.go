@@ -51,9 +51,9 @@ type Table struct {
 
 // Add appends a line, whose cells may hold anything.
 func (t *Table) Add(cells ...string) {
-	printable := make([]string, len(cells))
-	for i, cell := range cells {
-		printable[i] = Printable(cell)
+	var printable []string
+	for _, cell := range cells {
+		printable = append(printable, Printable(cell))
 	}
 	if t.AlignRight {
 		printable = append(printable, "") // only a cell that ends in a tab is aligned
