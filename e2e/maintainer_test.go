@@ -125,12 +125,18 @@ func TestNewReleaseRetriesTheQuarantine(t *testing.T) {
 			"STREAM_ARN="+streamARN,
 		).mustInvoke(t, jsonFile(t, row{}))
 		object, err := moto(t).s3.GetObject(t.Context(),
-			&s3.GetObjectInput{Bucket: &s.bucket, Key: new("sessions/state/replay.json")})
+			&s3.GetObjectInput{Bucket: &s.bucket, Key: new("sessions/state/days/2026-12.json")})
 		check(t, err)
 		defer object.Body.Close()
 		state, err := io.ReadAll(object.Body)
 		check(t, err)
-		return decode[struct{ Scope string }](t, state).Scope
+		type group struct{ Table, Scope string }
+		for _, stored := range decode[struct{ Groups []group }](t, state).Groups {
+			if stored.Table == "replay" {
+				return stored.Scope
+			}
+		}
+		return ""
 	}
 	next := t.TempDir()
 	check(t, runMake("build-MaintainerFunction", "ARTIFACTS_DIR="+next, "LAMBDA_ARCH="+runtime.GOARCH, "VERSION=next"))

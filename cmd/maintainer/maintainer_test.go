@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/load/replay/replaytest"
 	"ttlarchive/internal/maintain"
@@ -89,7 +90,7 @@ func TestQuarantineIsRetriedOnlyAfterAChange(t *testing.T) {
 	setPartitionKey(t, m.Archive, "other")
 	expect("with another setting", 0, 1, 0, 1)
 
-	must(t, m.Archive.Delete(t.Context(), "state/replay.json"))
+	must(t, m.Archive.Delete(t.Context(), archivetest.Keys(t, m.Archive, format.StatePrefix)...))
 	expect("without its progress", 0, 1, 0, 1)
 	setPartitionKey(t, m.Archive, "id")
 	expect("with the right setting", 0, 0, 1, 0)

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -76,11 +77,10 @@ the merged files. --iceberg off removes the table, and no row.`,
 		if client != nil {
 			return a.compactRemotely(ctx, client, opened, options, *asJSON)
 		}
+		defer a.sayIfRaised(opened, opened.HasLedger())
 		bar := a.progress("days", -1)
-		options.OnDay = bar.Step
-		report, err := maintain.Compact(ctx, opened, options)
+		report, err := maintain.Compact(ui.With(ctx, bar), opened, options)
 		bar.finish()
-		a.sayIfRaised(report.Raised)
 		if err == nil && !report.Preview {
 			a.sayOfTable(ctx, opened, hadTable)
 		}
@@ -93,10 +93,6 @@ func (a *app) compactRemotely(
 	ctx context.Context, client *stepfn.Client, opened *archive.Archive, options compact.Options, asJSON bool,
 ) error {
 	outcome, err := a.runJob(ctx, client, stepfn.CompactTask(opened, options))
-	if opened.Ledger() == nil { // a job's report does not say whether it has raised the format
-		latest, err := a.openExisting(ctx)
-		a.sayIfRaised(err == nil && latest.Ledger() != nil)
-	}
 	switch {
 	case isAdvised(err):
 		return err
@@ -106,8 +102,8 @@ func (a *app) compactRemotely(
 	return a.printOutcome(ctx, outcome, asJSON)
 }
 
-func (a *app) sayIfRaised(raised bool) {
-	if raised {
+func (a *app) sayIfRaised(opened *archive.Archive, hadLedger bool) {
+	if !hadLedger && opened.HasLedger() {
 		a.say("the archive now has format 2, with a ledger of its files. Earlier releases will refuse it")
 	}
 }
@@ -117,6 +113,8 @@ func (a *app) printCompaction(done compaction, asJSON bool, err error) error {
 		a.say("%v", problem)
 	}
 	switch {
+	case errors.Is(err, archive.ErrRedeployFirst):
+		err = fmt.Errorf("%w. Nothing was changed", err)
 	case err != nil:
 		err = fmt.Errorf("%w\n%s", err, done.unfinished())
 	case len(done.Problems) > 0:

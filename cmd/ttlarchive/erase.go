@@ -82,11 +82,10 @@ archived when it expires, so delete it there first.`,
 			done, err := a.eraseRemotely(ctx, client, opened, request)
 			return a.printErasure(newReceipt(done, failures != nil), *asJSON, err)
 		}
+		defer a.sayIfRaised(opened, opened.HasLedger())
 		bar := a.progress("days", -1)
-		request.OnDay = bar.Step
-		done, err := erase.Run(ctx, opened, request)
+		done, err := erase.Run(ui.With(ctx, bar), opened, request)
 		bar.finish()
-		a.sayIfRaised(done.Raised)
 		shown := newReceipt(done, failures != nil)
 		shown.explain = func() { // only a selector that has seen the rows knows what it has missed
 			if done.MatchedNothing() && len(done.Problems) == 0 {
@@ -105,18 +104,16 @@ archived when it expires, so delete it there first.`,
 func (a *app) eraseRemotely(
 	ctx context.Context, client *stepfn.Client, opened *archive.Archive, request erase.Request,
 ) (erase.Receipt, error) {
-	handover, err := erase.Begin(ctx, opened, request)
-	a.sayIfRaised(handover.Receipt.Raised)
+	begun, err := erase.Begin(ctx, opened, request)
 	if err != nil {
-		return handover.Receipt, err
+		return begun.Report.Final(), err
 	}
-	outcome, err := a.runJob(ctx, client, stepfn.Task{Erase: handover})
-	err = cmp.Or(err, outcome.Err())
-	done := *cmp.Or(outcome.Erase, &handover.Receipt)
-	if err != nil {
-		return done, err
+	outcome, err := a.runJob(ctx, client, stepfn.Task{Erase: begun})
+	report := cmp.Or(outcome.Erase, &begun.Report)
+	if err := cmp.Or(err, outcome.Err()); err != nil {
+		return report.Final(), err
 	}
-	return handover.End(ctx, done)
+	return begun.End(ctx, *report)
 }
 
 func (a *app) printErasure(done receipt, asJSON bool, err error) error {
@@ -124,7 +121,7 @@ func (a *app) printErasure(done receipt, asJSON bool, err error) error {
 	case errors.Is(err, erase.ErrUnnamedRows):
 		return usagef("%w. An erasure takes every row of a key: look at them with find --pk, and add --whole-keys "+
 			"if they may go too. Or narrow the erasure with --from, --to or --where. Nothing was changed", err)
-	case errors.Is(err, erase.ErrNeedsFormat2):
+	case errors.Is(err, archive.ErrRedeployFirst):
 		return fmt.Errorf("%w. Nothing was changed", err)
 	case isAdvised(err) && done.Preview:
 		return fmt.Errorf("%w\nThis is a preview, so nothing was changed", err)
@@ -235,7 +232,7 @@ func (r receipt) String() string {
 			"other rows\n", ui.Count(r.Mentions, "row"))
 	}
 	if r.MentionsUncounted {
-		text.WriteString("Rows that hold the value only inside longer text are kept, and workers cannot count them. " +
+		text.WriteString("Rows that hold the value only inside longer text are kept, and were not all counted. " +
 			"Read them with find --mentions and the same selection\n")
 	}
 	if r.Later > 0 {

@@ -43,7 +43,7 @@ func (a *app) runErasures(ctx context.Context, asJSON bool) error {
 		a.say("there are no erasures")
 		return nil
 	}
-	if opened.Ledger() == nil {
+	if !opened.HasLedger() {
 		a.warn("this archive has format 1, which does not record what an erasure removed, or its end")
 	}
 	return printList(a, asJSON, entries, registerTable)

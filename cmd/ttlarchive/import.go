@@ -106,6 +106,9 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 	if err != nil {
 		return err
 	}
+	if opened.MustExist(ctx) == nil { // a new archive is not raised
+		defer a.sayIfRaised(opened, opened.HasLedger())
+	}
 	bar := a.progress("files", -1)
 	badItems := newBadRecords(bar, options.DryRun)
 	result, sourceErr := importer.Run(ui.With(ctx, badItems), opened, options)

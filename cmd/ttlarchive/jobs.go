@@ -103,7 +103,7 @@ func (a *app) printOutcome(ctx context.Context, outcome stepfn.Outcome, asJSON b
 	case outcome.Compact != nil:
 		return a.printCompaction(compaction{*outcome.Compact}, asJSON, outcome.Err())
 	case outcome.Erase != nil:
-		return a.printErasure(newReceipt(*outcome.Erase, true), asJSON, outcome.Err())
+		return a.printErasure(newReceipt(outcome.Erase.Final(), true), asJSON, outcome.Err())
 	case outcome.Verify != nil && outcome.Err() == nil:
 		opened, err := a.openExisting(ctx)
 		if err != nil {

@@ -313,7 +313,8 @@ func (d dice) export() step {
 		expired := slices.DeleteFunc(slices.Clone(items), func(s sighting) bool { return s.expires.After(time.Now()) })
 		err := h.run("import", "s3://inputs/"+name)
 		// Only the ledger can tell which of two exports is the later, and only for a row as it was imported.
-		conflict := (h.forgetful || h.rewrittenOut != 0) && from.isFullExport() && strings.Contains(h.lastOutput, "conflict")
+		cannotTell := (h.forgetful || h.rewrittenOut != 0) && from.isFullExport()
+		conflict := cannotTell && strings.Contains(h.lastOutput, "conflict")
 		if err != nil && conflict || !h.judgeWriter("import", err) {
 			if !h.settingsLost() {
 				h.perhapsArchived(expired)

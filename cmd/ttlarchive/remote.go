@@ -88,7 +88,7 @@ func (a *app) runJob(ctx context.Context, client *stepfn.Client, task stepfn.Tas
 
 func describeEstimate(e stepfn.Estimate) string {
 	text := fmt.Sprintf("the job starts with %s: %s, %s. Estimated cost: %s",
-		ui.Count(e.Units, "unit"), ui.Count(e.Files, "file"), ui.Size(e.Bytes), dollars(e.Dollars))
+		ui.Count(e.Tasks, "unit"), ui.Count(e.Files, "file"), ui.Size(e.Bytes), dollars(e.Dollars))
 	if most := dollars(e.MostDollars); most != dollars(e.Dollars) {
 		text += ", or up to " + most + " with the work that can follow"
 	}
@@ -111,7 +111,7 @@ func (a *app) waitForJob(ctx context.Context, client *stepfn.Client, job stepfn.
 			round = p.Round
 			bar.finish()
 			a.say("round %d: %s, of %d that are due (%s)",
-				round+1, ui.Count(p.Planned, "unit"), p.Due.Units, ui.Size(p.Due.Bytes))
+				round+1, ui.Count(p.Planned, "unit"), p.Due.Tasks, ui.Size(p.Due.Bytes))
 			bar = a.progress("units", int64(p.Planned))
 		}
 		_ = bar.Set(p.Done)

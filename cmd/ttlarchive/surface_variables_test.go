@@ -99,6 +99,7 @@ func (s *surface) addMaintainerVariables() {
 	for _, variable := range watched {
 		env = append(env, variable+"=probe-"+variable)
 	}
+	s.invoke("maintainer", "{}", env) // a failure is a fault only in the second run
 	reply, log := s.invoke("maintainer", "{}", env)
 	if strings.Contains(log, "needs attention") && !strings.Contains(log, "CloudWatchMetrics") {
 		s.add("variable MONITORING")

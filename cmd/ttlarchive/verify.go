@@ -135,9 +135,10 @@ func (a *app) runVerify(
 			return nil, err
 		}
 	}
+	defer a.sayIfRaised(opened, opened.HasLedger())
 	bar := a.progress("verify", -1)
 	defer bar.finish()
-	options.OnFile = bar.Step
+	ctx = ui.With(ctx, bar)
 	switch {
 	case client != nil:
 		report, err = a.verifyRemotely(ctx, client, options.Options)
@@ -201,7 +202,7 @@ func (t *target) projectedDays(ctx context.Context, opened *archive.Archive) (fo
 }
 
 func (a *app) printVerification(v verification, opened *archive.Archive, asJSON bool) error {
-	if opened.Ledger() == nil && v.flags.fromCopy == "" && opened.SettingsLost() == nil {
+	if !opened.HasLedger() && v.flags.fromCopy == "" && opened.SettingsLost() == nil {
 		a.say("warning: this archive has format 1, which has no ledger, so a missing file is not noticed. " +
 			"ttlarchive compact, or a stack's maintainer, gives it one")
 	}

@@ -52,10 +52,9 @@ func (a *Archive) Account(ctx context.Context, from *Archive, copies []File, arr
 	for {
 		account := &Account{from: from}
 		gaps := make([]Gap, len(copies))
-		var result Result
 		var err error
 		account.claims, err = a.settleClaims(ctx, day, arriving, func(c *claims, erasures *Erasures) (err error) {
-			result, err = EachFile(ctx, copies, func(ctx context.Context, file File) error {
+			account.Problems, err = EachFile(ctx, copies, func(ctx context.Context, file File) error {
 				i := slices.IndexFunc(copies, file.Same)
 				gaps[i] = Gap{File: file}
 				return c.addFile(ctx, from, i, &gaps[i], erasures)
@@ -68,10 +67,9 @@ func (a *Archive) Account(ctx context.Context, from *Archive, copies []File, arr
 		if err != nil {
 			return nil, err
 		}
-		account.Problems = result.Problems
 		account.Rewritten = account.claims.count(gaps)
 		account.Gaps = slices.DeleteFunc(gaps, func(gap Gap) bool {
-			return gap.Wanted(true) == 0 || result.Problems[gap.Key()] != nil
+			return gap.Wanted(true) == 0 || account.Problems[gap.Key()] != nil
 		})
 		return account, nil
 	}
@@ -91,7 +89,7 @@ func (a *Archive) Recover(ctx context.Context, account *Account, erasures *Erasu
 		}
 	}
 	for len(left) > 0 {
-		request := Replacement{Unit: Unit{Day: left[0].Day, Inputs: left}, Erasures: erasures.Unchecked()}
+		request := Replacement{Day: left[0].Day, Inputs: left, Erasures: erasures}
 		r, err := a.newReplacer(request, account.from, account.claims.decisions)
 		if err != nil {
 			return err

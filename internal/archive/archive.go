@@ -11,13 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
@@ -47,19 +47,22 @@ type Limits struct {
 	// SpillBytes bounds the rows that merges keep in temporary files. With one
 	// output beside them, that is under half of the maintainer's 2 GB of /tmp.
 	SpillBytes int64
+	// ComparedRows is how many rows one Comparison keeps in memory, in 16 bytes each.
+	ComparedRows int64
 	// DaysAtOnce is how many days a job works on at a time.
 	DaysAtOnce int
 }
 
 // DefaultLimits make files of 128 to 256 MB.
 var DefaultLimits = Limits{
-	FullBytes:   128e6,
-	TargetBytes: 245e6,
-	UnitFiles:   10_000,
-	UnitBytes:   256e6,
-	SortBytes:   40 << 20,
-	SpillBytes:  700e6,
-	DaysAtOnce:  requestsInFlight,
+	FullBytes:    128e6,
+	TargetBytes:  245e6,
+	UnitFiles:    10_000,
+	UnitBytes:    256e6,
+	SortBytes:    40 << 20,
+	SpillBytes:   700e6,
+	ComparedRows: 4_000_000,
+	DaysAtOnce:   requestsInFlight,
 }
 
 // Archive is an open archive. It may be used concurrently.
@@ -68,8 +71,8 @@ type Archive struct {
 	Manifest *Manifest
 	// Limits may be changed before the archive is used.
 	Limits Limits
-	// Delegate, if set before the archive is used, runs the units of portable jobs.
-	Delegate Delegate
+	// State is the progress of jobs.
+	State *state.Cache
 	// Table must be set before the archive is changed, if it may have an Iceberg table.
 	Table Table
 
@@ -84,14 +87,12 @@ type shared struct {
 	decoding *semaphore.Weighted // in row groups
 	merging  *semaphore.Weighted // in mergeSlots
 
-	ledger     atomic.Pointer[ledger.Ledger]  // nil in format 1
+	ledger     atomic.Pointer[ledger.Ledger] // an empty one in format 1
+	hasLedger  atomic.Bool
 	declared   atomic.Pointer[format.Columns] // as last read from archive.json
 	markers    atomic.Pointer[marker.Set]     // as last read
 	registered atomic.Bool                    // the index of markers has been brought up to date
 	advances   atomic.Int64
-
-	progressMu sync.Mutex
-	progress   map[string]savable // by key
 }
 
 // Open reads archive.json. The archive need not exist yet: see MustExist.
@@ -99,6 +100,15 @@ func Open(ctx context.Context, s store.Store) (*Archive, error) {
 	m, err := LoadManifest(ctx, s)
 	if err != nil {
 		return nil, err
+	}
+	a, err := open(ctx, s, m)
+	if err != nil || m.Stored() || !a.HasLedger() && a.SettingsLost() == nil {
+		return a, err
+	}
+	// Another process may have stored archive.json and the ledger between those two looks.
+	m, err = LoadManifest(ctx, s)
+	if err != nil || !m.Stored() {
+		return a, err
 	}
 	return open(ctx, s, m)
 }
@@ -112,11 +122,12 @@ func open(ctx context.Context, s store.Store, m *Manifest) (*Archive, error) {
 			fetching: semaphore.NewWeighted(fetchedBytes),
 			decoding: semaphore.NewWeighted(int64(min(runtime.GOMAXPROCS(0), maxDecoders))),
 			merging:  semaphore.NewWeighted(mergeSlots),
-			progress: map[string]savable{},
 		},
 	}
 	a.declared.Store(new(m.Columns))
+	a.ledger.Store(ledger.None())
 	if m.Stored() {
+		a.State = state.New(s, m.Salt)
 		if m.Format == format.Version {
 			a.useLedger()
 		}
@@ -133,6 +144,7 @@ func open(ctx context.Context, s store.Store, m *Manifest) (*Archive, error) {
 	if hasLedger {
 		a.useLedger()
 	}
+	a.State = state.New(a.store, "")
 	return a, err
 }
 
@@ -157,7 +169,7 @@ func (a *Archive) MustExist(ctx context.Context) error {
 	if a.Manifest.Stored() {
 		return nil
 	}
-	if a.Ledger() != nil || a.SettingsLost() != nil {
+	if a.HasLedger() || a.SettingsLost() != nil {
 		return a.recoverColumns(ctx)
 	}
 	for _, prefix := range []string{format.DataPrefix, format.QuarantinePrefix} {

@@ -1,45 +1,25 @@
 package archive
 
 import (
-	"cmp"
 	"context"
-	"hash/maphash"
-	"iter"
-	"math"
-	"slices"
 	"strings"
 	"sync"
 
-	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 )
 
-// claims is a set of deletions that the archive must account for, in 17 bytes each.
+// claims is a set of deletions that the archive must account for.
 type claims struct {
 	decisions *rule.Day
-	seeds     [2]maphash.Seed
+	identities
+	states []claimState // once all are added
+	open   int          // those that are not held
 
-	mu               sync.Mutex
-	rows             []claim // sorted, once all are added
-	states           []claimState
-	origins          []origin
-	originIndex      map[origin]uint32
-	earliest, latest item.Time
-	open             int // those that are not held
-}
-
-// claim is one copy of a deletion, known by 96 bits of a hash of its identity.
-type claim struct {
-	high   uint64
-	low    uint32
-	origin uint32
-}
-
-func compareClaims(a, b claim) int {
-	return cmp.Or(cmp.Compare(a.high, b.high), cmp.Compare(a.low, b.low))
+	originsMu   sync.Mutex
+	origins     []origin
+	originIndex map[origin]uint32
 }
 
 // origin is what many claims have in common.
@@ -59,18 +39,7 @@ const (
 )
 
 func newClaims(decisions *rule.Day) *claims {
-	return &claims{
-		decisions:   decisions,
-		seeds:       [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		originIndex: map[origin]uint32{},
-		earliest:    math.MaxInt64,
-		latest:      item.NoTime,
-	}
-}
-
-func (c *claims) claimOf(row *format.Row) claim {
-	token := query.AppendRowToken(make([]byte, 0, 256), row)
-	return claim{high: maphash.Bytes(c.seeds[0], token), low: uint32(maphash.Bytes(c.seeds[1], token))}
+	return &claims{decisions: decisions, identities: newIdentities(), originIndex: map[origin]uint32{}}
 }
 
 // addFile adds the rows of a copy, and counts them in gap.
@@ -89,49 +58,38 @@ func (c *claims) add(ctx context.Context, judge *rule.Rule, index int, candidate
 		return err
 	}
 	row := candidate.Row
-	added := c.claimOf(row)
 	from := origin{
 		copy:               index,
 		excluded:           strings.Join(row.Excluded, "\n"),
 		undoable:           verdict.Undoable,
 		undoableAttributes: judge.UndoableAttributes(),
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var known bool
-	if added.origin, known = c.originIndex[from]; !known {
-		added.origin = uint32(len(c.origins))
-		c.originIndex[from] = added.origin
-		c.origins = append(c.origins, from)
-	}
-	c.rows = append(c.rows, added)
-	c.earliest = min(c.earliest, row.Time())
-	c.latest = max(c.latest, row.Time())
+	c.identities.add(row, c.indexOf(from))
 	return nil
 }
 
-func (c *claims) sort() {
-	slices.SortFunc(c.rows, compareClaims)
-	c.states = make([]claimState, len(c.rows))
-	c.open = len(c.rows)
+func (c *claims) indexOf(from origin) uint32 {
+	c.originsMu.Lock()
+	defer c.originsMu.Unlock()
+	index, known := c.originIndex[from]
+	if !known {
+		index = uint32(len(c.origins))
+		c.originIndex[from] = index
+		c.origins = append(c.origins, from)
+	}
+	return index
 }
 
-// of yields the positions of the claims for a row's deletion.
-func (c *claims) of(row *format.Row) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		wanted := c.claimOf(row)
-		i, _ := slices.BinarySearchFunc(c.rows, wanted, compareClaims)
-		for i < len(c.rows) && compareClaims(c.rows[i], wanted) == 0 && yield(i) {
-			i++
-		}
-	}
+func (c *claims) sort() {
+	c.identities.sort()
+	c.states = make([]claimState, len(c.rows))
+	c.open = len(c.rows)
 }
 
 // settle marks the claims that a file holds. It reads no items, and no file whose times rule them all out.
 func (c *claims) settle(ctx context.Context, holder Copy) error {
 	entry, listed := c.decisions.Record.File(holder.Name())
-	claimed := ledger.File{Earliest: &c.earliest, Latest: &c.latest}
-	if c.open == 0 || listed && !MayShareRows(holder.Day, entry, claimed) {
+	if c.open == 0 || listed && !c.mayBeIn(holder.Day, entry) {
 		return nil
 	}
 	options := ReadOptions{needsItems: never}
@@ -175,7 +133,7 @@ func (c *claims) count(gaps []Gap) (rewritten int64) {
 			gap.Expired++
 		case rule.Rewrite:
 			gap.Rewritten++
-			if lastRewritten < 0 || compareClaims(c.rows[lastRewritten], c.rows[i]) != 0 {
+			if lastRewritten < 0 || compareIdentities(c.rows[lastRewritten], c.rows[i]) != 0 {
 				rewritten++
 			}
 			lastRewritten = i

@@ -42,7 +42,7 @@ func (a *Archive) BringBack(ctx context.Context, c Copy, erasures *Erasures) err
 	if err != nil {
 		return err
 	}
-	request := Replacement{Unit: Unit{Day: c.Day, Inputs: []File{c.File}}, Erasures: erasures.Unchecked()}
+	request := Replacement{Day: c.Day, Inputs: []File{c.File}, Erasures: erasures}
 	r, err := a.newReplacer(request, c.In, decisions)
 	if err != nil {
 		return err
@@ -96,9 +96,4 @@ func (a *Archive) putCopy(ctx context.Context, c Copy) error {
 		return &store.Problem{URL: c.In.store.URL(c.Key()), Cause: errHash}
 	}
 	return a.store.Create(ctx, c.Name(), temp)
-}
-
-// Unchecked returns the same markers, with no file checked against them.
-func (e *Erasures) Unchecked() *Erasures {
-	return &Erasures{Set: e.Set, Files: NewProgress[marker.Checked](), Versions: NewProgress[marker.Checked]()}
 }

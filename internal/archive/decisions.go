@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
@@ -15,13 +14,13 @@ import (
 // decisions reads what the rule needs to judge the rows of a day's current files.
 func (a *Archive) decisions(ctx context.Context, day format.Day) (_ *rule.Day, err error) {
 	d := &rule.Day{
-		Day: day, Today: format.Today(time.Now()), FilterRevision: a.Manifest.FilterRevision, Record: new(ledger.Day),
+		Day: day, Today: format.Today(time.Now()), FilterRevision: a.Manifest.FilterRevision,
 	}
 	d.Settings, err = a.Manifest.Parse()
-	l := a.Ledger()
-	if err != nil || l == nil {
-		return d, err
+	if err != nil {
+		return nil, err
 	}
+	l := a.Ledger()
 	d.Record, err = l.ReadDay(ctx, day)
 	if err != nil {
 		return nil, err

@@ -31,7 +31,7 @@ func (a *Archive) remove(ctx context.Context, from store.Store, keys ...string) 
 	if err := from.Delete(ctx, keys...); err != nil {
 		return err
 	}
-	a.Advance()
+	a.advance()
 	return nil
 }
 
@@ -45,6 +45,9 @@ func (a *Archive) Expire(
 	if err != nil || !rule.Expires(day, today, retentionDays, s.RetentionDays) {
 		return false, err
 	}
+	if err := a.MustHaveLedger(); err != nil {
+		return false, err
+	}
 	var keys, quarantine []string
 	var files []ledger.File
 	for _, object := range listed {
@@ -56,9 +59,6 @@ func (a *Archive) Expire(
 		}
 	}
 	l := a.Ledger()
-	if l == nil {
-		return true, a.deleteFiles(ctx, day, keys...)
-	}
 	err = l.Update(ctx, day, func(record *ledger.Day) error {
 		for _, file := range record.Files { // merged since the listing
 			if !slices.Contains(keys, file.Name) {
@@ -118,7 +118,7 @@ func (a *Archive) DestroyVersion(ctx context.Context, version File, erasures *Er
 	if err != nil {
 		return err
 	}
-	request := Replacement{Unit: Unit{Day: version.Day, Inputs: []File{version}}, Erasures: erasures.Unchecked()}
+	request := Replacement{Day: version.Day, Inputs: []File{version}, Erasures: erasures}
 	r, err := a.newReplacer(request, versions, decisions)
 	if err != nil {
 		return err

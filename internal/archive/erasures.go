@@ -4,14 +4,17 @@ import (
 	"context"
 
 	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/state"
+	"ttlarchive/internal/format"
 )
 
-// Erasures is the archive's markers, and what its files have been checked against.
+// Erasures is the archive's markers, and what its objects have been checked against.
 type Erasures struct {
 	*marker.Set
-	// Files and Versions are both keyed by File.Name. They are stored apart,
-	// since a bucket has many versions, and readers need only Files.
-	Files, Versions *Progress[marker.Checked]
+	// Files and Versions are both keyed by File.Name. A damaged file says nothing of its sound version.
+	Files, Versions Checks
+
+	cache *state.Cache
 }
 
 // Erasures returns the markers that are stored now, for a reader. It writes nothing.
@@ -20,9 +23,7 @@ func (a *Archive) Erasures(ctx context.Context) (*Erasures, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Erasures{Set: set, Versions: NewProgress[marker.Checked]()}
-	e.Files, err = a.OpenChecked(ctx, set, "files", "")
-	return e, err
+	return a.erasuresOf(set), nil
 }
 
 // TrackErasures is Erasures for a job that records what it has checked. It
@@ -40,13 +41,14 @@ func (a *Archive) TrackErasures(ctx context.Context) (*Erasures, error) {
 		a.markers.Store(set)
 		a.registered.Store(true)
 	}
-	e := &Erasures{Set: set}
-	e.Files, err = a.OpenChecked(ctx, set, "files", "")
-	if err != nil {
-		return nil, err
-	}
-	e.Versions, err = a.OpenChecked(ctx, set, "versions", "")
-	return e, err
+	return a.erasuresOf(set), nil
+}
+
+func (a *Archive) erasuresOf(set *marker.Set) *Erasures {
+	e := &Erasures{Set: set, cache: a.State}
+	e.Files = e.ChecksOf("files", "")
+	e.Versions = e.ChecksOf("versions", "")
+	return e
 }
 
 // PutMarker stores a new marker, and keeps it in memory for Erasures.
@@ -55,10 +57,7 @@ func (a *Archive) PutMarker(ctx context.Context, m *marker.Marker) error {
 		return err
 	}
 	a.markers.Store(marker.Known(m))
-	if l := a.Ledger(); l != nil {
-		return l.Register(ctx, []string{m.Key()}) // so that verify notices if it is deleted
-	}
-	return nil
+	return a.Ledger().Register(ctx, []string{m.Key()}) // so that verify notices if it is deleted
 }
 
 func (a *Archive) loadMarkers(ctx context.Context) (*marker.Set, error) {
@@ -69,39 +68,65 @@ func (a *Archive) loadMarkers(ctx context.Context) (*marker.Set, error) {
 	return set, err
 }
 
-// OpenChecked opens the record of what one kind of object has been checked
-// against. A record from another scope, or for other numbers, counts as empty.
-func (a *Archive) OpenChecked(
-	ctx context.Context, set *marker.Set, kind, scope string,
-) (*Progress[marker.Checked], error) {
-	if set.Empty() || set.Epoch() == "" {
-		return NewProgress[marker.Checked](), nil
+// Load reads what the objects of some days have been checked against. Without it, every marker is pending.
+func (e *Erasures) Load(ctx context.Context, days ...format.Day) error {
+	if e.Empty() {
+		return nil
 	}
-	return OpenProgress[marker.Checked](ctx, a, "checked-"+kind, set.Epoch()+scope)
+	return e.cache.Load(ctx, days...)
 }
 
 // PendingFor returns the markers that may still cover a row of a file.
 func (e *Erasures) PendingFor(file File) *marker.Filter {
-	checked, _ := e.Files.Get(file.Name())
-	return e.PendingOn(file.Day, checked)
+	return e.PendingOn(file.Day, e.Files.Get(file.Day, file.Name()))
 }
 
-// NoteReplacement records what a replacement has seen of its inputs, which are
-// versions now, and that its outputs hold no erased row.
-func (e *Erasures) NoteReplacement(result Result) {
-	if e.Empty() || len(result.Removed) == 0 {
-		return
+// Checks says what the objects of one kind have been checked against. Undated ones may hold records of any day.
+type Checks struct {
+	table state.Table[marker.Checked]
+	set   *marker.Set
+}
+
+// ChecksOf returns the Checks of one kind of object. Those from another scope, or for other numbers, count as none.
+func (e *Erasures) ChecksOf(kind, scope string) Checks {
+	return Checks{table: state.NewTable[marker.Checked](e.cache, "checked "+kind, e.Epoch()+scope), set: e.Set}
+}
+
+// Get returns what is known of an object.
+func (c Checks) Get(day format.Day, name string) marker.Checked {
+	checked, _ := c.table.Get(day, name)
+	return checked
+}
+
+// Set records what is known of an object.
+func (c Checks) Set(day format.Day, name string, checked marker.Checked) {
+	if c.set.Epoch() != "" && !c.set.Empty() {
+		c.table.Set(day, name, checked)
 	}
-	untested := false
-	for _, input := range result.Removed {
-		tally := result.Found[input.Key()].Tally
-		untested = untested || tally.Untested > 0
-		e.Files.Delete(input.Name())
-		if tally.Erased == 0 {
-			e.Versions.Set(input.Name(), marker.Checked{Markers: result.Applied, Untested: tally.Untested > 0})
-		}
+}
+
+// NoteClean records that no marker and no tombstone covers a row of a data file.
+func (c Checks) NoteClean(day format.Day, name string, tally marker.Tally) {
+	c.Set(day, name, c.set.Clean(tally, c.set.TombstonesOn(day)))
+}
+
+// Forget drops what is known of an object that has gone.
+func (c Checks) Forget(day format.Day, name string) {
+	if !c.set.Empty() {
+		c.table.Delete(day, name)
 	}
-	for _, output := range result.Added {
-		e.Files.Set(output.Name(), marker.Checked{Markers: result.Applied, Untested: untested})
+}
+
+// Retain drops what is known of the files of some days, but for those that are listed.
+func (c Checks) Retain(days format.Days, listing Listing) {
+	names := map[format.Day][]string{}
+	for _, day := range listing.Days {
+		names[day.Day] = Names(day.Files)
 	}
+	c.RetainNames(days, names)
+}
+
+// RetainNames is Retain for objects of any kind.
+func (c Checks) RetainNames(days format.Days, names map[format.Day][]string) {
+	c.table.Retain(days, names)
 }

@@ -123,6 +123,9 @@ func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, erro
 	if period := q.Bounds().Period; period != nil {
 		survey.dropOutside(*period)
 	}
+	if err := erasures.Load(ctx, Dates(survey.Days)...); err != nil {
+		return nil, Listing{}, err
+	}
 	return erasures, survey.Listing, q.report(ctx, a.gapsForReader(survey), nil)
 }
 

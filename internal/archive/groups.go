@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -106,8 +107,13 @@ func (p *groupPipeline) discard() {
 // wants reports whether a row group has to be read.
 func (f *openFile) wants(group int) (may bool, err error) {
 	o := f.options
-	if o.firstGroup {
-		return group == 0, nil
+	if r := o.keyRange; r.from != nil || r.before != nil {
+		least, greatest := f.content.KeyBounds(group)
+		isBelow := bytes.Compare(greatest, r.from) < 0
+		isAbove := r.before != nil && bytes.Compare(least, r.before) >= 0
+		if greatest != nil && (isBelow || isAbove) {
+			return false, nil
+		}
 	}
 	may = true
 	if o.DeletedBy != nil {

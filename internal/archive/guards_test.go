@@ -23,6 +23,7 @@ import (
 // replaceAll replaces all the files of an archive that has one day.
 func replaceAll(t *testing.T, a *archive.Archive, request archive.Replacement) (archive.Result, error) {
 	t.Helper()
+	archivetest.Must(t, a.BeginWriting(t.Context()))
 	erasures, err := a.TrackErasures(t.Context())
 	archivetest.Must(t, err)
 	request.Erasures = erasures
@@ -117,10 +118,11 @@ func TestAnOutputSortsAfterEveryInput(t *testing.T) {
 	older := archivetest.StoreContent(t, stored, 1, 5, content)
 	fresh := archivetest.StoreContent(t, stored, 1, 0, content)
 	a := archivetest.Open(t, stored)
+	archivetest.Must(t, a.BeginWriting(t.Context()))
 	erasures, err := a.TrackErasures(t.Context())
 	archivetest.Must(t, err)
-	unit := archive.Unit{Day: 1, Inputs: []archive.File{older, fresh}}
-	result, err := a.Replace(t.Context(), archive.Replacement{Unit: unit, Erasures: erasures})
+	request := archive.Replacement{Day: 1, Inputs: []archive.File{older, fresh}, Erasures: erasures}
+	result, err := a.Replace(t.Context(), request)
 	if err != nil || result.Added[0].Generation != 6 {
 		t.Errorf("got %+v and %v, want generation 6", result.Added, err)
 	}

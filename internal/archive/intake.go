@@ -192,6 +192,9 @@ func (in *Intake) Prepare(ctx context.Context, table string, days []format.Day) 
 	if err != nil {
 		return err
 	}
+	if m.Format > format.FirstVersion && !in.archive.HasLedger() { // this has started the archive
+		in.archive.useLedger()
+	}
 	in.latest = m
 	in.saved = true
 	return nil

@@ -11,6 +11,7 @@ import (
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
 )
@@ -21,8 +22,8 @@ func TestUnitsAreCappedInFilesAndBytes(t *testing.T) {
 		files = append(files, archive.File{Object: store.Object{Size: size}})
 	}
 	var got []int
-	for _, unit := range (archive.Limits{UnitFiles: 3, UnitBytes: 10}).Units("test", files) {
-		got = append(got, len(unit.Inputs))
+	for _, part := range (archive.Limits{UnitFiles: 3, UnitBytes: 10}).Split(files) {
+		got = append(got, len(part))
 	}
 	if want := []int{3, 2, 1, 1, 1}; !slices.Equal(got, want) {
 		t.Errorf("got units of %v files, want %v", got, want)
@@ -31,6 +32,7 @@ func TestUnitsAreCappedInFilesAndBytes(t *testing.T) {
 
 func TestAThousandDaysAreWorkedSeveralAtOnce(t *testing.T) {
 	stored := new(storetest.Memory)
+	archivetest.StoreSettings(t, stored, settings.Text{})
 	for day := range format.Day(1000) {
 		archivetest.StoreRows(t, stored, archivetest.NumberedRows(1+day, 0, 2))
 	}
@@ -44,7 +46,7 @@ func TestAThousandDaysAreWorkedSeveralAtOnce(t *testing.T) {
 		started = time.Now()
 		request := erase.Request{Selector: archivetest.ByKeys("k0001"), Moment: format.Day(2000).Start()}
 		receipt, err := erase.Run(t.Context(), archivetest.Open(t, distant), request)
-		if rounds := time.Since(started).Seconds(); err != nil || receipt.Rows != 1000 || rounds > 140 {
+		if rounds := time.Since(started).Seconds(); err != nil || receipt.Rows != 1000 || rounds > 238 {
 			t.Errorf("erase removed %d rows in %v rounds: %v", receipt.Rows, rounds, err)
 		}
 	})

@@ -2,13 +2,19 @@ package archive
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/store"
 )
 
 // markerRefresh is how long Latest goes without looking for new markers.
@@ -36,18 +42,8 @@ func (a *Archive) LatestWithDoubt(ctx context.Context, q *Query, use func(row *f
 	defer m.close()
 	options := q.readOptions(erasures)
 	options.needsItems = nil // an erasure that comes later may test an attribute
-	job := &collector{archive: a, options: options, sorter: m.sorter, done: NewProgress[bool]()}
-	days, err := a.RunJob(ctx, job, listing.Days, nil)
-	if err := q.report(ctx, ProblemsOf(days), err); err != nil {
+	if err := a.collect(ctx, q, listing.Days, options, m.sorter); err != nil {
 		return err
-	}
-	for _, day := range days {
-		if !day.Relisted {
-			continue
-		}
-		if err := a.reportGaps(ctx, q, day.Day.Day); err != nil {
-			return err
-		}
 	}
 
 	// Identity begins with the key, so the rows of a key come together.
@@ -93,27 +89,51 @@ func (k *keyRows) inDoubt() bool {
 	return IsImported(k.last) && k.witnessed != nil && Outranks(k.witnessed, k.last)
 }
 
-// collector is the job that reads each file's rows into a sorter.
-type collector struct {
-	archive *Archive
-	options *ReadOptions
-	sorter  *rowsort.Sorter
-	done    *Progress[bool]
+// collect reads each file's rows into a sorter. If a file is gone, it reads what has replaced it.
+func (a *Archive) collect(ctx context.Context, q *Query, days []Day, options *ReadOptions, into *rowsort.Sorter) error {
+	problems := make([][]*store.Problem, len(days))
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(a.Limits.DaysAtOnce)
+	for i, day := range days {
+		group.Go(func() (err error) {
+			problems[i], err = a.eachFileOfDay(groupCtx, day, func(ctx context.Context, file File) error {
+				return a.withFile(ctx, file, options, func(f *openFile) error { return f.read(ctx, into.Add) })
+			})
+			return err
+		})
+	}
+	err := group.Wait()
+	return q.report(ctx, slices.Concat(problems...), err)
 }
 
-func (c *collector) Plan(day Day) []Unit {
-	return c.archive.Limits.Units("collect", Pick(day.Files, func(file File) bool {
-		done, _ := c.done.Get(file.Key())
-		return !done
-	}))
-}
-
-func (c *collector) Run(ctx context.Context, unit Unit) (Result, error) {
-	return EachFile(ctx, unit.Inputs, func(ctx context.Context, file File) error {
-		err := c.archive.withFile(ctx, file, c.options, func(f *openFile) error { return f.read(ctx, c.sorter.Add) })
-		c.done.Set(file.Key(), err == nil)
-		return err
-	})
+// eachFileOfDay reads each of a day's files once, and those that replace one meanwhile.
+// It returns the signs that rows were missed.
+func (a *Archive) eachFileOfDay(
+	ctx context.Context, day Day, read func(context.Context, File) error,
+) (missed []*store.Problem, _ error) {
+	var done sync.Map
+	relister := relister{archive: a}
+	for {
+		problems, err := EachFile(ctx, day.Files, func(ctx context.Context, file File) error {
+			if _, isDone := done.Load(file.Key()); isDone {
+				return nil
+			}
+			err := read(ctx, file)
+			if err == nil {
+				done.Store(file.Key(), true)
+			}
+			return err
+		})
+		if !errors.Is(err, store.ErrNotFound) {
+			return append(missed, problems.Sorted()...), err
+		}
+		if err := relister.relist(ctx, &day, err); err != nil {
+			return nil, err
+		}
+		if missed, err = a.gapsOfDay(ctx, day.Day); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // skipNewlyErased keeps from use the rows that are erased while it runs. A

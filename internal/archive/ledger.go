@@ -1,27 +1,61 @@
 package archive
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
 
-// Ledger returns the archive's ledger, or nil if the archive has format 1.
+// Ledger returns the archive's ledger. That of format 1 is empty, and keeps nothing.
 func (a *Archive) Ledger() *ledger.Ledger { return a.ledger.Load() }
 
-func (a *Archive) useLedger() { a.ledger.CompareAndSwap(nil, ledger.Open(a.store)) }
+// HasLedger reports whether the archive is past format 1.
+func (a *Archive) HasLedger() bool { return a.hasLedger.Load() }
 
-// CanRaise reports whether the archive has format 1, and no stack's functions rely on that.
-func (a *Archive) CanRaise() bool {
-	return a.Ledger() == nil && a.Manifest.Stored() && a.Manifest.Stack == ""
+func (a *Archive) useLedger() {
+	a.ledger.Store(ledger.Open(a.store))
+	a.hasLedger.Store(true)
 }
 
-// Raise gives an archive of format 1 a ledger, and so makes it format 2. There is
-// no way back. Call AdoptAll next; compaction finishes what that leaves.
+// ErrRedeployFirst refuses to replace the files of a stack whose functions may know only format 1.
+var ErrRedeployFirst = errors.New("this archive has format 1, and its stack's functions may rely on that: " +
+	"redeploy first, and wait for the maintainer's next run")
+
+// MustHaveLedger returns ErrRedeployFirst for an archive that BeginWriting has not raised.
+func (a *Archive) MustHaveLedger() error {
+	if !a.HasLedger() {
+		return ErrRedeployFirst
+	}
+	return nil
+}
+
+// BeginWriting comes before a command's first write. It raises an archive of format 1.
+// A stack's archive is for its maintainer to raise, since the deploy may yet roll back.
+func (a *Archive) BeginWriting(ctx context.Context) error {
+	if err := a.MustHaveSettings(); err != nil || a.HasLedger() {
+		return err
+	}
+	if a.Manifest.Stack != "" {
+		return ErrRedeployFirst
+	}
+	return a.Raise(ctx)
+}
+
+// Raise gives an archive of format 1 a ledger, and so makes it format 2. There is no way
+// back. It reads the merged files, and rewrites none. Compaction finishes what it leaves.
 func (a *Archive) Raise(ctx context.Context) error {
+	if err := a.storeFirstManifest(ctx); err != nil { // a ledger without it would mean that it was lost
+		return err
+	}
 	if err := ledger.Create(ctx, a.store); err != nil {
 		return err
 	}
@@ -43,89 +77,96 @@ func (a *Archive) Raise(ctx context.Context) error {
 		return err
 	}
 	a.useLedger()
+	_, err = a.AdoptAll(ctx, format.Days{})
+	return err
+}
+
+// storeFirstManifest describes files that the archiver alone has written.
+func (a *Archive) storeFirstManifest(ctx context.Context) error {
+	if a.Manifest.Stored() {
+		return nil
+	}
+	s, err := a.Manifest.Parse()
+	if err != nil {
+		return err
+	}
+	m, err := UpdateManifest(ctx, a.store, func(m *Manifest) error {
+		if m.Stored() {
+			return nil
+		}
+		m.Format = format.FirstVersion // or the ledger would come first
+		m.Salt = a.Manifest.Salt
+		days, err := earliestDays(ctx, a.store)
+		m.Cover(days...)
+		return cmp.Or(err, m.Apply(ctx, a.store, s))
+	})
+	if err != nil {
+		return err
+	}
+	if m.Stack != "" {
+		return ErrRedeployFirst
+	}
+	m.stored = true
+	a.Manifest = m
+	a.State = state.New(a.store, m.Salt)
 	return nil
 }
 
-// AdoptAll takes the merged files of some days into the ledger, and rewrites none. It passes over
-// damaged files, which are for verify to report. It returns the days with one that compaction must write anew.
-func (a *Archive) AdoptAll(ctx context.Context, days format.Days) (unlisted []format.Day, _ error) {
-	err := a.KeepProgress(ctx, func() error {
-		if _, err := a.Ledger().Read(ctx, days); err != nil {
-			return err
-		}
-		listing, err := a.List(ctx, days)
-		if err != nil {
-			return err
-		}
-		results, err := a.RunJob(ctx, a.NewReconciler(), listing.Days, nil)
-		for _, day := range results {
-			if len(a.NewReconciler().Plan(day.usable())) > 0 && len(day.Problems) == 0 {
-				unlisted = append(unlisted, day.Day.Day)
-			}
-		}
-		return err
-	})
-	return unlisted, err
+// IsUnknown reports whether a merged file is one that the ledger has never heard of. Such a file
+// is new, older than the ledger, or left by a crash. It is never a problem.
+func IsUnknown(record *ledger.Day, file File) bool {
+	_, listed := record.File(file.Name())
+	return file.Generation > 0 && !listed && !record.IsRetired(file.Name())
 }
 
-// KindReconcile is the kind of a Reconciler's units.
-const KindReconcile Kind = "reconcile"
-
-// Reconciler is the job for the merged files that the ledger does not know. Such
-// a file is new, older than the ledger, or left by a crash. It is never a problem.
-type Reconciler struct {
-	archive *Archive
-	seen    *Progress[bool]
-}
-
-// NewReconciler returns a Reconciler that plans by the ledger as it was last read.
-func (a *Archive) NewReconciler() *Reconciler {
-	return &Reconciler{archive: a, seen: NewProgress[bool]()}
-}
-
-// Plan implements Job.
-func (r *Reconciler) Plan(day Day) []Unit {
-	if r.archive.Ledger() == nil {
-		return nil
+// Adopt reads unknown files of one day, and lists them in the ledger and the Iceberg table.
+func (a *Archive) Adopt(ctx context.Context, files []File) (Problems, error) {
+	day := files[0].Day
+	before, err := a.Ledger().ReadDay(ctx, day)
+	if err := cmp.Or(err, a.Ledger().Writable(day)); err != nil {
+		return nil, err
 	}
-	record := r.archive.Ledger().Cached(day.Day)
-	return r.archive.Limits.Units(KindReconcile, Pick(day.Files, func(file File) bool {
-		_, listed := record.File(file.Name())
-		_, seen := r.seen.Get(file.Name())
-		return file.Generation > 0 && !listed && !seen && !record.IsRetired(file.Name())
-	}))
-}
-
-// Run implements Job. It adopts the files.
-func (r *Reconciler) Run(ctx context.Context, unit Unit) (Result, error) {
-	a := r.archive
-	before, err := a.Ledger().ReadDay(ctx, unit.Day)
-	if err != nil {
-		return Result{}, err
-	}
-	if err := a.Ledger().Writable(unit.Day); err != nil {
-		return Result{}, err
-	}
-	result, err := EachFile(ctx, unit.Inputs, func(ctx context.Context, file File) error {
+	problems, err := EachFile(ctx, files, func(ctx context.Context, file File) error {
 		return a.adopt(ctx, file, before)
 	})
 	if err != nil {
-		return result, err
+		return problems, err
 	}
-	return result, a.Publish(ctx, unit.Day)
+	return problems, a.Publish(ctx, day)
 }
 
-// Name implements PortableJob.
-func (r *Reconciler) Name() string { return "reconcile" }
-
-// Record implements PortableJob.
-func (r *Reconciler) Record(receipt Receipt) {
-	if receipt.Ending != Done {
-		return
+// AdoptAll is Adopt for all the unknown files of some days. It passes over damaged files, which are for
+// verify to report. It returns the days with a file that only compaction can take in.
+func (a *Archive) AdoptAll(ctx context.Context, days format.Days) (left []format.Day, _ error) {
+	survey, err := a.Survey(ctx, days)
+	if err != nil {
+		return nil, err
 	}
-	for _, file := range receipt.Unit.Inputs {
-		r.seen.Set(file.Name(), true)
+	unknownOn := func(day Day) []File {
+		return Pick(day.Files, func(file File) bool { return IsUnknown(a.Ledger().Cached(day.Day), file) })
 	}
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(a.Limits.DaysAtOnce)
+	for _, day := range survey.Days {
+		if unknownOn(day) == nil || a.Ledger().Writable(day.Day) != nil {
+			continue
+		}
+		group.Go(func() error {
+			problems, err := a.Adopt(ctx, unknownOn(day))
+			if err != nil && !errors.Is(err, store.ErrNotFound) { // a file that is gone has been replaced
+				return err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if len(unknownOn(day)) > len(problems) {
+				left = append(left, day.Day)
+			}
+			return nil
+		})
+	}
+	err = group.Wait()
+	return left, cmp.Or(err, a.Ledger().Flush(ctx))
 }
 
 // describe reads a whole file, and returns its entry for the ledger.
@@ -149,7 +190,7 @@ func (a *Archive) inspect(ctx context.Context, file File) (entry ledger.File, op
 // field ids, whose values Iceberg would show in the wrong columns. Compaction writes that anew.
 func (a *Archive) adopt(ctx context.Context, file File, before *ledger.Day) error {
 	entry, content, err := a.inspect(ctx, file)
-	if err != nil || a.Ledger() == nil {
+	if err != nil {
 		return err
 	}
 	if ours, err := a.HasOurFieldIDs(ctx, content); !ours {
@@ -160,7 +201,7 @@ func (a *Archive) adopt(ctx context.Context, file File, before *ledger.Day) erro
 		return nil
 	})
 	if err == nil {
-		a.Advance()
+		a.advance()
 	}
 	return err
 }
@@ -171,19 +212,8 @@ func FileOf(entry ledger.File) File {
 	return File{Object: store.Object{Key: entry.Name, Size: entry.Size}, DataName: name}
 }
 
-func namesOf(files []File) []string {
-	names := make([]string, len(files))
-	for i, file := range files {
-		names[i] = file.Name()
-	}
-	return names
-}
-
 // RecordRemovals counts in the ledger the deletions that were erased outside a
 // replacement. Call it before the last copy of them is deleted.
 func (a *Archive) RecordRemovals(ctx context.Context, removals *ledger.Removals) error {
-	if a.Ledger() == nil {
-		return nil
-	}
 	return a.Ledger().RecordRemovals(ctx, removals)
 }

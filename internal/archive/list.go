@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -48,6 +49,69 @@ func Pick(files []File, test func(File) bool) []File {
 		}
 	}
 	return picked
+}
+
+// Dates returns the day of each.
+func Dates(days []Day) []format.Day {
+	dates := make([]format.Day, len(days))
+	for i, day := range days {
+		dates[i] = day.Day
+	}
+	return dates
+}
+
+// Names returns the Name of each file.
+func Names(files []File) []string {
+	names := make([]string, len(files))
+	for i, file := range files {
+		names[i] = file.Name()
+	}
+	return names
+}
+
+// Split divides files into parts of the size of one task.
+func (l Limits) Split(files []File) (parts [][]File) {
+	var bytes int64
+	for _, file := range files {
+		if len(parts) == 0 || len(parts[len(parts)-1]) == l.UnitFiles || bytes+file.Size > l.UnitBytes {
+			parts = append(parts, nil)
+			bytes = 0
+		}
+		parts[len(parts)-1] = append(parts[len(parts)-1], file)
+		bytes += file.Size
+	}
+	return parts
+}
+
+// Change is what some work has done to a day's files, and which of them it has found damaged.
+type Change struct {
+	Added    []File   `json:"added,omitempty"`
+	Removed  []File   `json:"removed,omitempty"`
+	Problems Problems `json:"problems,omitempty"`
+}
+
+// Apply brings a day's files up to date, in place.
+func (c Change) Apply(files []File) []File {
+	if len(c.Added)+len(c.Removed) == 0 {
+		return files
+	}
+	removed := make(map[string]bool, len(c.Removed))
+	for _, file := range c.Removed {
+		removed[file.Key()] = true
+	}
+	files = slices.DeleteFunc(append(files, c.Added...), func(f File) bool { return removed[f.Key()] })
+	sortFiles(files)
+	return slices.CompactFunc(files, File.Same)
+}
+
+// Add takes in a later change.
+func (c *Change) Add(later Change) {
+	c.Added = append(c.Added, later.Added...)
+	c.Removed = append(c.Removed, later.Removed...)
+	if c.Problems == nil {
+		c.Problems = Problems{}
+	}
+	maps.Copy(c.Problems, later.Problems)
 }
 
 func sortFiles(files []File) {
@@ -154,10 +218,7 @@ func (r *relister) relist(ctx context.Context, day *Day, gone error) error {
 	if err != nil {
 		return err
 	}
-	return r.update(day, listing.Files(), gone)
-}
-
-func (r *relister) update(day *Day, files []File, gone error) error {
+	files := listing.Files()
 	r.unchanged++
 	if !slices.EqualFunc(files, day.Files, File.Same) {
 		r.unchanged = 0

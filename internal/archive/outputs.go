@@ -67,10 +67,6 @@ func (o *outputs) start(ctx context.Context, layout *format.Layout) (*output, er
 	}
 	file := &output{temp: temp, buffered: bufio.NewWriterSize(temp, writeBufferBytes)}
 	o.open[layout] = file
-	if o.archive.Ledger() == nil {
-		file.writer, err = format.NewWriter(file.buffered, layout, o.name.Generation)
-		return file, err
-	}
 	declared, err := o.archive.declare(ctx, layout.Columns)
 	if err != nil {
 		return nil, err
@@ -148,10 +144,8 @@ func (o *outputs) put(ctx context.Context, file File, content *rowsort.TempFile)
 func (o *outputs) nameFor(file *output) File {
 	name := o.name
 	name.Hash = file.hash
-	if l := o.archive.Ledger(); l != nil {
-		for record := l.Cached(name.Day); record.NameUsed(name.Key()); {
-			name.Generation++
-		}
+	for record := o.archive.Ledger().Cached(name.Day); record.NameUsed(name.Key()); {
+		name.Generation++
 	}
 	return File{Object: store.Object{Key: name.Key(), Size: file.temp.Size()}, DataName: name}
 }

@@ -1,10 +1,14 @@
 package archive
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
@@ -61,4 +65,28 @@ func (l *problemLog) any() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.problems) > 0
+}
+
+// EachFile calls do for several files at once. A damaged or missing file does not stop the others.
+func EachFile(ctx context.Context, files []File, do func(context.Context, File) error) (Problems, error) {
+	var log problemLog
+	var gone error
+	var noteGone sync.Once
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(requestsInFlight)
+	for _, file := range files {
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			err := log.skipDamaged(file, do(groupCtx, file))
+			if errors.Is(err, store.ErrNotFound) {
+				noteGone.Do(func() { gone = err })
+				return nil
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return log.problems, cmp.Or(err, ctx.Err(), gone)
 }

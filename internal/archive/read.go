@@ -42,8 +42,8 @@ type ReadOptions struct {
 	// OnOpen, if set, is shown each file before its rows. Its error is the file's fault.
 	OnOpen func(File, *format.File) error
 
-	// firstGroup reads no more than the first row group.
-	firstGroup bool
+	// keyRange lets row groups be skipped, like Bounds.
+	keyRange keyRange
 	// firstColumns means that the caller fetches only the first columns of each row group.
 	firstColumns bool
 	// onlyTimes reads no more than format.ReasonAndTimes, and so cannot check the order of the rows.
@@ -63,7 +63,7 @@ type rowTest func(context.Context, *query.Candidate) (bool, error)
 
 // partial reports whether most of a large file goes unread.
 func (o *ReadOptions) partial() bool {
-	return o.Keys != nil || o.firstGroup || o.firstColumns || o.onlyTimes
+	return o.Keys != nil || o.firstColumns || o.onlyTimes
 }
 
 // Visit shows see each row of a file that the options select. It returns a

@@ -22,7 +22,10 @@ import (
 // Replacement asks that files of one day be replaced by new ones. The new files
 // hold each row of the inputs once, as far as the rule keeps it.
 type Replacement struct {
-	Unit
+	Day    format.Day
+	Inputs []File
+	// Reason goes into the Step.
+	Reason   string
 	Erasures *Erasures
 	// Columns are the typed columns that new files get.
 	Columns format.Columns
@@ -46,9 +49,30 @@ type Step struct {
 	Duplicates  int64      `json:"duplicates"`
 }
 
-// Step describes the unit as a replacement that has not been made yet.
-func (u Unit) Step() Step {
-	return Step{Day: u.Day, Reason: string(u.Kind), Inputs: len(u.Inputs), InputBytes: SizeOf(u.Inputs)}
+// PlannedStep describes a replacement that has not been made yet.
+func PlannedStep(reason string, inputs []File) Step {
+	return Step{Day: inputs[0].Day, Reason: reason, Inputs: len(inputs), InputBytes: SizeOf(inputs)}
+}
+
+// Result is what a replacement has done.
+type Result struct {
+	Change
+	Step Step
+	Loss Loss
+	// Copies counts, by input, the erased rows that only a tombstone has identified, and Erased all of them.
+	Copies, Erased map[string]int64
+}
+
+// Loss is what today's exclusions and filters take from stored rows.
+type Loss struct {
+	Dropped  int64 `json:"rows_dropped"`
+	Redacted int64 `json:"rows_redacted"`
+}
+
+// Add counts another loss too.
+func (l *Loss) Add(other Loss) {
+	l.Dropped += other.Dropped
+	l.Redacted += other.Redacted
 }
 
 // SortSteps puts steps in the order of their days, and keeps the order within a day.
@@ -65,13 +89,35 @@ func SortSteps(steps []Step) {
 // new, nothing is removed, and the caller can try again without it.
 //
 // An output is never taken back. If the work fails half way, its rows are
-// duplicates, which readers hide. Give the result to Erasures.NoteReplacement.
+// duplicates, which readers hide.
 func (a *Archive) Replace(ctx context.Context, request Replacement) (Result, error) {
 	r, err := a.replacerOfFiles(ctx, request)
 	if err != nil {
 		return Result{}, err
 	}
-	return r.run(ctx, r.replaceInputs)
+	result, err := r.run(ctx, r.replaceInputs)
+	if len(result.Removed) > 0 {
+		r.noteChecked(result.Change)
+	}
+	return result, err
+}
+
+// noteChecked records that the outputs hold no erased row, and what the inputs hold, which are versions now.
+func (r *replacer) noteChecked(change Change) {
+	var all marker.Tally
+	for _, file := range change.Removed {
+		tally := r.input(file).tally
+		all.Add(tally)
+		r.Erasures.Files.Forget(file.Day, file.Name())
+		if tally.Erased == 0 {
+			tally.Lives = r.lives
+			r.Erasures.Versions.NoteClean(file.Day, file.Name(), tally)
+		}
+	}
+	all.Lives = r.lives
+	for _, file := range change.Added {
+		r.Erasures.Files.NoteClean(file.Day, file.Name(), all)
+	}
 }
 
 // MeasureLoss returns what Replace would take from the rows by the settings. It passes over damaged files.
@@ -115,11 +161,11 @@ type replacer struct {
 	lossy atomic.Bool
 
 	// These are for the goroutine that writes.
-	combined         *rule.Rule
-	candidate        query.Candidate
-	scratch          item.Item
-	rows, duplicates int64
-	loss             Loss
+	combined                *rule.Rule
+	candidate               query.Candidate
+	scratch                 item.Item
+	rows, duplicates, lives int64
+	loss                    Loss
 
 	mu     sync.Mutex
 	inputs map[string]*input // by key
@@ -135,6 +181,9 @@ type input struct {
 func (a *Archive) replacerOfFiles(ctx context.Context, request Replacement) (*replacer, error) {
 	decisions, err := a.decisions(ctx, request.Day)
 	if err != nil {
+		return nil, err
+	}
+	if err := request.Erasures.Load(ctx, request.Day); err != nil {
 		return nil, err
 	}
 	return a.newReplacer(request, a, decisions)
@@ -159,10 +208,9 @@ func (a *Archive) newReplacer(request Replacement, from *Archive, decisions *rul
 
 // run stores the outputs and the tombstones, and then calls finish with the inputs that it has taken.
 func (r *replacer) run(ctx context.Context, finish func(context.Context, []File) error) (Result, error) {
-	if l := r.archive.Ledger(); l != nil {
-		if err := l.Writable(r.Day); err != nil { // or each try would leave another output
-			return Result{}, err
-		}
+	// This comes first, or each try would leave another output.
+	if err := cmp.Or(r.archive.MustHaveLedger(), r.archive.Ledger().Writable(r.Day)); err != nil {
+		return Result{}, err
 	}
 	limits, release, err := r.archive.reserveMerge(ctx, r.Inputs)
 	if err != nil {
@@ -173,7 +221,7 @@ func (r *replacer) run(ctx context.Context, finish func(context.Context, []File)
 	limits.deadline, _ = ctx.Deadline()
 	taken, problems, err := r.write(ctx, limits)
 	if err != nil || len(problems) > 0 {
-		return Result{Added: r.outputs.stored, Problems: problems}, err
+		return Result{Change: Change{Added: r.outputs.stored, Problems: problems}}, err
 	}
 	if r.outputs.pendingBytes() <= wholeBytes {
 		release() // what is left is waiting for the store, and needs little space
@@ -186,23 +234,27 @@ func (r *replacer) run(ctx context.Context, finish func(context.Context, []File)
 		err = finish(ctx, taken)
 	}
 	if err != nil {
-		return Result{Added: r.outputs.stored}, err
+		return Result{Change: Change{Added: r.outputs.stored}}, err
 	}
 	return r.result(taken), nil
 }
 
 func (r *replacer) result(taken []File) Result {
-	step := Unit{Kind: r.Kind, Day: r.Day, Inputs: taken}.Step()
+	step := PlannedStep(r.Reason, taken)
 	step.Outputs = len(r.outputs.stored)
 	step.OutputBytes = SizeOf(r.outputs.stored)
 	step.Rows = r.rows
 	step.Duplicates = r.duplicates
-	result := Result{Added: r.outputs.stored, Removed: taken, Step: step, Applied: r.Erasures.All(), Loss: r.loss}
-	result.Found = map[string]Finding{}
+	result := Result{
+		Change: Change{Added: r.outputs.stored, Removed: taken},
+		Step:   step,
+		Loss:   r.loss,
+		Copies: map[string]int64{},
+		Erased: map[string]int64{},
+	}
 	for _, file := range taken {
-		if in := r.input(file); in.tally != (marker.Tally{}) {
-			result.Found[file.Key()] = Finding{Tally: in.tally, Copies: in.copies}
-		}
+		result.Copies[file.Key()] = r.input(file).copies
+		result.Erased[file.Key()] = r.input(file).tally.Erased
 	}
 	return result
 }
@@ -252,7 +304,9 @@ func (r *replacer) input(file File) *input {
 // admit returns the test that puts each row of an input to the rule.
 func (r *replacer) admit(file File) rowTest {
 	source := sourceOf(file, r.Erasures.PendingFor(file))
-	source.Deleted = r.from != r.archive
+	if r.from != r.archive {
+		source = deletedSource(file, r.Erasures)
+	}
 	judge := r.decisions.For(source)
 	if judge.KeepsAll() && !source.Deleted {
 		return nil
@@ -359,6 +413,9 @@ func (r *replacer) writeRows(ctx context.Context, m *merge) error {
 			return err
 		}
 		r.rows++
+		if marker.StandsForLife(row) {
+			r.lives++
+		}
 		return r.outputs.add(ctx, row)
 	})
 }
@@ -366,9 +423,6 @@ func (r *replacer) writeRows(ctx context.Context, m *merge) error {
 // commit counts the removals in the ledger, and makes a change to the day's record with them.
 func (r *replacer) commit(ctx context.Context, change func(*ledger.Day) error) error {
 	l := r.archive.Ledger()
-	if l == nil {
-		return nil
-	}
 	removed, err := l.StoreRemovals(ctx, r.Day, &r.removals)
 	if err != nil {
 		return err
@@ -384,8 +438,8 @@ func (r *replacer) commit(ctx context.Context, change func(*ledger.Day) error) e
 }
 
 // retire lists the outputs in the place of the inputs, and records what the settings have taken.
-func (r *replacer) retire(record *ledger.Day, inputs []File, outputs []ledger.File) error {
-	if err := replaceIn(record, namesOf(inputs), outputs); err != nil || !r.lossy.Load() {
+func (r *replacer) retire(record *ledger.Day, inputs []File) error {
+	if err := replaceIn(record, Names(inputs), r.outputs.entries); err != nil || !r.lossy.Load() {
 		return err
 	}
 	record.NoteLossy()
@@ -417,34 +471,9 @@ func (r *replacer) replaceInputs(ctx context.Context, inputs []File) error {
 			return err
 		}
 	}
-	hadLedger := r.archive.Ledger() != nil
-	err := r.commit(ctx, func(record *ledger.Day) error { return r.retire(record, inputs, r.outputs.entries) })
+	err := r.commit(ctx, func(record *ledger.Day) error { return r.retire(record, inputs) })
 	if err != nil {
 		return err
 	}
-	if err := r.archive.deleteFiles(ctx, r.Day, namesOf(inputs)...); err != nil || hadLedger {
-		return err
-	}
-	return r.commitIfRaised(ctx, inputs)
-}
-
-// commitIfRaised covers an archive that has become format 2 since it was opened.
-// Its ledger may list the inputs, and would take them for lost.
-func (r *replacer) commitIfRaised(ctx context.Context, inputs []File) error {
-	if !r.archive.Manifest.Stored() {
-		return nil
-	}
-	m, err := LoadManifest(ctx, r.archive.store)
-	if err != nil || m.Format == format.FirstVersion {
-		return err
-	}
-	r.archive.useLedger()
-	err = r.commit(ctx, func(record *ledger.Day) error {
-		isUsed := func(f ledger.File) bool { return record.NameUsed(f.Name) }
-		return r.retire(record, inputs, slices.DeleteFunc(slices.Clone(r.outputs.entries), isUsed))
-	})
-	if err != nil {
-		return err
-	}
-	return r.archive.Publish(ctx, r.Day)
+	return r.archive.deleteFiles(ctx, r.Day, Names(inputs)...)
 }

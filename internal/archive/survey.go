@@ -28,18 +28,16 @@ type Survey struct {
 
 // Survey lists a range of days, and compares them with the ledger. It reads no data file.
 func (a *Archive) Survey(ctx context.Context, days format.Days) (*Survey, error) {
-	s := &Survey{Ledger: new(ledger.Snapshot)}
+	s := new(Survey)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		s.Listing, err = a.List(groupCtx, days)
 		return err
 	})
-	if l := a.Ledger(); l != nil {
-		group.Go(func() (err error) {
-			s.Ledger, err = l.Read(groupCtx, days)
-			return err
-		})
-	}
+	group.Go(func() (err error) {
+		s.Ledger, err = a.Ledger().Read(groupCtx, days)
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -168,9 +166,6 @@ func (a *Archive) gapsForReader(s *Survey) []*store.Problem {
 
 // gapsOfDay is gapsForReader for a day from which a file has gone during the read.
 func (a *Archive) gapsOfDay(ctx context.Context, day format.Day) ([]*store.Problem, error) {
-	if a.Ledger() == nil {
-		return nil, nil
-	}
 	s, err := a.Survey(ctx, format.OneDay(day))
 	if err != nil {
 		return nil, err

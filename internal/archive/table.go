@@ -38,7 +38,7 @@ func (a *Archive) WantsTable() bool { return a.Manifest.Settings.Iceberg == sett
 // table returns nil if there is nothing to keep in step.
 func (a *Archive) table() (Table, error) {
 	switch {
-	case a.Ledger() == nil:
+	case !a.HasLedger():
 		return nil, nil
 	case a.Table == nil && a.WantsTable():
 		return nil, errNoTable

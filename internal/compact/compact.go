@@ -1,35 +1,44 @@
-// Package compact merges each day's small files into large, sorted ones, and
-// rewrites old files by today's settings.
+// Package compact merges each day's small files into large, sorted ones that share
+// no row, and rewrites old files by today's settings.
+//
+// compact.go has the phases and runs their tasks. plan.go says what is due on a day.
 package compact
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
-	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/state"
+	"ttlarchive/internal/filter"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
+	"ttlarchive/internal/job"
+	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 // Options says what to compact, and how.
 type Options struct {
 	Days format.Days `json:"days"`
 	// Rewrite replaces every file, by today's settings. If those would drop rows
-	// or attributes, it becomes a dry run, unless AllowLoss is set.
+	// or attributes, it becomes a preview, unless AllowLoss is set.
 	Rewrite   bool `json:"rewrite"`
 	AllowLoss bool `json:"allow_loss"`
 	// DryRun reports each day's first merges, and makes none. Later merges depend
 	// on what those would write.
 	DryRun bool `json:"dry_run"`
-	// OnDay, if set, is called after each day, with how many there are to do.
-	OnDay func(days int) `json:"-"`
 }
 
-// Report is what Run did.
+// Report is what a compaction did.
 type Report struct {
 	Preview  bool             `json:"preview"`
 	Steps    []archive.Step   `json:"merges"`
@@ -40,293 +49,280 @@ type Report struct {
 	// Days counts those that it finished.
 	Days int `json:"days"`
 	Loss
-	// Raised means that this run has made the archive format 2.
-	Raised bool `json:"-"`
+}
+
+// Loss is what today's exclusions and filters take from stored rows.
+type Loss = archive.Loss
+
+// Add implements job.Report.
+func (r *Report) Add(other Report) {
+	r.Steps = append(r.Steps, other.Steps...)
+	r.Problems = append(r.Problems, other.Problems...)
+	r.Loss.Add(other.Loss)
+}
+
+// Sorted returns the report with its lists in order, and with each object named once.
+func (r Report) Sorted() Report {
+	r.Steps = append([]archive.Step{}, r.Steps...)
+	archive.SortSteps(r.Steps)
+	r.Problems = store.Distinct(r.Problems)
+	return r
 }
 
 // Run compacts each day whose files have changed since it was last compacted.
 // Its report counts even with an error.
 func Run(ctx context.Context, a *archive.Archive, options Options) (Report, error) {
-	j := &job{
-		worker: worker{archive: a, options: options, reconciler: a.NewReconciler()},
-		days:   map[format.Day]*dayState{},
-		report: Report{Preview: options.DryRun, Steps: []archive.Step{}, Problems: []*store.Problem{}},
-	}
-	err := a.KeepProgress(ctx, func() error { return j.run(ctx) })
-	archive.SortSteps(j.report.Steps)
-	return j.report, err
-}
-
-// job is the archive.PortableJob of one Run.
-type job struct {
-	worker
-
-	// compacted holds a digest of each day's file names, as compaction left them.
-	// A point in time would not do: it would miss an upload in flight.
-	// It also holds the tags of the ledger's months, which monthTags has as they are now.
-	compacted *archive.Progress[string]
-	monthTags map[string]string
-	// rewritten holds the names of the files that this rewrite has made.
-	rewritten *archive.Progress[bool]
-	// distinct is nil if the archive has no ledger.
-	distinct *distinct
-
-	mu     sync.Mutex
-	days   map[format.Day]*dayState
-	report Report
-}
-
-func (j *job) run(ctx context.Context) error {
-	todo, err := j.prepare(ctx)
-	if err != nil {
-		return err
-	}
-	// This comes first, since a day that is marked as compacted is not looked at again.
-	hasTable, err := j.syncTable(ctx, todo)
-	if err != nil {
-		return err
-	}
-	results, err := j.archive.RunJob(ctx, j, todo, func(day archive.DayResult) {
-		j.noteDay(day)
-		if j.options.OnDay != nil {
-			j.options.OnDay(len(todo))
-		}
+	report, err := job.Run(ctx, job.Job[Report]{
+		Archive: a, Days: options.Days, Phases: Phases(a, options), Preview: options.DryRun,
 	})
-	if err == nil {
-		err = j.catchUpWithRivals(ctx, results)
-	}
-	j.report.Problems = archive.ProblemsOf(results)
-	for _, day := range results {
-		if !day.Finished {
-			j.report.Backlog += max(len(archive.Pick(day.Files, isFresh)), 1)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if err := j.noteMonths(ctx, len(todo) > 0); err != nil {
-		return err
-	}
-	if j.archive.Delegate == nil {
-		j.rewritten.Finish()
-	}
-	if !hasTable && j.wantsTable() && len(todo) > 0 { // it has waited for files of format 2
-		_, err = j.syncTable(ctx, nil)
-	}
-	return err
+	return report.Sorted(), err
 }
 
-// catchUpWithRivals works again on each day to which another process has added a
-// merged file meanwhile. The one that commits last sees both outputs, and compares them.
-func (j *job) catchUpWithRivals(ctx context.Context, results []archive.DayResult) error {
-	if j.distinct == nil || j.report.Preview || j.archive.Delegate != nil {
+// Phases returns the phases of a compaction.
+func Phases(a *archive.Archive, options Options) []job.Phase[Report] {
+	c := &compaction{Options: options, archive: a}
+	isPreview := func(r *Report) bool { return r.Preview }
+	isReal := func(r *Report) bool { return !r.Preview }
+	return slices.Concat(
+		[]job.Phase[Report]{
+			{Name: "loss", List: c.listForLoss, Plan: c.planLoss, Run: c.measureLoss},
+			{Name: "decide", Step: c.decide, NeedsAll: true},
+		},
+		job.If(isPreview,
+			job.Phase[Report]{
+				Name: "preview", List: c.listChanged, Plan: c.planPreview, Run: c.run, End: endPreview, Counted: true,
+			}),
+		job.If(isReal,
+			job.Phase[Report]{
+				Name: "merge", List: c.listAndPublish, Plan: c.plan, Run: c.run, End: c.endMerges, Counted: true,
+			},
+			job.Phase[Report]{Name: "merged", Step: c.finish}),
+	)
+}
+
+// compaction is what the phases share.
+type compaction struct {
+	Options
+	archive *archive.Archive
+	// The rest is what this process has read so far.
+	quiet    *job.Quiet
+	erasures atomic.Pointer[archive.Erasures]
+	hadTable bool
+}
+
+func (c *compaction) listForLoss(ctx context.Context, days format.Days, _ *Report) ([]archive.Day, error) {
+	s, err := c.archive.Manifest.Parse()
+	if err := cmp.Or(err, c.archive.MustHaveSettings()); err != nil {
+		return nil, err
+	}
+	mayLose := s.Exclude != nil || s.Only != nil || s.Skip != nil
+	if !c.Rewrite || !mayLose || c.AllowLoss && !c.DryRun {
+		return nil, nil
+	}
+	listing, err := c.archive.List(ctx, days)
+	return listing.Days, err
+}
+
+func (c *compaction) planLoss(_ context.Context, day *job.Day) ([]job.Task, error) {
+	unread := day.Usable(func(file archive.File) bool { return !day.Has(kindLoss, file) })
+	return job.Split(c.archive, kindLoss, unread), nil
+}
+
+// measureLoss finds what a rewrite would take from some files. The rewrite itself reports those that are damaged.
+func (c *compaction) measureLoss(ctx context.Context, task job.Task) (result job.Result[Report], _ error) {
+	request, err := c.replacement(ctx, task)
+	if err != nil {
+		return result, err
+	}
+	request.Confirmed = true
+	loss, err := c.archive.MeasureLoss(ctx, request)
+	if err == nil {
+		result.Report.Loss = loss
+	}
+	return result, err
+}
+
+// decide turns a rewrite that would lose what the user has not agreed to into a preview.
+func (c *compaction) decide(ctx context.Context, report *Report) error {
+	report.Preview = c.DryRun || report.Loss != Loss{}
+	if report.Preview {
 		return nil
 	}
-	for i := range results {
-		day := &results[i]
-		for day.Finished && j.distinct.lacksFiles(day.Day) {
-			listing, err := j.archive.List(ctx, format.OneDay(day.Day.Day))
-			if err != nil {
-				return err
-			}
-			isFromRival := func(file archive.File) bool {
-				sameName := func(known archive.File) bool { return known.Name() == file.Name() }
-				return !isFresh(file) && !slices.ContainsFunc(day.Files, sameName)
-			}
-			if !slices.ContainsFunc(listing.Files(), isFromRival) {
-				break // the file is missing, which is for verify to report
-			}
-			again, err := j.archive.RunJob(ctx, j, listing.Days, nil)
-			*day = again[0]
-			if err != nil {
-				return err
-			}
+	c.erasures.Store(nil)
+	return c.archive.BeginWriting(ctx)
+}
+
+// listChanged returns the days whose files have changed since they were compacted, or are no
+// longer those of the ledger. It reads the ledger and the progress only of the months that have changed.
+func (c *compaction) listChanged(ctx context.Context, days format.Days, _ *Report) ([]archive.Day, error) {
+	a := c.archive
+	listing, err := a.List(ctx, days)
+	if err != nil || len(listing.Days) == 0 {
+		return nil, err
+	}
+	if c.Rewrite {
+		return listing.Days, c.readRecords(ctx, listing.Days)
+	}
+	inputs, err := c.inputs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	quiet, changed, err := job.ChangedDays(ctx, a, "compact", listing.Days, inputs)
+	if err := cmp.Or(err, c.readRecords(ctx, changed)); err != nil {
+		return nil, err
+	}
+	c.quiet = quiet
+	return quiet.Due(changed, c.needsWork), nil
+}
+
+// inputs describes what the work on a day depends on, besides its files.
+func (c *compaction) inputs(ctx context.Context) (func(format.Day) string, error) {
+	tags, err := c.archive.Ledger().MonthTags(ctx)
+	return func(day format.Day) string { return fmt.Sprint(tags[ledger.PartKey(day)], c.archive.WantsTable()) }, err
+}
+
+// readRecords reads the ledger and the progress of some days, all at once.
+func (c *compaction) readRecords(ctx context.Context, days []archive.Day) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.archive.State.Load(ctx, archive.Dates(days)...) })
+	group.Go(func() error { return c.archive.Ledger().ReadMonths(ctx, archive.Dates(days)) })
+	return group.Wait()
+}
+
+// listAndPublish shows the days in the Iceberg table before it works on them,
+// since a day that counts as compacted is not looked at again.
+func (c *compaction) listAndPublish(ctx context.Context, days format.Days, report *Report) ([]archive.Day, error) {
+	due, err := c.listChanged(ctx, days, report)
+	if err != nil {
+		return nil, err
+	}
+	c.hadTable, err = c.archive.SyncTable(ctx, archive.SyncOptions{Days: archive.Dates(due)})
+	if err != nil || len(due) == 0 {
+		return nil, err
+	}
+	erasures, err := c.archive.TrackErasures(ctx)
+	c.erasures.Store(erasures)
+	return due, err
+}
+
+func (c *compaction) run(ctx context.Context, task job.Task) (result job.Result[Report], err error) {
+	a := c.archive
+	switch task.Kind {
+	case kindAdopt:
+		result.Problems, err = a.Adopt(ctx, task.Files)
+	case kindSizes:
+		var footers []archive.Footer
+		footers, result.Problems, err = a.Footers(ctx, task.Files)
+		result.Proposed = similar(footers, a.Limits.FullBytes)
+	case kindCompare:
+		var pairs [][2]archive.File
+		pairs, result.Problems, err = a.FindShared(ctx, comparisonOf(task))
+		for _, pair := range pairs {
+			result.Proposed = append(result.Proposed, job.Task{Kind: kindDuplicates, Day: task.Day, Files: pair[:]})
+		}
+	default:
+		return c.merge(ctx, task)
+	}
+	return result, err
+}
+
+func (c *compaction) merge(ctx context.Context, task job.Task) (result job.Result[Report], _ error) {
+	request, err := c.replacement(ctx, task)
+	if err != nil {
+		return result, err
+	}
+	replaced, err := c.archive.Replace(ctx, request)
+	result.Change = replaced.Change
+	if len(replaced.Removed) > 0 {
+		result.Report = Report{Steps: []archive.Step{replaced.Step}, Loss: replaced.Loss}
+	}
+	if c.Rewrite { // a rewrite merges only its own outputs, so all outputs are up to date
+		for _, output := range replaced.Added {
+			c.rewritten().Set(task.Day, output.Name(), true)
 		}
 	}
+	return result, err
+}
+
+func (c *compaction) replacement(ctx context.Context, task job.Task) (archive.Replacement, error) {
+	s, err := c.archive.Manifest.Parse()
+	erasures := c.erasures.Load()
+	if err == nil && erasures == nil {
+		erasures, err = c.archive.Erasures(ctx)
+		c.erasures.Store(erasures)
+	}
+	if err != nil {
+		return archive.Replacement{}, err
+	}
+	request := archive.Replacement{
+		Day: task.Day, Inputs: task.Files, Reason: task.Kind, Erasures: erasures, Columns: s.Columns,
+	}
+	if task.Kind == kindRewrite || task.Kind == kindLoss {
+		request.OnlyColumns = true
+		request.Confirmed = c.AllowLoss // without it, not even the rows that came after the preview lose anything
+		request.Complete = func(row *format.Row, scratch *item.Item) error { return fillExpiry(s, row, scratch) }
+	}
+	return request, nil
+}
+
+// fillExpiry fills a null expires_at from today's TTL attribute. A stored value
+// stays: the item may have lost the attribute to an exclusion, or the table may
+// have had another one then.
+func fillExpiry(s *settings.Settings, row *format.Row, scratch *item.Item) error {
+	// Without deleted_at, expires_at decides the day, and a row cannot leave its file's day.
+	if row.ExpiresAt != item.NoTime || row.DeletedAt == item.NoTime {
+		return nil
+	}
+	known, err := query.KnownOfRow(row, scratch)
+	if err != nil {
+		return err
+	}
+	row.ExpiresAt = filter.ExpiresAt(s, known)
 	return nil
 }
 
-func (j *job) syncTable(ctx context.Context, days []archive.Day) (exists bool, _ error) {
-	if j.report.Preview {
-		return false, nil
-	}
-	var options archive.SyncOptions
-	for _, day := range days {
-		options.Days = append(options.Days, day.Day)
-	}
-	return j.archive.SyncTable(ctx, options)
+// rewritten holds the files that an unfinished rewrite with the same settings has made.
+func (c *compaction) rewritten() state.Table[bool] {
+	scope := fmt.Sprintf("%s %q %t", ui.Version(), c.archive.Manifest.Settings, c.AllowLoss)
+	return state.NewTable[bool](c.archive.State, "rewritten", scope)
 }
 
-// prepare loads what the job needs, and returns the days to work on.
-func (j *job) prepare(ctx context.Context) (todo []archive.Day, err error) {
-	if err := j.archive.MustHaveSettings(); err != nil {
-		return nil, err
-	}
-	j.settings, err = j.archive.Manifest.Parse()
-	if err != nil {
-		return nil, err
-	}
-	if err := j.prepareRewrite(ctx); err != nil {
-		return nil, err
-	}
-	if !j.report.Preview && j.archive.CanRaise() {
-		if err := j.archive.Raise(ctx); err != nil {
-			return nil, err
-		}
-		j.report.Raised = true
-		if _, err := j.archive.AdoptAll(ctx, format.Days{}); err != nil {
-			return nil, err
-		}
-	}
-	if j.archive.Ledger() != nil {
-		j.distinct, err = openDistinct(ctx, j.archive, j.report.Preview)
-		if err != nil {
-			return nil, err
-		}
-	}
-	// Once there is a table, each day is looked at again.
-	j.compacted, err = archive.OpenProgress[string](ctx, j.archive, "maintainer", fmt.Sprint(j.wantsTable()))
-	if err != nil {
-		return nil, err
-	}
-	listing, err := j.archive.List(ctx, j.options.Days)
-	if err != nil {
-		return nil, err
-	}
-	todo, err = j.changedDays(ctx, listing)
-	if err != nil {
-		return nil, err
-	}
-	if !j.report.Preview {
-		j.forgetDeletedDays(listing)
-	}
-	if len(todo) == 0 && j.archive.Delegate == nil { // a delegate's journal may have other days
-		return nil, nil
-	}
-	if !j.report.Preview {
-		j.erasures, err = j.archive.TrackErasures(ctx)
-	}
-	return todo, err
-}
-
-// changedDays returns the days whose files have changed since they were compacted, or are no longer
-// those of the ledger. It reads the ledger only where a day or its month has changed.
-func (j *job) changedDays(ctx context.Context, listing archive.Listing) (_ []archive.Day, err error) {
-	hasChanged := func(day archive.Day) bool {
-		last, _ := j.compacted.Get(day.Day.String())
-		return j.options.Rewrite || last != digestOf(day.Files)
-	}
-	l := j.archive.Ledger()
-	if l != nil {
-		j.monthTags, err = l.MonthTags(ctx)
-	}
-	days := slices.DeleteFunc(slices.Clone(listing.Days), func(day archive.Day) bool {
-		seen, found := j.compacted.Get(ledger.PartKey(day.Day))
-		return !hasChanged(day) && (l == nil || found && seen == j.monthTags[ledger.PartKey(day.Day)])
-	})
+func endDay(day *job.Day, report *Report) {
+	report.Problems = append(report.Problems, day.Problems.Sorted()...)
 	switch {
-	case err != nil || l == nil:
-	case j.archive.Delegate != nil: // its journal may have other days
-		_, err = l.Read(ctx, j.options.Days)
-	case len(days) > 0:
-		_, err = l.Read(ctx, format.Days{From: &days[0].Day, To: &days[len(days)-1].Day})
+	case !day.Finished:
+		report.Backlog += max(len(archive.Pick(day.Files, isFresh)), 1)
+	case len(day.Problems) == 0:
+		report.Days++
 	}
-	days = slices.DeleteFunc(days, func(day archive.Day) bool {
-		return !hasChanged(day) && !slices.ContainsFunc(day.Files, j.isUnlisted)
-	})
-	for _, day := range days {
-		if !j.report.Preview {
-			j.compacted.Delete(day.Day.String())
-		}
-	}
-	return days, err
 }
 
-// noteMonths records the state of the ledger with which every finished day agrees.
-func (j *job) noteMonths(ctx context.Context, worked bool) (err error) {
-	if j.archive.Ledger() == nil || j.report.Preview || j.options.Days != (format.Days{}) {
+func (c *compaction) endMerges(day *job.Day, report *Report) {
+	if c.quiet != nil && day.Finished && len(day.Problems) == 0 {
+		c.quiet.Update(day)
+	}
+	endDay(day, report)
+}
+
+func (c *compaction) finish(ctx context.Context, report *Report) error {
+	if c.quiet != nil && report.Days > 0 {
+		inputs, err := c.inputs(ctx)
+		if err != nil {
+			return err
+		}
+		c.quiet.Settle(inputs, c.needsWork)
+	}
+	if report.Backlog > 0 {
 		return nil
 	}
-	if worked {
-		j.monthTags, err = j.archive.Ledger().MonthTags(ctx)
-	}
-	for key, tag := range j.monthTags {
-		if seen, _ := j.compacted.Get(key); seen != tag {
-			j.compacted.Set(key, tag)
+	if c.Rewrite {
+		if err := c.rewritten().Clear(ctx); err != nil {
+			return err
 		}
 	}
+	if c.hadTable || !c.archive.WantsTable() || report.Days == 0 {
+		return nil
+	}
+	_, err := c.archive.SyncTable(ctx, archive.SyncOptions{}) // it has waited for files of format 2
 	return err
-}
-
-func (j *job) forgetDeletedDays(listing archive.Listing) {
-	listed := map[format.Day]bool{}
-	for _, day := range listing.Days {
-		listed[day.Day] = true
-	}
-	gone := func(key string) bool {
-		day, err := format.ParseDay(key)
-		return err == nil && j.options.Days.Contain(day) && !listed[day]
-	}
-	j.compacted.DeleteFunc(gone)
-	if j.distinct != nil {
-		j.distinct.forget(gone)
-	}
-}
-
-// noteDay records a finished day. One with a damaged file is met again in every run.
-func (j *job) noteDay(day archive.DayResult) {
-	if !day.Finished || len(day.Problems) > 0 {
-		return
-	}
-	if !j.report.Preview {
-		j.compacted.Set(day.Day.Day.String(), digestOf(day.Files))
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.report.Days++
-}
-
-// Name implements archive.PortableJob.
-func (j *job) Name() string { return "compact" }
-
-// Record implements archive.PortableJob.
-func (j *job) Record(receipt archive.Receipt) {
-	result := receipt.Result
-	switch receipt.Unit.Kind {
-	case archive.KindReconcile:
-		j.reconciler.Record(receipt)
-	case kindCompare:
-		if j.distinct != nil { // the setting can change while workers compare
-			j.distinct.record(receipt)
-		}
-	case kindSample:
-		if receipt.Ending == archive.Done {
-			j.day(receipt.Unit.Day).noteSample(receipt)
-		}
-	default:
-		j.erasures.NoteReplacement(result)
-		if j.options.Rewrite { // a rewrite merges only its own outputs, so all outputs are up to date
-			for _, output := range result.Added {
-				j.rewritten.Set(output.Name(), true)
-			}
-		}
-		if len(result.Removed) > 0 {
-			j.noteStep(result.Step, result.Loss)
-		}
-	}
-}
-
-func (j *job) noteStep(step archive.Step, loss Loss) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.report.Steps = append(j.report.Steps, step)
-	j.report.Add(loss)
-}
-
-func digestOf(files []archive.File) string {
-	names := make([]string, len(files))
-	for i, file := range files {
-		names[i] = file.Name()
-	}
-	return format.HashOf([]byte(strings.Join(names, "\n")))
 }

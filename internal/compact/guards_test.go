@@ -45,7 +45,7 @@ func expectFailure(t *testing.T, in store.Store, options compact.Options) {
 func withLateLock(t *testing.T, stored store.Store) store.Store {
 	var once sync.Once
 	return storetest.Hooked{Store: stored, Before: func(_ storetest.Op, key string) error {
-		if key == format.StatePrefix+"rewrite.json" {
+		if key == format.LedgerRootKey { // the raise comes before the first write
 			once.Do(func() { deliverTyped(t, stored, someDay, "lock") })
 		}
 		return nil

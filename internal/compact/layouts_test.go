@@ -64,13 +64,24 @@ func storedCells(t *testing.T, from store.Store) (cells map[string]string, rows 
 		paths := reader.Schema().Columns()
 		for _, row := range read {
 			for _, value := range row {
-				if !value.IsNull() {
-					cells[row[0].String()+"/"+paths[value.Column()][0]] = value.String()
+				if value.IsNull() {
+					continue
 				}
+				path := paths[value.Column()]
+				column, _ := reader.Schema().Lookup(path...)
+				cells[row[0].String()+"/"+path[0]] = textOf(value, column.Node.Type())
 			}
 		}
 	}
 	return cells, rows
+}
+
+// textOf gives a time in microseconds, whichever unit its file has.
+func textOf(value parquet.Value, columnType parquet.Type) string {
+	if strings.Contains(columnType.String(), "unit=MILLIS") {
+		return fmt.Sprint(value.Int64() * 1000)
+	}
+	return value.String()
 }
 
 // shownJSON returns the rows as find --json prints them.
@@ -176,7 +187,7 @@ func TestStoredCastErrorStandsUntilARewrite(t *testing.T) {
 	compactTo(t, stored, "at:timestamp", true)
 	cells, _ = storedCells(t, stored)
 	shown = shownJSON(t, stored)
-	if cells[at] != "1234" || cells[castErrors] != "" ||
+	if cells[at] != "1234000" || cells[castErrors] != "" ||
 		!strings.HasSuffix(shown, `null,"at":"1970-01-01T00:00:01.234Z"}`) {
 		t.Errorf("a rewrite stores %v, and shows %s", cells, shown)
 	}

@@ -40,8 +40,10 @@ func compactWith(t *testing.T, a *archive.Archive, options compact.Options) comp
 func compactTo(t *testing.T, stored store.Store, columns string, rewrite bool) compacted {
 	t.Helper()
 	a := archivetest.Open(t, stored)
+	archivetest.Must(t, a.BeginWriting(t.Context()))
 	a.Manifest.Settings.Columns = columns
-	archivetest.Must(t, stored.Delete(t.Context(), format.StateKey)) // so that every day is looked at
+	progress := archivetest.Keys(t, stored, format.StatePrefix)
+	archivetest.Must(t, stored.Delete(t.Context(), progress...)) // so that every day is looked at
 	return compactWith(t, a, compact.Options{Rewrite: rewrite})
 }
 
@@ -77,13 +79,19 @@ func TestLateRowsLeaveAFullFileAlone(t *testing.T) {
 	archivetest.StoreRows(t, stored, archivetest.NumberedRows(1, 0, 2000))
 	full := compactWith(t, archivetest.Open(t, stored), compact.Options{}).Files[0]
 	limits.FullBytes = full.Size
-	for _, late := range [][]*format.Row{archivetest.NumberedRows(1, 2000, 2001), archivetest.NumberedRows(1, 7, 8),
-		archivetest.NumberedRows(1, 2001, 4500)} {
+	for _, late := range [][]*format.Row{
+		archivetest.NumberedRows(1, 2000, 2001), archivetest.NumberedRows(1, 2001, 4500),
+	} {
 		archivetest.StoreRows(t, stored, late)
 		done := compactWith(t, withLimits(t, stored, limits), compact.Options{})
 		if !slices.Contains(done.Files, full) {
 			t.Fatalf("%d late rows had the full file rewritten: %+v", len(late), done.Steps)
 		}
+	}
+	archivetest.StoreRows(t, stored, archivetest.NumberedRows(1, 7, 8))
+	compactWith(t, withLimits(t, stored, limits), compact.Options{})
+	if _, rows := storedCells(t, stored); rows != 4500 {
+		t.Errorf("after a late copy of a row of the full file, %d rows are stored", rows)
 	}
 }
 

@@ -1,27 +1,32 @@
-// Package erase removes rows for good. Run stores a marker and removes what it
-// covers. Sweep removes what stored markers cover, wherever nobody has looked yet.
+// Package erase removes rows for good. An erasure is a marker, and then a sweep.
 //
-// Both look in the same places, and delete only what they have read and found to
-// hold an erased row:
+// The sweep is the same for a user and for the maintainer. It looks wherever some stored marker has
+// not been yet, and deletes only what it has read and found to hold an erased row.
 //
+//	erase.go     a user's request: the marker, and the receipt
+//	sweep.go     the phases of a sweep, and its report
+//	search.go    which objects are read, and what their rows are tested for
 //	records.go   the failure bucket and the quarantine, and their noncurrent versions
-//	files.go     the data files
-//	versions.go  the noncurrent versions of data files
-//
-// before.go has what Run looks for before it stores the marker. handover.go splits Run,
-// so that workers can do the last two without the selector.
+//	files.go     the data files, and then their noncurrent versions
+//	remover.go   the deletes, which a preview leaves out
 package erase
 
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
 // Request is a request to erase rows.
@@ -34,8 +39,6 @@ type Request struct {
 	Reference string
 	Failures  store.Store // or nil
 	Preview   bool
-	// OnDay, if set, is called after each day, with how many there are.
-	OnDay func(days int)
 }
 
 // Receipt is what an erasure did, or would do. It holds none of its values.
@@ -44,8 +47,6 @@ type Receipt struct {
 	Marker    string    `json:"marker,omitempty"`
 	Moment    time.Time `json:"moment"`
 	Reference string    `json:"reference,omitempty"`
-	// Raised means that this run has made the archive format 2.
-	Raised bool `json:"-"`
 	// Resumed means that an earlier run was cut short. What that run removed is not counted.
 	Resumed bool `json:"resumed,omitempty"`
 
@@ -63,15 +64,10 @@ type Receipt struct {
 	Later int64 `json:"later"`
 	// Mentions counts the rows that hold a value of Anywhere only inside longer text. They stay.
 	Mentions int64 `json:"mentions"`
-	// MentionsUncounted means that workers have read the files. They have only hashes, which show no mention.
+	// MentionsUncounted means that some files were read by hashes alone, which show no mention.
 	MentionsUncounted bool `json:"mentions_uncounted,omitempty"`
 	// Problems lists what could not be read or removed.
 	Problems []*store.Problem `json:"problems"`
-
-	// Steps are the replacements of data files.
-	Steps []archive.Step `json:"-"`
-	// Swept holds the keys of the markers that a sweep has applied to all of its objects.
-	Swept []string `json:"-"`
 }
 
 // MatchedNothing reports whether no row or record was selected, or may have been.
@@ -85,225 +81,282 @@ func (r *Receipt) MatchedNothing() bool {
 // marker on, no command shows those rows, and the maintainer finishes whatever
 // is left undone. The receipt counts even with an error.
 func Run(ctx context.Context, a *archive.Archive, request Request) (Receipt, error) {
-	s, err := newSweeper(a, request.Preview)
+	e, err := Begin(ctx, a, request)
 	if err != nil {
-		return Receipt{Preview: request.Preview}, err
+		return e.Report.Final(), err
 	}
-	s.onDay = request.OnDay
-	err = a.KeepProgress(ctx, func() error {
-		search, err := s.startRequest(ctx, &request)
-		if err != nil {
-			return err
-		}
-		err = s.sweepFor(search, func() error { return s.sweepEverywhere(ctx, search, request.Failures) })
-		if err != nil {
-			return err
-		}
-		return s.endRequest(ctx, search)
-	})
-	return s.finishReceipt(), err
+	report, err := job.Run(ctx, e.sweep.jobOf(e.Report))
+	if err != nil {
+		return report.Final(), err
+	}
+	return e.End(ctx, report)
 }
 
-// startRequest stores the request's marker, and returns the search for its rows.
-func (s *sweeper) startRequest(ctx context.Context, request *Request) (*selectorSearch, error) {
+// Erasure is one whose marker is stored, and whose data files are yet to be
+// swept. Its JSON names the marker, and holds nothing of the selector.
+type Erasure struct {
+	Marker      string `json:"marker"`
+	MarkerBytes int64  `json:"marker_bytes"`
+	// Report is what has been done so far.
+	Report Report `json:"report"`
+
+	// Only the process that called Begin has these.
+	sweep    *sweep
+	failures store.Store
+}
+
+// Begin stores the marker, and sweeps the records, which are few. It goes the way that replay and
+// compaction move them, so that none can slip past. The erasure's report counts even with an error.
+func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, error) {
+	e := &Erasure{failures: request.Failures}
+	e.Report.Preview = request.Preview
 	if request.Selector.Others != nil {
-		return nil, errors.New("a marker cannot hold this selection")
+		return e, errors.New("a marker cannot hold this selection")
 	}
-	m, err := marker.New(&request.Selector, s.archive.Manifest.Salt, request.Moment, request.Reference)
+	m, err := marker.New(&request.Selector, a.Manifest.Salt, request.Moment, request.Reference)
 	if err != nil {
-		return nil, err
+		return e, err
 	}
-	if m.Format > format.FirstVersion && s.archive.Ledger() == nil && !s.archive.CanRaise() {
-		return nil, ErrNeedsFormat2
+	e.Marker = m.Key()
+	e.MarkerBytes = m.Object().Size
+	e.Report.Moment = m.Moment
+	e.Report.Reference = request.Reference
+	if err := refuseUnnamed(ctx, a, m, &request); err != nil {
+		return e, err
 	}
-	s.receipt.Moment = m.Moment
-	s.receipt.Reference = request.Reference
-	if err := s.refuseUnnamed(ctx, request); err != nil {
-		return nil, err
-	}
-	if !s.dryRun {
-		if err := s.coverAhead(ctx, m, request); err != nil {
-			return nil, err
+	if !request.Preview {
+		if err := storeMarker(ctx, a, m, &request); err != nil {
+			return e, err
 		}
-		if err := s.begin(ctx, m); err != nil {
-			return nil, err
-		}
+		e.Report.Marker = a.Store().URL(m.Key())
 	}
-	return s.newSelectorSearch(ctx, m, &request.Selector)
+	e.sweep, err = sweepFor(ctx, a, m, &request.Selector, request.Preview)
+	if err != nil {
+		return e, err
+	}
+	e.Report.Resumed = e.sweep.asked.twins != nil
+	e.Report.MentionsUncounted = e.Report.Resumed && m.SearchesWholeItem()
+	return e, e.sweep.records(ctx, request.Failures, &e.Report)
 }
 
-// sweepFor sweeps for a request's rows, and then again where the tombstones of that
-// sweep may identify more: a copy that could not be tested, or an erased life's imported row.
-func (s *sweeper) sweepFor(search *selectorSearch, sweep func() error) error {
-	s.search = search
-	if err := sweep(); err != nil || s.dryRun {
-		return err
-	}
-	if !s.anyErased && !search.resumed.Load() {
+// Digest is the same for erasures of the same rows. It is made of keyed hashes.
+func (e *Erasure) Digest() string { return e.sweep.asked.marker.SelectorDigest() }
+
+// StorePreview stores the marker of a preview in a folder of the archive where it
+// is not in force, so that other processes can read it. Any other marker is stored already.
+func (e *Erasure) StorePreview(ctx context.Context, folder string) error {
+	if !e.Report.Preview {
 		return nil
 	}
-	if s.forgetUntested(search) || search.marker.Days != (format.Days{}) {
-		return sweep()
-	}
-	return nil
+	m := e.sweep.asked.marker
+	m.MoveTo(folder)
+	e.Marker = m.Key()
+	return m.Put(ctx, e.sweep.archive.Store())
 }
 
-func (s *sweeper) endRequest(ctx context.Context, search *selectorSearch) error {
-	s.receipt.Resumed = s.receipt.Resumed || search.resumed.Load()
+// Job returns the sweep of the data files, for a process that has only the erasure's JSON.
+func (e *Erasure) Job(ctx context.Context, a *archive.Archive) (job.Job[Report], error) {
+	m, err := e.readMarker(ctx, a)
+	if err != nil {
+		return job.Job[Report]{}, err
+	}
+	s, err := sweepFor(ctx, a, m, nil, e.Report.Preview)
+	if err != nil {
+		return job.Job[Report]{}, err
+	}
+	start := e.Report
+	start.MentionsUncounted = m.SearchesWholeItem()
+	return s.jobOf(start), nil
+}
+
+func (e *Erasure) readMarker(ctx context.Context, a *archive.Archive) (*marker.Marker, error) {
+	if e.sweep != nil {
+		return e.sweep.asked.marker, nil
+	}
+	return marker.Read(ctx, a.Store(), store.Object{Key: e.Marker, Size: e.MarkerBytes})
+}
+
+// End follows the job. It looks again at the records, since the job's tombstones may identify more.
+func (e *Erasure) End(ctx context.Context, report Report) (Receipt, error) {
+	if report.Preview || report.Pass == 0 {
+		return report.Final(), nil
+	}
+	err := e.sweep.records(ctx, e.failures, &report)
+	return report.Final(), err
+}
+
+// sweepFor returns the sweep that answers for a marker. The selector may be nil.
+func sweepFor(
+	ctx context.Context, a *archive.Archive, m *marker.Marker, selector *query.Selector, preview bool,
+) (*sweep, error) {
+	s := newSweep(a, preview)
+	s.asked = &question{marker: m, selector: selector}
+	if preview {
+		s.asked.adjust = coverLater(m)
+		return s, nil
+	}
+	var err error
+	s.asked.twins, err = unfinishedTwins(ctx, a, m)
+	return s, err
+}
+
+// coverLater counts as erased what the erasure itself would give a tombstone, in coverAhead.
+func coverLater(m *marker.Marker) adjustment {
+	return func(_ context.Context, _ *query.Candidate, finding marker.Finding) (marker.Finding, error) {
+		if finding.Outcome == marker.Later {
+			finding = marker.Finding{Outcome: marker.Erased, By: m}
+		}
+		return finding, nil
+	}
+}
+
+// unfinishedTwins returns the keys of the earlier markers of the same selector whose sweeps were cut short.
+func unfinishedTwins(ctx context.Context, a *archive.Archive, m *marker.Marker) (twins []string, _ error) {
+	set, err := a.Erasures(ctx)
+	if err != nil || len(set.Keys()) < 2 {
+		return nil, err
+	}
+	register, err := a.Ledger().Erasures(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return set.Twins(ctx, m, func(key string) bool { return register[key].Finished.IsZero() })
+}
+
+// jobOf returns the sweep of the data files for a request.
+func (s *sweep) jobOf(start Report) job.Job[Report] {
+	start.Pass = 0
+	return job.Job[Report]{
+		Archive: s.archive,
+		Phases:  append(s.phases(), job.Phase[Report]{Name: "vouch", Step: s.vouch, NeedsAll: true}),
+		Start:   start,
+		Preview: start.Preview,
+	}
+}
+
+// vouch records that the erasure is finished, if nothing casts doubt on that.
+func (s *sweep) vouch(ctx context.Context, report *Report) error {
 	// An engine that has written to the Iceberg table may have copied rows.
 	_, foreign, err := s.archive.CheckTable(ctx)
-	if err != nil {
+	report.Problems = append(report.Problems, foreign...)
+	if err != nil || report.Preview {
 		return err
 	}
-	s.report(foreign...)
-	if !s.dryRun && s.anyErased {
-		if err := s.loadErasures(ctx); err != nil {
+	key := s.asked.marker.Key()
+	if report.Relisted { // another process has removed some rows, or a worker that could not say so
+		removed, err := removedByCause(ctx, s.archive)
+		if err != nil {
 			return err
 		}
-		search.markTombstonesChecked(s.erasures.Set)
+		report.Rows = max(report.Rows, removed[ledger.ErasedRow(key)])
 	}
-	whole := len(s.receipt.Problems) == 0 && s.finishReceipt().Later == 0
-	if l := s.archive.Ledger(); l != nil && !s.dryRun && whole {
-		if err := l.MarkFinished(ctx, search.markerKeys()); err != nil {
-			return err
-		}
-	}
-	search.progress.Finish()
-	return nil
-}
-
-// ErrNeedsFormat2 refuses a marker that the functions of a stack would not understand.
-var ErrNeedsFormat2 = errors.New("this archive has format 1, whose functions cannot erase by a prefix or by " +
-	"--anywhere: redeploy first, and wait for the maintainer's next run. Until then, pipe find --json into erase " +
-	"--keys -, with --whole-keys if the other rows of those keys may go too")
-
-// begin stores the marker. An archive that can be raised is raised first, so
-// that its ledger counts what this erasure removes.
-func (s *sweeper) begin(ctx context.Context, m *marker.Marker) error {
-	if s.archive.CanRaise() {
-		if err := s.archive.Raise(ctx); err != nil {
-			return err
-		}
-		s.receipt.Raised = true
-	}
-	if err := s.archive.PutMarker(ctx, m); err != nil {
+	if err := s.remover.removePartialFiles(ctx); err != nil {
 		return err
 	}
-	s.receipt.Marker = s.archive.Store().URL(m.Key())
-	if s.receipt.Raised {
-		_, err := s.archive.AdoptAll(ctx, format.Days{})
-		return err
-	}
-	return nil
-}
-
-// sweepEverywhere goes the way that replay and compaction move records, so that
-// none can slip past it.
-func (s *sweeper) sweepEverywhere(ctx context.Context, search *selectorSearch, failures store.Store) error {
-	if err := s.sweepRequestedRecords(ctx, failures); err != nil {
-		return err
-	}
-	return s.sweepData(ctx, search.days())
-}
-
-func (s *sweeper) sweepRequestedRecords(ctx context.Context, failures store.Store) error {
-	if err := s.loadErasures(ctx); err != nil {
-		return err
-	}
-	if err := s.sweepRecords(ctx, failures); err != nil {
-		return err
-	}
-	return s.sweepRecordsForOthers(ctx, failures)
-}
-
-// sweepRecordsForOthers applies the other markers to the objects that this run has
-// written. An erasure that runs beside it may have listed too early to see them.
-func (s *sweeper) sweepRecordsForOthers(ctx context.Context, failures store.Store) error {
-	if !s.wroteRecords {
+	if final := report.Final(); len(final.Problems) > 0 || final.Later > 0 {
 		return nil
 	}
-	markers, err := s.archive.Erasures(ctx)
-	if err != nil || len(markers.Keys()) < 2 {
+	return s.archive.Ledger().MarkFinished(ctx, append(slices.Clip(s.asked.twins), key))
+}
+
+// storeMarker puts an erasure in force. An archive of format 1 is raised first,
+// so that its ledger counts what this erasure removes.
+func storeMarker(ctx context.Context, a *archive.Archive, m *marker.Marker, request *Request) error {
+	if err := a.BeginWriting(ctx); err != nil {
 		return err
 	}
-	_, err = SweepRecords(ctx, s.archive, failures)
-	return err
-}
-
-// SweepRecords takes erased records out of the quarantine and the failure
-// bucket. It does not report what cannot be parsed there, since replay does.
-func SweepRecords(ctx context.Context, a *archive.Archive, failures store.Store) (Receipt, error) {
-	return sweep(ctx, a, false, func(s *sweeper) error { return s.sweepRecords(ctx, failures) })
-}
-
-// SweepData takes erased rows out of the data files of some days, and deletes
-// the noncurrent versions that hold any.
-func SweepData(ctx context.Context, a *archive.Archive, days format.Days, dryRun bool) (Receipt, error) {
-	return sweep(ctx, a, dryRun, func(s *sweeper) error { return s.sweepData(ctx, days) })
-}
-
-func sweep(ctx context.Context, a *archive.Archive, dryRun bool, work func(*sweeper) error) (Receipt, error) {
-	s, err := newSweeper(a, dryRun)
-	if err != nil {
-		return Receipt{}, err
+	if err := coverAhead(ctx, a, m, request); err != nil {
+		return err
 	}
-	s.routine = true
-	err = a.KeepProgress(ctx, func() error {
-		if err := s.loadErasures(ctx); err != nil || s.erasures.Empty() {
-			return err
-		}
-		s.search = s.newMarkerSearch()
-		if err := work(s); err != nil {
-			return err
-		}
-		swept := s.erasures.Keys()
-		if err := s.sweepForNewTombstones(ctx, work); err != nil {
-			return err
-		}
-		if len(s.receipt.Problems) == 0 && !s.unparsed.Load() && !dryRun {
-			s.receipt.Swept = swept
+	return a.PutMarker(ctx, m)
+}
+
+// coverAhead stores tombstones for the selected rows and records that are stored
+// already, but dated after the marker's moment. They come into force with the marker.
+func coverAhead(ctx context.Context, a *archive.Archive, m *marker.Marker, request *Request) error {
+	days := m.Days
+	if today := format.Today(m.Moment); days.From == nil || *days.From < today {
+		days.From = &today
+	}
+	if !days.Contain(*days.From) {
+		return nil
+	}
+	var tombstones marker.Tombstones
+	s := look(a, m, request, func(_ context.Context, c *query.Candidate) error {
+		if !m.Spans(c.Row) {
+			tombstones.Note(marker.Finding{Outcome: marker.Erased, By: m}, c.Row)
 		}
 		return nil
 	})
-	return s.finishReceipt(), err
-}
-
-// sweepForNewTombstones does a routine sweep's work again if that has stored tombstones.
-// They may identify rows that it has passed.
-func (s *sweeper) sweepForNewTombstones(ctx context.Context, work func(*sweeper) error) error {
-	if s.dryRun || !s.anyErased {
-		return nil
-	}
-	before := s.erasures.AllTombstones()
-	if err := s.loadErasures(ctx); err != nil || s.erasures.AllTombstones() == before {
+	if err := s.records(ctx, request.Failures, new(Report)); err != nil {
 		return err
 	}
-	clear(s.looked)
-	s.search = s.newMarkerSearch()
-	return work(s)
+	ahead := job.Job[Report]{Archive: a, Days: days, Phases: s.phases(), Preview: true}
+	if _, err := job.Run(ui.Quiet(ctx), ahead); err != nil {
+		return err
+	}
+	return tombstones.Put(ctx, a.Store())
 }
 
-// sweepData sweeps the data files, and then the versions, which that adds to.
-func (s *sweeper) sweepData(ctx context.Context, days format.Days) error {
-	filesErr := s.sweepFiles(ctx, days)
-	// A delegated job lists the versions only once, so that must wait until the files are dealt with.
-	if s.archive.Delegate != nil && filesErr != nil && !errors.Is(filesErr, archive.ErrUnitFailed) {
-		return filesErr
+// look returns a sweep that finds nothing to erase, and shows see what a request selects,
+// from any goroutine. What it cannot read is left for the erasure itself to report.
+func look(
+	a *archive.Archive, m *marker.Marker, request *Request, see func(context.Context, *query.Candidate) error,
+) *sweep {
+	s := newSweep(a, true)
+	s.asked = &question{marker: m, selector: &request.Selector}
+	s.asked.adjust = func(ctx context.Context, c *query.Candidate, finding marker.Finding) (marker.Finding, error) {
+		if finding.By != m && finding.Outcome != marker.Later {
+			return marker.Finding{}, nil
+		}
+		return marker.Finding{}, see(ctx, c)
 	}
-	if filesErr != nil && (!s.routine || !s.listedFiles) || ctx.Err() != nil {
-		return errors.Join(filesErr, ctx.Err())
-	}
-	// One day that always fails must not keep the maintainer from all versions.
-	return errors.Join(filesErr, s.sweepVersions(ctx, days), s.removeUnfinished(ctx))
+	return s
 }
 
-// removeUnfinished removes the partial files of killed writers, which may hold erased rows.
-func (s *sweeper) removeUnfinished(ctx context.Context) error {
-	if s.dryRun || s.routine && !s.anyErased {
+// ErrUnnamedRows refuses a request whose selector takes more than Request.Named.
+var ErrUnnamedRows = errors.New("the lines name single rows, but their keys have others")
+
+// refuseUnnamed returns ErrUnnamedRows if the request would erase a row or a record that it does not name.
+func refuseUnnamed(ctx context.Context, a *archive.Archive, m *marker.Marker, request *Request) error {
+	if request.Named == nil {
 		return nil
 	}
-	return errors.Join(
-		store.RemoveUnfinished(ctx, s.archive.Store(), format.DataPrefix),
-		store.RemoveUnfinished(ctx, s.archive.Store(), format.QuarantinePrefix),
-	)
+	var rows int64
+	var candidate query.Candidate
+	err := a.Find(ctx, &archive.Query{Selector: request.Selector}, func(row *format.Row) error {
+		if request.Named.Test(candidate.Stored(row)) == query.No {
+			rows++
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("look for other rows of those keys, which --whole-keys would skip: %w", err)
+	}
+	if rows > 0 {
+		return fmt.Errorf("%w: %s", ErrUnnamedRows, ui.Count(rows, "more row"))
+	}
+	return refuseUnnamedRecords(ctx, a, m, request)
+}
+
+func refuseUnnamedRecords(ctx context.Context, a *archive.Archive, m *marker.Marker, request *Request) error {
+	erasures, err := a.Erasures(ctx)
+	if err != nil {
+		return err
+	}
+	markers := erasures.Pending(marker.Checked{})
+	var records atomic.Int64
+	s := look(a, m, request, func(ctx context.Context, c *query.Candidate) error {
+		erased, err := markers.Covers(ctx, c)
+		isDeletion := c.Row.EventID != nil // an insert or an update gets none
+		if isDeletion && !erased && request.Named.Test(c) == query.No {
+			records.Add(1)
+		}
+		return err
+	})
+	if err := s.records(ctx, request.Failures, new(Report)); err != nil || records.Load() == 0 {
+		return err
+	}
+	return fmt.Errorf("%w: %s in the quarantine or the failure bucket",
+		ErrUnnamedRows, ui.Count(records.Load(), "record"))
 }

@@ -57,7 +57,6 @@ func mustErase(t *testing.T, in store.Store, request erase.Request) erase.Receip
 	t.Helper()
 	receipt, err := tryErase(t, in, request)
 	archivetest.Must(t, err)
-	receipt.Steps = nil
 	return receipt
 }
 

@@ -3,319 +3,212 @@ package erase
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 )
 
-// The kinds of unit.
-const (
-	kindScan     archive.Kind = "scan"
-	kindReplace  archive.Kind = "erasure"
-	kindVersions archive.Kind = "versions"
-	// kindGuardedVersions is for a day whose current files could not all be read.
-	kindGuardedVersions archive.Kind = "versions of an incomplete day"
-)
+// kindFiles is also the reason that reports give for a replacement.
+const kindFiles = "erasure"
 
 var errStray = errors.New("it lies among the data files but is not named like one, so it was not looked into: " +
 	"move it away")
 
-// sweepFiles replaces the data files that hold an erased row, and no others.
-func (s *sweeper) sweepFiles(ctx context.Context, days format.Days) error {
-	listing, err := s.archive.List(ctx, days)
-	if err != nil {
-		return err
+// list returns the days on which the data files, or their versions, may need a look.
+func (s *sweep) list(
+	ctx context.Context, in *archive.Archive, kind string, days format.Days, report *Report,
+) (archive.Listing, error) {
+	erasures, err := s.markers(ctx)
+	if err != nil || erasures.Empty() && s.asked == nil {
+		return archive.Listing{}, err
 	}
-	s.listedFiles = true
-	for _, key := range listing.Strays {
+	s.firstPass = report.Pass == 0
+	days = s.asked.days(days, erasures)
+	listing, err := in.List(ctx, days)
+	if err != nil {
+		return listing, err
+	}
+	listing.Strays = slices.DeleteFunc(listing.Strays, func(key string) bool {
 		day, dated := format.DayOfKey(key)
-		if !s.routine && dated && days.Contain(day) {
-			s.report(&store.Problem{URL: s.archive.Store().URL(key), Cause: errStray})
-		}
-	}
-	s.forgetGone(s.erasures.Files, listing, days)
-	job := s.newFileJob("erase")
-	results, err := s.archive.RunJob(ctx, job, listing.Days, func(archive.DayResult) {
-		if s.onDay != nil {
-			s.onDay(len(listing.Days))
-		}
+		return !dated || !days.Contain(day)
 	})
-	s.report(archive.ProblemsOf(results)...)
-	for _, day := range results {
-		s.incomplete[day.Day.Day] = !day.Finished || len(day.Problems) > 0
+	if s.asked != nil {
+		return listing, erasures.Load(ctx, archive.Dates(listing.Days)...)
 	}
+	signature := signatureOf(erasures)
+	quiet, changed, err := job.ChangedDays(ctx, s.archive, kind, listing.Days, func(format.Day) string {
+		return signature
+	})
 	if err != nil {
-		return err
+		return listing, err
 	}
-	if s.archive.Delegate != nil {
-		job.countUnreported(results)
-	}
-	return s.sweepForNewerMarkers(ctx, job, results)
-}
-
-// forgetGone drops the progress of files that no longer exist.
-func (s *sweeper) forgetGone(checked *archive.Progress[marker.Checked], listing archive.Listing, days format.Days) {
-	if s.dryRun {
-		return
-	}
-	listed := map[string]bool{}
-	for _, file := range listing.Files() {
-		listed[file.Name()] = true
-	}
-	checked.DeleteFunc(func(name string) bool {
-		day, _ := format.DayOfKey(name)
-		return days.Contain(day) && !listed[name]
+	checks := checksOf(erasures, kind)
+	checks.Retain(days, listing)
+	listing.Days = quiet.Due(changed, func(day archive.Day) bool {
+		return archive.Pick(day.Files, s.isDue(erasures, checks)) != nil
 	})
+	return listing, nil
 }
 
-// sweepForNewerMarkers covers an erasure that began while this one was writing
-// outputs. It came too late for them to leave its rows out, and may have listed
-// their days too early to see them.
-func (s *sweeper) sweepForNewerMarkers(ctx context.Context, job *fileJob, results []archive.DayResult) error {
-	for len(job.outputs) > 0 {
-		next, err := newSweeper(s.archive, false)
-		if err != nil {
+func checksOf(erasures *archive.Erasures, kind string) archive.Checks {
+	if kind == kindFiles {
+		return erasures.Files
+	}
+	return erasures.Versions
+}
+
+func (s *sweep) isDue(erasures *archive.Erasures, checks archive.Checks) func(archive.File) bool {
+	return func(file archive.File) bool { return s.search(erasures, checks, file.Day, file.Name()).isDue() }
+}
+
+// plan returns the tasks for the files that are due, and that this phase has neither read nor written.
+func (s *sweep) plan(ctx context.Context, day *job.Day, kind string) ([]job.Task, error) {
+	erasures, err := s.markersFor(ctx, day.Day)
+	if err != nil {
+		return nil, err
+	}
+	isDue := s.isDue(erasures, checksOf(erasures, kind))
+	return job.Split(s.archive, kind, day.Usable(func(file archive.File) bool {
+		return !day.Has(kind, file) && !day.Made(file) && isDue(file)
+	})), nil
+}
+
+func (s *sweep) markersFor(ctx context.Context, day format.Day) (*archive.Erasures, error) {
+	erasures, err := s.markers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return erasures, erasures.Load(ctx, day)
+}
+
+func (s *sweep) listFiles(ctx context.Context, days format.Days, report *Report) ([]archive.Day, error) {
+	listing, err := s.list(ctx, s.archive, kindFiles, days, report)
+	for _, key := range listing.Strays {
+		report.Strays = append(report.Strays, &store.Problem{URL: s.archive.Store().URL(key), Cause: errStray})
+	}
+	report.Strays = store.Distinct(report.Strays)
+	return listing.Days, err
+}
+
+func (s *sweep) planFiles(ctx context.Context, day *job.Day) ([]job.Task, error) {
+	return s.plan(ctx, day, kindFiles)
+}
+
+func endFiles(day *job.Day, report *Report) {
+	endVersions(day, report)
+	if !day.Finished || len(day.Problems) > 0 {
+		report.Unsound = append(report.Unsound, day.Day)
+	}
+}
+
+// sweepFiles reads some data files, and replaces those that hold an erased row.
+func (s *sweep) sweepFiles(ctx context.Context, task job.Task) (result job.Result[Report], _ error) {
+	erasures, err := s.markersFor(ctx, task.Day)
+	if err != nil {
+		return result, err
+	}
+	f := &fileSweep{sweep: s, erasures: erasures, result: &result, matches: map[string]*search{}}
+	if err := f.scanAll(ctx, task.Files); err != nil {
+		return result, err
+	}
+	for err == nil {
+		inputs := archive.Pick(task.Files, func(file archive.File) bool {
+			return f.matches[file.Key()] != nil && result.Problems[file.Key()] == nil
+		})
+		if inputs == nil {
+			break
+		}
+		err = f.replace(ctx, inputs)
+	}
+	return result, err
+}
+
+// fileSweep is one task of sweepFiles.
+type fileSweep struct {
+	*sweep
+	erasures *archive.Erasures
+
+	mu      sync.Mutex
+	result  *job.Result[Report]
+	matches map[string]*search // of the files that wait to be replaced, by key
+}
+
+func (f *fileSweep) scanAll(ctx context.Context, files []archive.File) error {
+	problems, err := archive.EachFile(ctx, files, func(ctx context.Context, file archive.File) error {
+		found := f.search(f.erasures, f.erasures.Files, file.Day, file.Name())
+		if _, err := found.scan(ctx, f.archive, file); err != nil {
 			return err
 		}
-		if err := next.loadErasures(ctx); err != nil {
-			return err
-		}
-		outputs := job.outputsBehind(next.erasures, results)
-		if outputs == nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if found.all.Erased > 0 {
+			f.matches[file.Key()] = found
 			return nil
 		}
-		next.search = next.newMarkerSearch()
-		job = next.newFileJob("newer-markers")
-		results, err = s.archive.RunJob(ctx, job, outputs, nil)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// fileJob scans data files, and replaces those in which it finds a match.
-type fileJob struct {
-	*sweeper
-	name string
-
-	jobMu   sync.Mutex
-	matches map[string]marker.Tally   // of the files that wait to be replaced, by key
-	outputs map[string]marker.Numbers // the markers applied to each file that it has written
-	missed  map[string]archive.File   // the inputs of replacements that found one of them gone
-}
-
-func (s *sweeper) newFileJob(name string) *fileJob {
-	return &fileJob{
-		sweeper: s,
-		name:    name,
-		matches: map[string]marker.Tally{},
-		outputs: map[string]marker.Numbers{},
-		missed:  map[string]archive.File{},
-	}
-}
-
-// Name implements archive.PortableJob.
-func (j *fileJob) Name() string { return j.name }
-
-func (s *sweeper) fileTarget(file archive.File) target {
-	return target{id: file.Key(), days: format.OneDay(file.Day), checked: s.erasures.Files, name: file.Name()}
-}
-
-// Plan implements archive.Job. A dry run counts its replacements here, and so no
-// worker is ever given one to run.
-func (j *fileJob) Plan(day archive.Day) []archive.Unit {
-	var unscanned, matching []archive.File
-	for _, file := range day.Files {
-		switch {
-		case j.isDone(j.fileTarget(file)):
-		case j.matchesIn(file).Erased > 0:
-			matching = append(matching, file)
-		default:
-			unscanned = append(unscanned, file)
-		}
-	}
-	replacements := j.units(kindReplace, matching)
-	if !j.dryRun {
-		return append(replacements, j.units(kindScan, unscanned)...)
-	}
-	for _, unit := range replacements {
-		j.countReplacement(unit.Inputs, unit.Step())
-		for _, file := range unit.Inputs {
-			j.markDone(j.fileTarget(file), j.matchesIn(file))
-		}
-	}
-	return j.units(kindScan, unscanned)
-}
-
-// Run implements archive.Job.
-func (j *fileJob) Run(ctx context.Context, unit archive.Unit) (archive.Result, error) {
-	if unit.Kind == kindReplace {
-		// Replace leaves out what any stored marker covers, and this run's is stored.
-		return j.archive.Replace(ctx, archive.Replacement{Unit: unit, Erasures: j.erasures})
-	}
-	return archive.Examine(ctx, unit.Inputs, func(ctx context.Context, file archive.File) (archive.Finding, error) {
-		t := j.fileTarget(file)
-		found, err := j.scan(ctx, j.archive, file, t)
-		return j.finding(t, found.tally), err
+		found.remember()
+		f.result.Report.leave(file.Key(), found.own)
+		return nil
 	})
+	f.result.Add(archive.Change{Problems: problems})
+	return err
 }
 
-// Record implements archive.PortableJob.
-func (j *fileJob) Record(receipt archive.Receipt) {
-	if receipt.Unit.Kind == kindReplace {
-		j.recordReplacement(receipt)
-		return
-	}
-	for _, file := range receipt.Unit.Inputs {
-		found, read := receipt.Result.Found[file.Key()]
-		if !read {
-			continue
-		}
-		t := j.fileTarget(file)
-		j.remember(t, found)
-		if found.Tally.Erased > 0 {
-			j.noteMatches(file, found.Tally)
-		} else {
-			j.markDone(t, found.Tally)
-		}
-	}
-}
-
-// scanned is what a file holds.
-type scanned struct {
-	tally marker.Tally
-	rows  int64 // in the whole file
-}
-
-// scan tests the rows of a data file, or of a version of one.
-func (s *sweeper) scan(ctx context.Context, in *archive.Archive, file archive.File, t target) (*scanned, error) {
-	found := new(scanned)
-	test, options := s.search.test(t)
+// scan tests the rows of a data file, or of a version of one, and returns how many it has in all.
+func (s *search) scan(ctx context.Context, in *archive.Archive, file archive.File) (rows int64, _ error) {
+	test := s.test()
+	options := s.readOptions()
 	options.OnOpen = func(_ archive.File, content *format.File) error {
-		found.rows = content.Rows()
+		rows = content.Rows()
 		return nil
 	}
-	return found, in.Visit(ctx, file, options, func(c *query.Candidate) error {
-		finding, err := test(ctx, c)
-		found.tally.Count(finding.Outcome)
-		if finding.Mention && in == s.archive { // a version would count the same row again
-			found.tally.Mentions++
+	err := in.Visit(ctx, file, options, func(c *query.Candidate) error {
+		all, own, err := test(ctx, c)
+		s.all.Count(all.Outcome)
+		s.own.Count(own.Outcome)
+		if own.Mention {
+			s.own.Mentions++
+		}
+		if marker.StandsForLife(c.Row) {
+			s.all.Lives++
 		}
 		return err
 	})
+	return rows, err
 }
 
-func (j *fileJob) recordReplacement(receipt archive.Receipt) {
-	result := receipt.Result
-	j.noteOutputs(receipt)
-	if len(result.Removed) == 0 {
-		return
+// replace replaces as many of the inputs as fit one merge.
+func (f *fileSweep) replace(ctx context.Context, inputs []archive.File) error {
+	request := archive.Replacement{Day: inputs[0].Day, Inputs: inputs, Reason: kindFiles, Erasures: f.erasures}
+	replaced, err := f.remover.replaceFiles(ctx, request)
+	f.result.Add(replaced.Change)
+	if err != nil || len(replaced.Removed) == 0 {
+		return err
 	}
-	left := j.countReplacement(result.Removed, result.Step)
-	j.countLateCopies(result)
-	j.erasures.NoteReplacement(result)
-	for _, output := range result.Added {
-		if len(result.Added) > 1 && left != (marker.Tally{}) {
-			break // only a scan can tell which output has those rows
+	report := &f.result.Report
+	report.Steps = append(report.Steps, replaced.Step)
+	report.Removed = true
+	var left marker.Tally
+	for _, file := range replaced.Removed {
+		found := f.matches[file.Key()]
+		delete(f.matches, file.Key())
+		// Another task's tombstone may have come in time for a row that the scan could not test.
+		late := min(replaced.Copies[file.Key()], max(replaced.Erased[file.Key()]-found.all.Erased, 0))
+		report.Rows += found.own.Erased + late
+		if found.own.Erased > 0 {
+			report.Files++
 		}
-		t := j.fileTarget(output)
-		if receipt.Unit.Marker != "" {
-			j.remember(t, archive.Finding{Tally: left})
-		}
-		j.markDone(t, left)
+		left.Add(staying(found.own))
+		report.leave(file.Key(), marker.Tally{})
 	}
-}
-
-// countLateCopies counts the rows that the scan could not test, and that a tombstone
-// of another unit has identified in time for the replacement to leave them out.
-func (j *fileJob) countLateCopies(result archive.Result) {
-	for _, file := range result.Removed {
-		found := result.Found[file.Key()]
-		late := min(found.Copies, max(found.Tally.Erased-j.matchesIn(file).Erased, 0))
-		j.count(func(r *Receipt) { r.Rows += late })
+	if len(replaced.Added) == 0 || left == (marker.Tally{}) {
+		report.leave(replaced.Removed[0].Key(), left)
+		return nil
 	}
-}
-
-func (j *fileJob) noteOutputs(receipt archive.Receipt) {
-	j.jobMu.Lock()
-	defer j.jobMu.Unlock()
-	for _, output := range receipt.Result.Added {
-		j.outputs[output.Key()] = receipt.Result.Applied
-	}
-	for _, input := range receipt.Result.Removed {
-		delete(j.missed, input.Key())
-	}
-	if receipt.Ending == archive.InputGone {
-		for _, input := range receipt.Unit.Inputs {
-			j.missed[input.Key()] = input
-		}
-	}
-}
-
-// countUnreported counts the rows of the files that were gone when their turn to be
-// replaced came. A worker that is killed before it stores its receipt leaves those.
-func (j *fileJob) countUnreported(results []archive.DayResult) {
-	for _, day := range results {
-		for _, file := range day.Files {
-			delete(j.missed, file.Key())
-		}
-	}
-	for _, file := range j.missed {
-		j.receipt.Rows += j.matchesIn(file).Erased
-		j.receipt.Files++
-		j.anyErased = true
-	}
-}
-
-// countReplacement adds to the receipt, and returns the tally of the rows that stay.
-func (j *fileJob) countReplacement(inputs []archive.File, step archive.Step) marker.Tally {
-	var total marker.Tally
-	for _, file := range inputs {
-		total.Add(j.matchesIn(file))
-	}
-	j.count(func(r *Receipt) {
-		r.Rows += total.Erased
-		r.Files += len(inputs)
-		r.Steps = append(r.Steps, step)
-		j.anyErased = true
-	})
-	total.Erased = 0
-	return total
-}
-
-func (j *fileJob) noteMatches(file archive.File, tally marker.Tally) {
-	j.jobMu.Lock()
-	defer j.jobMu.Unlock()
-	j.matches[file.Key()] = tally
-}
-
-// matchesIn returns what this run's scan of a file has shown, or else an earlier run's.
-func (j *fileJob) matchesIn(file archive.File) marker.Tally {
-	j.jobMu.Lock()
-	tally, scanned := j.matches[file.Key()]
-	j.jobMu.Unlock()
-	if !scanned {
-		tally, _ = j.search.recall(j.fileTarget(file))
-	}
-	return tally
-}
-
-// outputsBehind returns the job's outputs that still exist, and were written without one of the markers.
-func (j *fileJob) outputsBehind(markers *archive.Erasures, results []archive.DayResult) []archive.Day {
-	var days []archive.Day
-	for _, day := range results {
-		outputs := archive.Pick(day.Files, func(file archive.File) bool {
-			applied, ours := j.outputs[file.Key()]
-			return ours && !markers.HasOnly(applied)
-		})
-		if outputs != nil {
-			days = append(days, archive.Day{Day: day.Day.Day, Files: outputs})
-		}
-	}
-	return days
+	return f.scanAll(ctx, replaced.Added) // to tell which output has the rows that stay
 }

@@ -71,14 +71,16 @@ func eraseUntilDataVersions(t *testing.T, in store.Store, request erase.Request)
 	expectStaged(t, err)
 }
 
-func sweepData(t *testing.T, in store.Store) erase.Receipt {
+func sweepData(t *testing.T, in store.Store) erase.Report {
 	t.Helper()
-	receipt, err := erase.SweepData(t.Context(), archivetest.Open(t, in), format.Days{}, false)
+	a := archivetest.Open(t, in)
+	archivetest.Must(t, a.BeginWriting(t.Context()))
+	receipt, err := erase.SweepData(t.Context(), a, format.Days{})
 	archivetest.Must(t, err)
 	return receipt
 }
 
-func sweepRecords(t *testing.T, in, failures store.Store) erase.Receipt {
+func sweepRecords(t *testing.T, in, failures store.Store) erase.Report {
 	t.Helper()
 	receipt, err := erase.SweepRecords(t.Context(), archivetest.Open(t, in), failures)
 	archivetest.Must(t, err)
@@ -121,7 +123,7 @@ func TestAMatchThatWasFoundAndNotRemovedStaysHiddenAndGoesLater(t *testing.T) {
 		expectStaged(t, err)
 		archivetest.ExpectShown(t, stored, []string{"b"})
 	}
-	_, err := erase.SweepData(t.Context(), archivetest.Open(t, full), format.Days{}, false)
+	_, err := erase.SweepData(t.Context(), archivetest.Open(t, full), format.Days{})
 	expectStaged(t, err)
 	archivetest.ExpectShown(t, stored, []string{"b"})
 	sweepData(t, stored)
@@ -189,7 +191,7 @@ func TestAFailingDayDoesNotKeepTheSweepFromOtherDaysVersions(t *testing.T) {
 	stored := settled(t)
 	archivetest.PutMarker(t, stored, ofUser(nil).Selector, moment)
 	flaky := failing(stored, storetest.ReadAt, (someDay + 1).Folder(format.DataPrefix))
-	_, err := erase.SweepData(t.Context(), archivetest.Open(t, flaky), format.Days{}, false)
+	_, err := erase.SweepData(t.Context(), archivetest.Open(t, flaky), format.Days{})
 	expectStaged(t, err)
 	expectKeys(t, stored.Noncurrent(), someDay.Folder(format.DataPrefix), nil)
 }
@@ -360,7 +362,7 @@ func TestAFileThatCannotBeDeletedDoesNotCountAsReplaced(t *testing.T) {
 	deliver(t, stored, archivetest.Expiry(someDay, "a", theirs), archivetest.Expiry(someDay, "b", others))
 	r, err := tryErase(t, failing(stored, storetest.Delete, format.DataPrefix), ofUser(nil))
 	expectStaged(t, err)
-	if r.Rows != 0 || len(r.Steps) != 0 {
+	if r.Rows != 0 {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -140,7 +140,7 @@ func TestProgressIsDisposable(t *testing.T) {
 		},
 		"put back": overwrite,
 	} {
-		for _, key := range []string{format.MarkerIndexKey, "state/checked-files.json", format.StateKey} {
+		for _, key := range []string{format.MarkerIndexKey, "state/days/2024-10.json", format.StateKey} {
 			t.Run(name+" "+key, func(t *testing.T) {
 				stored := settled(t)
 				mustErase(t, stored, ofKeys(nil, "first"))

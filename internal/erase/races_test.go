@@ -26,7 +26,7 @@ func TestTheOnlyGoodCopyOutlivesAFailedSweepOfItsDay(t *testing.T) {
 			good := archivetest.Keys(t, stored.Noncurrent(), format.DataPrefix)
 			archivetest.PutMarker(t, stored, ofUser(nil).Selector, moment)
 			flaky := withOwnVersions{Store: failing(stored, op, format.DataPrefix), versions: stored.Noncurrent()}
-			_, err := erase.SweepData(t.Context(), archivetest.Open(t, flaky), format.Days{}, false)
+			_, err := erase.SweepData(t.Context(), archivetest.Open(t, flaky), format.Days{})
 			if err == nil {
 				t.Error("the sweep did not fail")
 			}

@@ -1,223 +1,246 @@
 package erase
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
+	"sync"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 )
 
-// recordPlace is where stream records wait to be replayed, a batch to an object.
-type recordPlace struct {
-	name   string
-	store  store.Store
-	prefix string
-	// ours reports whether a key is named like one of the place's objects.
-	ours func(key string) bool
-	// split parts an object's erased records from the rest, which is nil if there are none. Its
-	// error says why the object could not be read to its end.
-	split func(ctx context.Context, key string, content []byte, tester *recordTester) (*remainder, error)
-	// count adds an object that held erased records to the receipt.
-	count func(r *Receipt, records int64)
-}
-
-// remainder is an object of the records that stay of another.
-type remainder struct {
-	key     string
-	content []byte
-}
-
-// sweepRecords sweeps the failure bucket, if there is one, and the quarantine.
-func (s *sweeper) sweepRecords(ctx context.Context, failures store.Store) error {
-	if failures != nil {
-		if err := s.sweepPlace(ctx, s.failurePlace(failures)); err != nil {
-			return err
-		}
-	}
-	return s.sweepPlace(ctx, s.quarantinePlace())
-}
-
-// sweepPlace sweeps a place's objects, and then its noncurrent versions.
-func (s *sweeper) sweepPlace(ctx context.Context, place recordPlace) error {
-	// The settings say which attributes are a record's keys.
-	scope := fmt.Sprintf("%q %s", s.settings.Text, place.store.URL(""))
-	checked, err := s.archive.OpenChecked(ctx, s.erasures.Set, place.name, scope)
+// records sweeps the failure bucket, if there is one, and the quarantine.
+func (s *sweep) records(ctx context.Context, failures store.Store, report *Report) error {
+	parsed, err := s.archive.Manifest.Parse()
 	if err != nil {
 		return err
 	}
-	sweep := &placeSweep{sweeper: s, place: place, checked: checked, listed: map[string]bool{}}
-	if err := sweep.each(ctx, place.store, sweep.sweepObject); err != nil {
+	places := []recordPlace{quarantinePlace(s.archive)}
+	if failures != nil {
+		places = []recordPlace{failurePlace(s.archive, failures), places[0]}
+	}
+	passes := func() (err error) {
+		for again := true; again && err == nil; {
+			err = s.beginPass(ctx, report)
+			for _, place := range places {
+				if err == nil {
+					err = s.sweepPlace(ctx, place, parsed, report)
+				}
+			}
+			if err == nil {
+				again, err = s.endPass(ctx, report)
+			}
+		}
 		return err
 	}
-	if err := sweep.each(ctx, store.VersionsOf(place.store), sweep.sweepVersion); err != nil {
+	if !s.remover.isReal() {
+		return passes()
+	}
+	return s.archive.KeepProgress(ctx, passes)
+}
+
+// sweepPlace sweeps a place's objects, and then its noncurrent versions.
+func (s *sweep) sweepPlace(ctx context.Context, place recordPlace, parsed *settings.Settings, report *Report) error {
+	erasures, err := s.markers(ctx)
+	if err != nil || erasures.Empty() && s.asked == nil {
 		return err
 	}
-	if !s.dryRun {
-		checked.DeleteFunc(func(name string) bool { return !sweep.listed[name] })
+	s.firstPass = report.Pass == 0
+	p := &placeSweep{sweep: s, place: place, settings: parsed, erasures: erasures, report: report}
+	// The settings say which attributes are a record's keys.
+	p.checks = erasures.ChecksOf(place.name, fmt.Sprintf("%q %s", parsed.Text, place.store.URL("")))
+	p.listed = map[format.Day][]string{}
+	if err := p.each(ctx, place.store, p.sweepObject); err != nil {
+		return err
 	}
+	if err := p.each(ctx, store.VersionsOf(place.store), p.sweepVersion); err != nil {
+		return err
+	}
+	p.checks.RetainNames(format.Days{}, p.listed)
 	return nil
 }
 
 // placeSweep is the work on one recordPlace.
 type placeSweep struct {
-	*sweeper
-	place   recordPlace
-	checked *archive.Progress[marker.Checked]
-	listed  map[string]bool // by target name
+	*sweep
+	place    recordPlace
+	settings *settings.Settings
+	erasures *archive.Erasures
+	checks   archive.Checks
+	listed   map[format.Day][]string
+
+	mu     sync.Mutex
+	report *Report
 }
 
 // testedObject is an object whose records have been tested.
 type testedObject struct {
-	target
 	store.Object
+	*search
 	tester *recordTester
 	rest   *remainder
 	// unparsed says why the object could not be read to its end.
 	unparsed error
 }
 
-func (p *placeSweep) target(object store.Object) target {
+func (p *placeSweep) searchOf(object store.Object) *search {
 	// A failure object's name does not fix its content, so the size is part of it here.
-	name := fmt.Sprintf("%s %d", object.Key, object.Size)
-	t := target{id: p.place.store.URL("") + " " + name, checked: p.checked, name: name}
-	// An undated object may hold records of any day, whose times an earlier release could not read.
-	day, dated := format.DayOfKey(object.Key)
-	if dated && day != format.Undated && strings.HasPrefix(object.Key, format.QuarantinePrefix) {
-		t.days = format.OneDay(day)
-	}
-	return t
+	return p.search(p.erasures, p.checks, dayOfRecords(object.Key), fmt.Sprintf("%s %d", object.Key, object.Size))
 }
 
-// each tests the objects that have not been looked into, many at a time. If one
-// is gone, another erasure may have stored its rest, so the place is listed again.
-func (p *placeSweep) each(ctx context.Context, in store.Store, use func(context.Context, testedObject) error) error {
+func dayOfRecords(key string) format.Day {
+	// An undated object may hold records of any day, whose times an earlier release could not read.
+	day, dated := format.DayOfKey(key)
+	if dated && day != format.Undated && strings.HasPrefix(key, format.QuarantinePrefix) {
+		return day
+	}
+	return anyDay
+}
+
+// each tests the objects that are due, many at a time. If one is gone, another
+// erasure may have stored its rest, so the place is listed again.
+func (p *placeSweep) each(ctx context.Context, in store.Store, use func(context.Context, *testedObject) error) error {
 	tried := map[store.Object]bool{}
 	for {
-		var due []store.Object
-		for object, err := range in.List(ctx, p.place.prefix) {
+		due, err := p.listDue(ctx, in, tried)
+		if err != nil {
+			return err
+		}
+		found := 0
+		err = store.ReadEach(ctx, in, due, func(ctx context.Context, content store.Content) error {
+			p.count(func(*Report) { found++ })
+			object, err := p.testObject(ctx, content)
 			if err != nil {
 				return err
 			}
-			t := p.target(object)
-			p.listed[t.name] = true
-			if !tried[object] && !p.isDone(t) {
-				tried[object] = true
-				due = append(due, object)
-			}
-		}
-		found, err := p.testAll(ctx, in, due, use)
+			return use(ctx, object)
+		})
 		if err != nil || found == len(due) {
 			return err
 		}
 	}
 }
 
-// testAll returns how many of the objects were still there.
-func (p *placeSweep) testAll(
-	ctx context.Context, in store.Store, objects []store.Object, use func(context.Context, testedObject) error,
-) (int, error) {
-	var found atomic.Int64
-	err := store.ReadEach(ctx, in, objects, func(ctx context.Context, content store.Content) error {
-		found.Add(1)
-		if content.Err != nil && !errors.Is(content.Err, store.ErrUnreadable) {
-			return content.Err
+func (p *placeSweep) listDue(
+	ctx context.Context, in store.Store, tried map[store.Object]bool,
+) (due []store.Object, _ error) {
+	var objects []store.Object
+	var days []format.Day
+	for object, err := range in.List(ctx, p.place.prefix) {
+		if err != nil {
+			return nil, err
 		}
-		object := testedObject{target: p.target(content.Object), Object: content.Object, unparsed: content.Err}
-		test, _ := p.search.test(object.target)
-		object.tester = newRecordTester(p.settings, test)
-		if object.unparsed == nil {
-			key, _ := store.SplitVersionKey(content.Key)
-			object.rest, object.unparsed = p.place.split(ctx, key, content.Bytes, object.tester)
+		objects = append(objects, object)
+		days = append(days, dayOfRecords(object.Key))
+	}
+	if err := p.erasures.Load(ctx, days...); err != nil {
+		return nil, err
+	}
+	for _, object := range objects {
+		found := p.searchOf(object)
+		p.listed[found.day] = append(p.listed[found.day], found.name)
+		if !tried[object] && found.isDue() {
+			tried[object] = true
+			due = append(due, object)
 		}
-		if object.tester.err != nil {
-			return object.tester.err
-		}
-		return use(ctx, object)
-	})
-	return int(found.Load()), err
+	}
+	return due, nil
+}
+
+func (p *placeSweep) testObject(ctx context.Context, content store.Content) (*testedObject, error) {
+	if content.Err != nil && !errors.Is(content.Err, store.ErrUnreadable) {
+		return nil, content.Err
+	}
+	object := &testedObject{Object: content.Object, search: p.searchOf(content.Object), unparsed: content.Err}
+	object.tester = newRecordTester(p.settings, object.search)
+	if object.unparsed == nil {
+		key, _ := store.SplitVersionKey(content.Key)
+		object.rest, object.unparsed = p.place.split(ctx, key, content.Bytes, object.tester)
+	}
+	return object, object.tester.err
+}
+
+// count changes the report, from any goroutine.
+func (p *placeSweep) count(change func(*Report)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change(p.report)
 }
 
 // sweepObject stores an object again without its erased records, and then deletes it.
-func (p *placeSweep) sweepObject(ctx context.Context, object testedObject) error {
-	tally := object.tester.tally
+func (p *placeSweep) sweepObject(ctx context.Context, object *testedObject) error {
 	if object.unparsed != nil { // writing it again would lose what could not be read
-		p.unparsed.Store(true)
-		if !p.routine {
-			p.report(&store.Problem{URL: p.place.store.URL(object.Key), Cause: object.unparsed})
-		}
+		problem := &store.Problem{URL: p.place.store.URL(object.Key), Cause: object.unparsed}
+		p.count(func(r *Report) { r.Unparsed = append(r.Unparsed, problem) })
 		return nil
 	}
-	if tally.Erased == 0 {
-		p.remember(object.target, p.finding(object.target, tally))
-		p.markDone(object.target, tally)
+	if object.all.Erased == 0 {
+		p.keep(object)
 		return nil
 	}
-	if object.rest != nil && !p.dryRun {
-		if err := p.place.store.Create(ctx, object.rest.key, bytes.NewReader(object.rest.content)); err != nil {
-			return err
-		}
-		p.count(func(*Receipt) { p.wroteRecords = true })
-	}
-	if err := p.delete(ctx, p.place.store, object); err != nil {
+	if err := p.remove(ctx, p.place.store, object); err != nil {
 		return err
 	}
-	p.markDone(object.target, tally)
-	p.count(func(r *Receipt) { p.place.count(r, tally.Erased) })
+	if object.own.Erased > 0 {
+		p.count(func(r *Report) { p.place.count(&r.Receipt, object.own.Erased) })
+	}
 	return nil
 }
 
-// delete deletes an object whose other records are stored.
-func (p *placeSweep) delete(ctx context.Context, from store.Store, object testedObject) error {
-	if p.dryRun {
-		return nil
-	}
-	dropped := archive.Dropped{Tombstones: &object.tester.tombstones, Removals: &object.tester.removals}
-	return p.archive.DeleteRecords(ctx, from, object.Key, dropped)
-}
-
-// sweepVersion deletes a noncurrent version that holds an erased record. Its other records stay, as a version.
-func (p *placeSweep) sweepVersion(ctx context.Context, version testedObject) error {
+// sweepVersion deletes a noncurrent version that holds an erased record.
+func (p *placeSweep) sweepVersion(ctx context.Context, version *testedObject) error {
 	versions := store.VersionsOf(p.place.store)
 	notOurs := errors.Is(version.unparsed, errNoFailureObject) || errors.Is(version.unparsed, errOtherTable)
-	if version.tester.tally.Erased == 0 || notOurs {
-		key, _ := store.SplitVersionKey(version.Key)
-		if version.unparsed != nil && p.place.ours(key) {
-			p.report(&store.Problem{URL: versions.URL(version.Key), Cause: version.unparsed})
-			return nil
-		}
-		tally := version.tester.tally
-		if notOurs {
-			tally = marker.Tally{}
-		}
-		p.remember(version.target, p.finding(version.target, tally))
-		p.markDone(version.target, tally)
-		return nil
+	if notOurs {
+		version.all = marker.Tally{}
+		version.own = marker.Tally{}
 	}
-	if rest := version.rest; rest != nil && !p.dryRun {
-		if _, err := versions.Keep(ctx, rest.key, bytes.NewReader(rest.content), version.Object); err != nil {
-			return err
+	var err error
+	switch key, _ := store.SplitVersionKey(version.Key); {
+	case version.all.Erased > 0:
+		if !p.remover.isReal() { // its object has the same records
+			version.own = marker.Tally{}
 		}
+		if err = p.remove(ctx, versions, version); err == nil {
+			p.count(func(r *Report) { r.Versions++ })
+		}
+	case version.unparsed != nil && p.place.ours(key):
+		err = &store.Problem{URL: versions.URL(version.Key), Cause: version.unparsed}
+	default:
+		p.keep(version)
 	}
-	err := p.delete(ctx, versions, version)
 	if problem, refused := errors.AsType[*store.Problem](err); refused {
-		p.report(problem)
+		p.count(func(r *Report) { r.Problems = append(r.Problems, problem) })
 		return nil
 	}
-	if err != nil {
+	return err
+}
+
+func (p *placeSweep) keep(object *testedObject) {
+	object.remember()
+	p.leave(object, object.own)
+}
+
+func (p *placeSweep) remove(ctx context.Context, from store.Store, object *testedObject) error {
+	if err := p.remover.replaceRecords(ctx, from, object); err != nil {
 		return err
 	}
-	tally := version.tester.tally // what could not be tested is in the rest
-	if p.dryRun {
-		tally = marker.Tally{Erased: tally.Erased}
+	p.count(func(r *Report) { r.Add(Report{Removed: true, Unchecked: object.rest != nil}) })
+	if p.remover.isReal() { // the next pass counts what stays in the rest
+		p.leave(object, marker.Tally{})
+	} else {
+		p.leave(object, object.own)
 	}
-	p.markDone(version.target, tally)
-	p.count(func(r *Receipt) { r.Versions++ })
 	return nil
+}
+
+func (p *placeSweep) leave(object *testedObject, tally marker.Tally) {
+	var left Report
+	left.leave(p.place.name+" "+object.name, tally)
+	p.count(func(r *Report) { r.Add(left) })
 }

@@ -29,22 +29,13 @@ func Register(ctx context.Context, a *archive.Archive) ([]Entry, error) {
 	if err != nil || markers.Empty() {
 		return nil, err
 	}
-	var known map[string]ledger.Erasure
-	removed := map[ledger.Cause]int64{}
-	if l := a.Ledger(); l != nil {
-		known, err = l.Erasures(ctx)
-		if err != nil {
-			return nil, err
-		}
-		snapshot, err := l.Read(ctx, format.Days{})
-		if err != nil {
-			return nil, err
-		}
-		for _, day := range snapshot.Days {
-			for cause, counts := range day.Removed {
-				removed[cause] += counts.Total()
-			}
-		}
+	known, err := a.Ledger().Erasures(ctx)
+	if err != nil {
+		return nil, err
+	}
+	removed, err := removedByCause(ctx, a)
+	if err != nil {
+		return nil, err
 	}
 	var entries []Entry
 	for _, key := range markers.Keys() {
@@ -55,7 +46,7 @@ func Register(ctx context.Context, a *archive.Archive) ([]Entry, error) {
 			Reference: header.Reference,
 			Finished:  !known[key].Finished.IsZero(),
 		}
-		if a.Ledger() != nil && !known[key].Uncounted {
+		if a.HasLedger() && !known[key].Uncounted {
 			entry.Rows = new(removed[ledger.ErasedRow(key)])
 			entry.Records = new(removed[ledger.ErasedRecord(key)])
 		}
@@ -65,14 +56,25 @@ func Register(ctx context.Context, a *archive.Archive) ([]Entry, error) {
 	return entries, nil
 }
 
+func removedByCause(ctx context.Context, a *archive.Archive) (map[ledger.Cause]int64, error) {
+	snapshot, err := a.Ledger().Read(ctx, format.Days{})
+	if err != nil {
+		return nil, err
+	}
+	removed := map[ledger.Cause]int64{}
+	for _, day := range snapshot.Days {
+		for cause, counts := range day.Removed {
+			removed[cause] += counts.Total()
+		}
+	}
+	return removed, nil
+}
+
 // MarkFinished records the erasures that a sweep of the records and one of all
 // the data have both seen to the end.
-func MarkFinished(ctx context.Context, a *archive.Archive, records, data Receipt) error {
-	if a.Ledger() == nil {
-		return nil
-	}
-	finished := slices.DeleteFunc(slices.Clone(records.Swept), func(key string) bool {
-		_, swept := slices.BinarySearch(data.Swept, key)
+func MarkFinished(ctx context.Context, a *archive.Archive, records, data Report) error {
+	finished := slices.DeleteFunc(slices.Clone(records.Swept()), func(key string) bool {
+		_, swept := slices.BinarySearch(data.Swept(), key)
 		return !swept
 	})
 	return a.Ledger().MarkFinished(ctx, finished)

@@ -2,73 +2,35 @@ package erase
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
 )
 
-// A search says which rows are looked for, and remembers where that has been done.
-type search interface {
-	// recall returns what reading the target would show, if that is known without.
-	recall(target) (tally marker.Tally, known bool)
-	// test returns the test of the target's rows, and which rows can be skipped.
-	test(target) (marker.Test, archive.ReadOptions)
-	// against returns what the test of the target covers, if remember needs to know.
-	against(target) marker.Checked
-	// remember keeps what the test has shown, here or in a worker.
-	remember(target, archive.Finding)
+// question is the marker that a user has asked for.
+type question struct {
+	marker *marker.Marker
+	// selector, if this process has it in the clear, prunes reads and finds mentions.
+	selector *query.Selector
+	// twins are the earlier markers of the same selector, whose work need not be done again.
+	twins []string
+	// adjust, if set, has the last word on each row.
+	adjust adjustment
 }
 
-// selectorSearch looks for the rows of one request. With the selector in the
-// clear, it can skip files by their bloom filters. A worker has only the marker.
-type selectorSearch struct {
-	sweeper  *sweeper
-	marker   *marker.Marker
-	selector *query.Selector // or nil
-	// progress outlives an interrupted run. The next has a marker of its own, so
-	// what was checked against this one would be of no use to it.
-	progress *archive.Progress[marker.Tally]
-	resumed  atomic.Bool
-	// beyond holds the days outside the marker's in which an erased life may have a row.
-	beyond map[format.Day]bool
-	// decided holds the targets that have no row that a tombstone of the marker could identify.
-	decided []target
-	mu      sync.Mutex // guards decided
-}
+type adjustment func(context.Context, *query.Candidate, marker.Finding) (marker.Finding, error)
 
-func (s *sweeper) newSelectorSearch(
-	ctx context.Context, m *marker.Marker, selector *query.Selector,
-) (search *selectorSearch, err error) {
-	search = &selectorSearch{sweeper: s, marker: m, selector: selector, progress: archive.NewProgress[marker.Tally]()}
-	if !s.dryRun {
-		scope := fmt.Sprintf("%s %q", m.SelectorDigest(), s.settings.Text)
-		search.progress, err = archive.OpenProgress[marker.Tally](ctx, s.archive, "erase", scope)
+// days narrows a range to the marker's days, and those on which an erased life may have a row.
+func (q *question) days(within format.Days, erasures *archive.Erasures) format.Days {
+	if q == nil || within != (format.Days{}) {
+		return within
 	}
-	if err == nil {
-		search.progress.Set(m.Key(), marker.Tally{})
-	}
-	return search, err
-}
-
-// markerKeys returns the keys of this run's marker, and those of the runs that it has resumed.
-func (s *selectorSearch) markerKeys() []string {
-	return slices.DeleteFunc(s.progress.Keys(), func(key string) bool {
-		return !strings.HasPrefix(key, format.ErasurePrefix)
-	})
-}
-
-// days returns the marker's days, widened to those of its tombstones.
-func (s *selectorSearch) days() format.Days {
-	days := s.marker.Days
-	s.beyond = s.sweeper.erasures.DaysBeyond(days)
-	for day := range s.beyond {
+	days := q.marker.Days
+	for _, day := range erasures.DaysOf(append(slices.Clip(q.twins), q.marker.Key())...) {
 		if days.From != nil && day < *days.From {
 			days.From = &day
 		}
@@ -79,146 +41,133 @@ func (s *selectorSearch) days() format.Days {
 	return days
 }
 
-func (s *selectorSearch) recall(t target) (marker.Tally, bool) {
-	if strings.HasPrefix(t.name, format.DataPrefix) && !s.marker.Contain(*t.days.From) && !s.beyond[*t.days.From] {
-		return marker.Tally{Partial: 1}, true // its day may yet get a tombstone
-	}
-	tally, known := s.progress.Get(t.id)
-	if known && tally.Erased == 0 {
-		s.resumed.Store(true)
-		s.markChecked(t, tally)
-	}
-	return tally, known
+// anyDay is the day of an object whose records can be of any.
+const anyDay = state.NoDay
+
+// search is the look into one object.
+type search struct {
+	*sweep
+	erasures *archive.Erasures
+	checks   archive.Checks
+	day      format.Day
+	name     string
+	// before is what the object has been checked against.
+	before marker.Checked
+
+	// all counts what any marker says of the rows, and own what the report is about.
+	all, own marker.Tally
 }
 
-func (s *selectorSearch) test(target) (marker.Test, archive.ReadOptions) {
-	var options archive.ReadOptions
-	if s.selector != nil {
-		options.Bounds = s.selector.Bounds()
+func (s *sweep) search(erasures *archive.Erasures, checks archive.Checks, day format.Day, name string) *search {
+	return &search{sweep: s, erasures: erasures, checks: checks, day: day, name: name, before: checks.Get(day, name)}
+}
+
+func (s *search) pending(checked marker.Checked) *marker.Filter {
+	if s.day == anyDay {
+		return s.erasures.Pending(checked)
 	}
-	test := s.sweeper.erasures.TestBy(s.marker, s.selector)
-	if !s.sweeper.dryRun {
-		return test, options
+	return s.erasures.PendingOn(s.day, checked)
+}
+
+func (s *search) reaches(pending *marker.Filter) bool {
+	return !pending.Empty() && (s.day == anyDay || pending.Reaches(s.day))
+}
+
+// others returns the markers that may cover a row, but for the one that is asked about. A user's preview shows no others.
+func (s *search) others() *marker.Filter {
+	switch {
+	case s.asked == nil:
+		return s.pending(s.before)
+	case !s.remover.isReal():
+		return s.erasures.Only(func(*marker.Marker) bool { return false })
 	}
-	return func(ctx context.Context, c *query.Candidate) (marker.Finding, error) {
-		finding, err := test(ctx, c)
-		if finding.Outcome == marker.Later { // the erasure itself would give it a tombstone
-			finding = marker.Finding{Outcome: marker.Erased, By: s.marker}
+	checked := s.before
+	checked.Markers = s.erasures.Union(checked.Markers, s.erasures.NumbersOf(s.asked.marker.Key()))
+	return s.pending(checked)
+}
+
+// isDue reports whether the object must be read.
+func (s *search) isDue() bool {
+	if s.isAskedAbout() || s.reaches(s.others()) {
+		return true
+	}
+	s.remember() // which spares readers their tests
+	return false
+}
+
+// isAskedAbout reports whether the object must be read for the user's marker. That is so even
+// if another process has checked it by now, since the receipt counts the rows that stay too.
+func (s *search) isAskedAbout() bool {
+	q := s.asked
+	switch {
+	case q == nil || !s.firstPass && s.erasures.Includes(s.before.Markers, q.marker.Key()):
+		return false
+	case s.day == anyDay:
+		return true
+	case !q.marker.Contain(s.day):
+		return s.erasures.TombstonesOn(s.day) != 0
+	}
+	// On a day that had ended by a twin's moment, the two cover the same rows.
+	hasAnswered := func(twin string) bool {
+		ended := (s.day + 1).Start().Before(s.erasures.Header(twin).Moment)
+		return ended && s.erasures.Includes(s.before.Markers, twin)
+	}
+	return s.before.Untested || s.before.Lives || !slices.ContainsFunc(q.twins, hasAnswered)
+}
+
+// readOptions says which row groups cannot matter.
+func (s *search) readOptions() archive.ReadOptions {
+	others := s.others()
+	switch {
+	case s.asked == nil:
+		return archive.ReadOptions{DeletedBy: new(others.Until(s.day))}
+	case s.asked.selector != nil && !s.reaches(others):
+		return archive.ReadOptions{Bounds: s.asked.selector.Bounds()}
+	}
+	return archive.ReadOptions{}
+}
+
+// A rowTest says what becomes of a row, and what the report is to count for it.
+type rowTest func(context.Context, *query.Candidate) (all, own marker.Finding, _ error)
+
+func (s *search) test() rowTest {
+	others := s.others()
+	if s.asked == nil {
+		return func(ctx context.Context, c *query.Candidate) (all, own marker.Finding, _ error) {
+			all, err := others.Test(ctx, c)
+			return all, all, err
 		}
-		return finding, err
-	}, options
-}
-
-func (s *selectorSearch) against(target) marker.Checked { return marker.Checked{} }
-
-func (s *selectorSearch) remember(t target, found archive.Finding) {
-	tally := found.Tally
-	if tally.Later == 0 { // a later marker could cover those rows
-		s.progress.Set(t.id, tally)
 	}
-	if tally.Erased == 0 {
-		s.markChecked(t, tally)
-	}
-}
-
-// markChecked saves the maintainer from reading the target for this marker.
-func (s *selectorSearch) markChecked(t target, tally marker.Tally) {
-	set := s.sweeper.erasures
-	checked, _ := t.checked.Get(t.name)
-	checked.Markers = set.Union(checked.Markers, set.NumberOf(s.marker))
-	if tally.Untested+tally.Partial > 0 {
-		checked.Untested = true
-		checked.Tombstones = 0
-	} else if tally.Later == 0 {
-		s.mu.Lock()
-		s.decided = append(s.decided, t)
-		s.mu.Unlock()
-	}
-	t.checked.Set(t.name, checked)
-}
-
-// markTombstonesChecked saves the maintainer from reading the decided targets for the marker's tombstones.
-func (s *selectorSearch) markTombstonesChecked(set *marker.Set) {
-	own := set.TombstonesOf(s.marker)
-	var all marker.Digest
-	for _, digest := range own {
-		all += digest
-	}
-	for _, t := range s.decided {
-		added := all
-		if t.days.From != nil {
-			added = own[*t.days.From]
+	asked := s.erasures.TestBy(s.asked.marker, s.asked.selector)
+	return func(ctx context.Context, c *query.Candidate) (all, own marker.Finding, _ error) {
+		own, err := asked(ctx, c)
+		if err == nil && s.asked.adjust != nil {
+			own, err = s.asked.adjust(ctx, c, own)
 		}
-		checked, exists := t.checked.Get(t.name)
-		if exists && added != 0 && checked.Tombstones+added == tombstonesFor(set, t) {
-			checked.Tombstones += added
-			t.checked.Set(t.name, checked)
+		if err != nil || own.Outcome == marker.Erased || others.Empty() {
+			return own, own, err
 		}
+		all, err = others.Test(ctx, c)
+		if all.Outcome == marker.Kept {
+			all = own
+		}
+		return all, own, err
 	}
 }
 
-// markerSearch looks for the rows of each marker that a target has not been
-// checked against.
-type markerSearch struct {
-	set    *marker.Set
-	all    marker.Numbers
-	dryRun bool
-}
-
-func (s *sweeper) newMarkerSearch() *markerSearch {
-	return &markerSearch{set: s.erasures.Set, all: s.erasures.All(), dryRun: s.dryRun}
-}
-
-func tombstonesFor(set *marker.Set, t target) marker.Digest {
-	if t.days.From == nil {
-		return set.AllTombstones()
+// remember records that no stored marker covers a row of the object.
+func (s *search) remember() {
+	if !s.remover.isReal() {
+		return
 	}
-	return set.TombstonesOn(*t.days.From)
-}
-
-func (s *markerSearch) recall(t target) (marker.Tally, bool) {
-	checked, _ := t.checked.Get(t.name)
-	if checked.HoldsErased {
-		return marker.Tally{Erased: 1}, true
+	tombstones := s.erasures.AllTombstones()
+	if s.day != anyDay {
+		tombstones = s.erasures.TombstonesOn(s.day)
 	}
-	if tombstones := tombstonesFor(s.set, t); tombstones != 0 && tombstones != checked.Tombstones {
-		return marker.Tally{}, false
-	}
-	if s.set.HasOnly(checked.Markers) {
-		return marker.Tally{}, true
-	}
-	if t.days.From == nil || s.set.PendingOn(*t.days.From, checked).Reaches(*t.days.From) {
-		return marker.Tally{}, false
-	}
-	// The new markers are all for other days. Saying so spares readers their tests.
-	if markers := s.set.Union(checked.Markers, s.all); !s.dryRun && !slices.Equal(markers, checked.Markers) {
-		checked.Markers = markers
-		t.checked.Set(t.name, checked)
-	}
-	return marker.Tally{}, true
-}
-
-func (s *markerSearch) test(t target) (marker.Test, archive.ReadOptions) {
-	checked, _ := t.checked.Get(t.name)
-	if t.days.From == nil {
-		return s.set.Pending(checked).Test, archive.ReadOptions{}
-	}
-	pending := s.set.PendingOn(*t.days.From, checked)
-	return pending.Test, archive.ReadOptions{DeletedBy: new(pending.Until(*t.days.From))}
-}
-
-func (s *markerSearch) against(t target) marker.Checked {
-	return marker.Checked{Markers: s.all, Tombstones: tombstonesFor(s.set, t)}
-}
-
-func (s *markerSearch) remember(t target, found archive.Finding) {
-	tally := found.Tally
-	checked, _ := t.checked.Get(t.name)
-	checked.HoldsErased = tally.Erased > 0
-	if !checked.HoldsErased {
-		checked.Markers = s.set.Union(checked.Markers, found.Against.Markers)
-		checked.Untested = tally.Untested > 0
-		checked.Tombstones = found.Against.Tombstones
-	}
-	t.checked.Set(t.name, checked)
+	checked := s.erasures.Clean(s.all, tombstones)
+	checked.Untested = checked.Untested || s.before.Untested
+	// Nobody has looked for lives on behalf of a marker of other days.
+	isOfOtherDays := func(m *marker.Marker) bool { return s.day != anyDay && !m.Contain(s.day) }
+	checked.Lives = checked.Lives || s.before.Lives || s.pending(s.before).Has(isOfOtherDays)
+	s.checks.Set(s.day, s.name, checked)
 }

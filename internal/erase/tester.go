@@ -17,20 +17,20 @@ import (
 
 // recordTester tests the stream records of one object, as the rows that they would become.
 type recordTester struct {
-	// tally counts a record that is too damaged to tell whose it is as untested.
-	tally      marker.Tally
+	// search counts a record that is too damaged to tell whose it is as untested.
+	search     *search
 	tombstones marker.Tombstones
 	removals   ledger.Removals
 	// err is the first failure to read a marker. After it, no result counts.
 	err error
 
-	test      marker.Test
+	test      rowTest
 	builder   *ingest.Builder
 	candidate query.Candidate
 }
 
-func newRecordTester(s *settings.Settings, test marker.Test) *recordTester {
-	return &recordTester{test: test, builder: ingest.NewBuilder(s)}
+func newRecordTester(s *settings.Settings, search *search) *recordTester {
+	return &recordTester{search: search, test: search.test(), builder: ingest.NewBuilder(s)}
 }
 
 func (t *recordTester) erases(ctx context.Context, record *stream.Record) bool {
@@ -40,29 +40,41 @@ func (t *recordTester) erases(ctx context.Context, record *stream.Record) bool {
 	return t.erasesRemoval(ctx, record)
 }
 
-func (t *recordTester) find(ctx context.Context, row *format.Row, record *stream.Record) marker.Finding {
-	finding, err := t.test(ctx, t.candidate.Decoded(row, filter.OfRecord(record)))
+func (t *recordTester) find(ctx context.Context, row *format.Row, record *stream.Record) (all, own marker.Finding) {
+	all, own, err := t.test(ctx, t.candidate.Decoded(row, filter.OfRecord(record)))
 	t.err = cmp.Or(t.err, err)
-	return finding
+	return all, own
+}
+
+func (t *recordTester) count(all, own marker.Outcome) (erased bool) {
+	t.search.all.Count(all)
+	t.search.own.Count(own)
+	return all == marker.Erased
 }
 
 func (t *recordTester) erasesRemoval(ctx context.Context, record *stream.Record) bool {
 	row := t.builder.Identify(record)
 	row.EventID = t.builder.EventID(record)
-	finding := t.find(ctx, row, record)
-	if finding.Outcome == marker.Erased {
-		t.tombstones.Note(finding, row)
-		t.removals.Note(ledger.ErasedRecord(finding.By.Key()), row)
+	all, own := t.find(ctx, row, record)
+	if all.Outcome == marker.Erased {
+		t.tombstones.Note(all, row)
+		t.removals.Note(ledger.ErasedRecord(all.By.Key()), row)
+	} else if (own.Outcome == marker.Kept || own.Outcome == marker.Partial) && t.isInDoubt(ctx, row, record) {
+		return t.count(marker.Untested, marker.Untested)
 	}
-	switch {
-	case finding.Outcome != marker.Kept && finding.Outcome != marker.Partial:
-	case row.PK == nil && t.builder.Cause() != "":
-		finding.Outcome = marker.Untested
-	case t.builder.Guessed() && t.find(ctx, withKeysSwapped(*row), record).Outcome == marker.Erased:
-		finding.Outcome = marker.Untested // it may be the one that is meant, or another's last copy
+	return t.count(all.Outcome, own.Outcome)
+}
+
+// isInDoubt reports whether a record may be one that is meant, or else another's last copy.
+func (t *recordTester) isInDoubt(ctx context.Context, row *format.Row, record *stream.Record) bool {
+	if row.PK == nil && t.builder.Cause() != "" {
+		return true
 	}
-	t.tally.Count(finding.Outcome)
-	return finding.Outcome == marker.Erased
+	if !t.builder.Guessed() {
+		return false
+	}
+	_, swapped := t.find(ctx, withKeysSwapped(*row), record)
+	return swapped.Outcome == marker.Erased
 }
 
 func withKeysSwapped(row format.Row) *format.Row {
@@ -83,8 +95,7 @@ func (t *recordTester) erasesWrite(ctx context.Context, record *stream.Record) b
 		Nested *change `json:"dynamodb"`
 	}
 	if json.Unmarshal(record.Raw, &saved) != nil {
-		t.tally.Count(marker.Untested)
-		return false
+		return t.count(marker.Untested, marker.Untested)
 	}
 	write := struct {
 		EventName string `json:"eventName"`
@@ -97,17 +108,23 @@ func (t *recordTester) erasesWrite(ctx context.Context, record *stream.Record) b
 	}
 	images := []json.RawMessage{write.Change.OldImage, write.Change.NewImage}
 	write.Change.NewImage = nil
-	outcome := marker.Kept
+	var all, own marker.Outcome
 	for _, image := range images {
 		write.Change.OldImage = image
 		raw, _ := json.Marshal(write) // its parts have just been decoded
 		var removal stream.Record
 		removal.Restore(raw)
-		found := t.find(ctx, t.builder.Identify(&removal), &removal).Outcome
-		if outcome != marker.Erased && (found == marker.Erased || found == marker.Later) {
-			outcome = found
-		}
+		foundAll, foundOwn := t.find(ctx, t.builder.Identify(&removal), &removal)
+		all = graver(all, foundAll.Outcome)
+		own = graver(own, foundOwn.Outcome)
 	}
-	t.tally.Count(outcome)
-	return outcome == marker.Erased
+	return t.count(all, own)
+}
+
+// graver returns the outcome of a write, given that of its images so far and that of the next.
+func graver(sofar, next marker.Outcome) marker.Outcome {
+	if sofar != marker.Erased && (next == marker.Erased || next == marker.Later) {
+		return next
+	}
+	return sofar
 }

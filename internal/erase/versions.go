@@ -4,198 +4,172 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/store"
+)
+
+const (
+	kindVersions = "versions"
+	// kindGuardedVersions is for a day whose current files could not all be read.
+	kindGuardedVersions = "versions of an incomplete day"
 )
 
 var errOnlyCopy = errors.New("this version holds an erased row, but was kept, because its file or the ledger is " +
 	"missing or damaged, and a repair needs it: run ttlarchive verify --repair, which then deletes it")
 
-// sweepVersions deletes the noncurrent versions of data files that hold an erased row.
-func (s *sweeper) sweepVersions(ctx context.Context, days format.Days) error {
-	job := s.newVersionJob(days)
-	listing, err := job.versions.List(ctx, days)
+func (s *sweep) listVersions(ctx context.Context, days format.Days, report *Report) ([]archive.Day, error) {
+	s.unsound = slices.Clone(report.Unsound)
+	listing, err := s.list(ctx, s.archive.Versions(), kindVersions, days, report)
+	return listing.Days, err
+}
+
+func (s *sweep) planVersions(ctx context.Context, day *job.Day) ([]job.Task, error) {
+	if slices.Contains(s.unsound, day.Day) {
+		return s.plan(ctx, day, kindGuardedVersions)
+	}
+	return s.plan(ctx, day, kindVersions)
+}
+
+func endVersions(day *job.Day, report *Report) {
+	report.Problems = append(report.Problems, day.Problems.Sorted()...)
+	report.Relisted = report.Relisted || day.Relisted
+}
+
+// sweepVersions reads some noncurrent versions of data files, and deletes each that holds an erased row.
+func (s *sweep) sweepVersions(ctx context.Context, task job.Task) (result job.Result[Report], _ error) {
+	erasures, err := s.markersFor(ctx, task.Day)
 	if err != nil {
-		return err
+		return result, err
 	}
-	s.forgetGone(s.erasures.Versions, listing, days)
-	results, err := job.versions.RunJob(ctx, job, listing.Days, nil)
-	s.report(archive.ProblemsOf(results)...)
-	return err
-}
-
-// versionJob reads versions, and deletes each in which it finds a match.
-type versionJob struct {
-	*sweeper
-	versions *archive.Archive
-	days     format.Days
-
-	surveying chan struct{} // a lock on surveyed
-	surveyed  *currentFiles
-}
-
-func (s *sweeper) newVersionJob(days format.Days) *versionJob {
-	return &versionJob{sweeper: s, versions: s.archive.Versions(), days: days, surveying: make(chan struct{}, 1)}
-}
-
-// Name implements archive.PortableJob.
-func (j *versionJob) Name() string { return "versions" }
-
-func (j *versionJob) target(version archive.File) target {
-	return target{
-		id:      version.Key(),
-		days:    format.OneDay(version.Day),
-		checked: j.erasures.Versions,
-		name:    version.Name(),
-	}
-}
-
-// Plan implements archive.Job.
-func (j *versionJob) Plan(day archive.Day) []archive.Unit {
-	due := archive.Pick(day.Files, func(version archive.File) bool { return !j.isDone(j.target(version)) })
-	if j.incomplete[day.Day] {
-		return j.units(kindGuardedVersions, due)
-	}
-	return j.units(kindVersions, due)
-}
-
-// Run implements archive.Job.
-func (j *versionJob) Run(ctx context.Context, unit archive.Unit) (archive.Result, error) {
-	return archive.Examine(ctx, unit.Inputs, func(ctx context.Context, version archive.File) (archive.Finding, error) {
-		return j.sweepVersion(ctx, version, unit.Kind == kindGuardedVersions)
+	v := &versionSweep{sweep: s, erasures: erasures, guarded: task.Kind == kindGuardedVersions}
+	// This is read at the first match, and so after the listing of versions. A file
+	// that was deleted before that listing is therefore not taken for replaced.
+	v.current = sync.OnceValues(func() (*currentFiles, error) { return s.survey(ctx, task.Day) })
+	var mu sync.Mutex
+	result.Problems, err = archive.EachFile(ctx, task.Files, func(ctx context.Context, version archive.File) error {
+		done, err := v.sweepVersion(ctx, version)
+		if err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		done.left.Mentions = 0 // its file has the same rows
+		result.Report.leave(version.Key(), done.left)
+		if done.deleted {
+			result.Removed = append(result.Removed, version)
+			result.Report.Versions++
+			result.Report.Removed = true
+			result.Report.Unchecked = result.Report.Unchecked || done.keptRest
+		}
+		return nil
 	})
+	return result, err
 }
 
-// Record implements archive.PortableJob.
-func (j *versionJob) Record(receipt archive.Receipt) {
-	if receipt.Ending == archive.InputGone {
-		// A worker may have deleted it, stored its tombstones, and been killed before it could say so.
-		j.count(func(*Receipt) { j.anyErased = true })
-	}
-	for _, version := range receipt.Unit.Inputs {
-		found, read := receipt.Result.Found[version.Key()]
-		if !read {
-			continue
-		}
-		t := j.target(version)
-		j.markDone(t, found.Tally)
-		if found.Deleted {
-			j.count(func(r *Receipt) { r.Versions++ })
-		} else {
-			j.remember(t, found)
-		}
-	}
+// versionSweep is one task of sweepVersions.
+type versionSweep struct {
+	*sweep
+	erasures *archive.Erasures
+	guarded  bool
+	current  func() (*currentFiles, error)
 }
 
-func (j *versionJob) sweepVersion(
-	ctx context.Context, version archive.File, incompleteDay bool,
-) (archive.Finding, error) {
-	t := j.target(version)
-	found, err := j.scan(ctx, j.versions, version, t)
-	if archive.IsDamage(err) {
-		return archive.Finding{Deleted: true}, j.sweepDamaged(ctx, version, incompleteDay, err)
-	}
-	if err != nil || found.tally.Erased == 0 {
-		return j.finding(t, found.tally), err
-	}
-	keptRest, err := j.destroy(ctx, version, found.rows > found.tally.Erased, incompleteDay)
-	if !keptRest {
-		found.tally = marker.Tally{Erased: found.tally.Erased}
-	}
-	return archive.Finding{Deleted: true, Tally: found.tally}, err
+// sweptVersion is what has become of a version.
+type sweptVersion struct {
+	deleted, keptRest bool
+	left              marker.Tally
 }
 
-// destroy deletes a version that holds an erased row, unless a repair will need it by its name.
-func (j *versionJob) destroy(
-	ctx context.Context, version archive.File, hasOtherRows, incompleteDay bool,
-) (keptRest bool, _ error) {
-	current, err := j.current(ctx)
+func (v *versionSweep) sweepVersion(ctx context.Context, version archive.File) (sweptVersion, error) {
+	found := v.search(v.erasures, v.erasures.Versions, version.Day, version.Name())
+	rows, err := found.scan(ctx, v.archive.Versions(), version)
+	switch {
+	case archive.IsDamage(err):
+		return sweptVersion{deleted: true}, v.destroyDamaged(ctx, version, err)
+	case err != nil:
+		return sweptVersion{}, err
+	case found.all.Erased == 0:
+		found.remember()
+		return sweptVersion{left: found.own}, nil
+	}
+	hasOtherRows := rows > found.all.Erased
+	absorbed, err := v.mayDestroy(version, hasOtherRows)
+	if err != nil {
+		return sweptVersion{}, err
+	}
+	done := sweptVersion{deleted: true, keptRest: hasOtherRows && !absorbed}
+	return done, v.remover.destroyVersion(ctx, version, v.erasures, absorbed)
+}
+
+// mayDestroy returns an error for a version that a repair will need by its name, and
+// otherwise whether its other rows are stored elsewhere.
+func (v *versionSweep) mayDestroy(version archive.File, hasOtherRows bool) (absorbed bool, _ error) {
+	current, err := v.current()
 	if err != nil {
 		return false, err
 	}
-	record := current.ledger.Day(version.Day)
-	_, listed := record.File(version.Name())
-	// A file of the same name holds the erased row too. It is still there only if it is damaged.
+	_, listed := current.record.File(version.Name())
+	// A file of the same name holds the erased row too. It is still there only if it is damaged, or in a preview.
 	_, exists := current.files[version.Name()]
-	switch {
-	case j.dryRun && exists && !incompleteDay: // the file would be replaced first
-		return false, nil
-	case hasOtherRows && (listed || exists) || record.Lost || current.ledger.RootLost:
-		return false, &store.Problem{URL: j.versions.Store().URL(version.Key()), Cause: errOnlyCopy}
-	case j.dryRun:
-		return false, nil
-	case rule.Absorbed(record, version.Name()) && !incompleteDay && !current.mayLack(version.Day):
-		return false, j.archive.DestroyAbsorbed(ctx, version)
+	if exists && !v.guarded && !v.remover.isReal() {
+		return true, nil
 	}
-	return true, j.archive.DestroyVersion(ctx, version, j.erasures)
+	if hasOtherRows && (listed || exists) || current.ledgerLost {
+		return false, v.problem(version, errOnlyCopy)
+	}
+	return rule.Absorbed(current.record, version.Name()) && !v.guarded && !current.mayLack, nil
 }
 
-// sweepDamaged deletes a version that cannot be read, and so may hold an erased
+// destroyDamaged deletes a version that cannot be read, and so may hold an erased
 // row, if the file that it should be is stored: as a repair leaves it, or merged.
-func (j *versionJob) sweepDamaged(ctx context.Context, version archive.File, incompleteDay bool, damage error) error {
-	current, err := j.current(ctx)
+func (v *versionSweep) destroyDamaged(ctx context.Context, version archive.File, damage error) error {
+	current, err := v.current()
 	if err != nil {
 		return err
 	}
-	stored := current.ledger.Day(version.Day).IsRetired(version.Name())
+	stored := current.record.IsRetired(version.Name())
 	if file, exists := current.files[version.Name()]; exists {
-		stored = archive.CheckCopy(ctx, archive.Copy{In: j.archive, File: file}) == nil
+		stored = archive.CheckCopy(ctx, archive.Copy{In: v.archive, File: file}) == nil
 	}
-	if !stored || incompleteDay || current.mayLack(version.Day) {
-		cause := fmt.Errorf("%w. This noncurrent version may hold erased rows. Once verify finds no problem, "+
-			"delete it with aws s3api delete-object --version-id", errors.Unwrap(damage))
-		return &store.Problem{URL: j.versions.Store().URL(version.Key()), Cause: cause}
+	if !stored || v.guarded || current.mayLack {
+		return v.problem(version, fmt.Errorf("%w. This noncurrent version may hold erased rows. Once verify finds no "+
+			"problem, delete it with aws s3api delete-object --version-id", errors.Unwrap(damage)))
 	}
-	if j.dryRun {
-		return nil
-	}
-	return j.archive.DestroyAbsorbed(ctx, version)
+	return v.remover.destroyVersion(ctx, version, v.erasures, true)
 }
 
-// currentFiles is what the archive holds, and must hold.
+func (v *versionSweep) problem(version archive.File, cause error) error {
+	return &store.Problem{URL: v.archive.Versions().Store().URL(version.Key()), Cause: cause}
+}
+
+// currentFiles is what a day holds, and must hold.
 type currentFiles struct {
-	files   map[string]archive.File // by name
-	missing map[format.Day]bool
-	ledger  *ledger.Snapshot
+	files      map[string]archive.File // by name
+	record     *ledger.Day
+	ledgerLost bool
+	// mayLack means that a file is gone, or may be. Any version can then be the
+	// last copy of a row, since it may have been merged into that file.
+	mayLack bool
 }
 
-// mayLack reports whether a file of a day is gone, or may be. Any version of that
-// day can then be the last copy of a row, since it may have been merged into that file.
-func (c *currentFiles) mayLack(day format.Day) bool {
-	return c.missing[day] || c.ledger.RootLost || c.ledger.Day(day).Lost
-}
-
-// current is read at the first match, and so after the listing of versions. A file
-// that was deleted before that listing is therefore not taken for replaced.
-func (j *versionJob) current(ctx context.Context) (*currentFiles, error) {
-	select {
-	case j.surveying <- struct{}{}:
-		defer func() { <-j.surveying }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if j.surveyed != nil {
-		return j.surveyed, nil
-	}
-	survey, err := j.archive.Survey(ctx, j.days)
+func (s *sweep) survey(ctx context.Context, day format.Day) (*currentFiles, error) {
+	survey, err := s.archive.Survey(ctx, format.OneDay(day))
 	if err != nil {
 		return nil, err
 	}
-	j.surveyed = &currentFiles{
-		files:   map[string]archive.File{},
-		missing: map[format.Day]bool{},
-		ledger:  survey.Ledger,
-	}
+	current := &currentFiles{files: map[string]archive.File{}, record: survey.Ledger.Day(day)}
+	current.ledgerLost = survey.Ledger.RootLost || current.record.Lost
+	current.mayLack = current.ledgerLost || len(survey.Missing) > 0
 	for _, file := range survey.Files() {
-		j.surveyed.files[file.Name()] = file
+		current.files[file.Name()] = file
 	}
-	for _, entry := range survey.Missing {
-		j.surveyed.missing[archive.FileOf(entry).Day] = true
-	}
-	return j.surveyed, nil
+	return current, nil
 }

@@ -26,7 +26,7 @@ const (
 
 // StateVersion is that of the objects under StatePrefix. They only save work,
 // so a build that meets another version starts them anew.
-const StateVersion = 2
+const StateVersion = 3
 
 // hashBytes is how much of a SHA-256 goes into a name.
 const hashBytes = sha256.Size / 2

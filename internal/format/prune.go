@@ -63,3 +63,15 @@ func (f *File) MayExpireWithin(group int, from, to item.Time) (may bool, err err
 	}
 	return unit.decode(latest) >= from && unit.decode(earliest) <= to, nil
 }
+
+// KeyBounds returns the least and the greatest pk of a row group. Both are nil if they are not known, or a pk is null.
+func (f *File) KeyBounds(group int) (least, greatest []byte) {
+	var damage error
+	defer recoverDamage(&damage) // which reading the group will report
+	chunk := f.chunk(group, Columns(nil).All().Index("pk"))
+	low, high, known := chunk.Bounds()
+	if !known || chunk.NullCount() > 0 {
+		return nil, nil
+	}
+	return bytes.Clone(low.ByteArray()), bytes.Clone(high.ByteArray())
+}

@@ -1,58 +1,79 @@
 package maintain
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/load/importer"
-	"ttlarchive/internal/store"
+	"ttlarchive/internal/verify"
 )
 
+// Compacted is the report of a CompactJob.
+type Compacted struct {
+	Merged compact.Report `json:"merged"`
+	Swept  erase.Report   `json:"swept"`
+}
+
+// Add implements job.Report.
+func (c *Compacted) Add(other Compacted) {
+	c.Merged.Add(other.Merged)
+	c.Swept.Add(other.Swept)
+}
+
+// Final returns the report for a user.
+func (c *Compacted) Final() compact.Report {
+	report := c.Merged
+	report.Add(compact.Report{Steps: c.Swept.Steps, Problems: c.Swept.Problems})
+	return report.Sorted()
+}
+
+// CompactJob compacts the data files, and then takes out the rows that are erased.
+func CompactJob(a *archive.Archive, options compact.Options) job.Job[Compacted] {
+	swept := func(c *Compacted) *erase.Report { return &c.Swept }
+	isReal := func(c *Compacted) bool { return !c.Merged.Preview }
+	// What is left to sweep after merges depends on what those would write.
+	isPreviewOfNoMerge := func(c *Compacted) bool { return c.Merged.Preview && len(c.Merged.Steps) == 0 }
+	return job.Job[Compacted]{
+		Archive: a,
+		Days:    options.Days,
+		Preview: options.DryRun,
+		Phases: slices.Concat(
+			job.Within(compact.Phases(a, options), func(c *Compacted) *compact.Report { return &c.Merged }),
+			job.If(isReal, job.Within(erase.Phases(a, false), swept)...),
+			job.If(isPreviewOfNoMerge, job.Within(erase.Phases(a, true), swept)...),
+		),
+	}
+}
+
 // Compact does the maintainer's work on the data files, for an archive that has
-// no stack: it compacts them, and takes out the rows that are erased. Its report
-// counts even with an error.
+// no stack. Its report counts even with an error.
 func Compact(ctx context.Context, a *archive.Archive, options compact.Options) (compact.Report, error) {
-	report, err := compact.Run(ctx, a, options)
-	if errors.Is(err, archive.ErrDelegated) {
-		return report, err
+	done, err := job.Run(ctx, CompactJob(a, options))
+	if err != nil || done.Merged.Preview {
+		return done.Final(), err
 	}
-	if ctx.Err() != nil || report.Preview && (err != nil || len(report.Steps) > 0) {
-		return report, err // in a preview, what is left to sweep depends on what the merges would write
+	settled, err := importer.Settle(ctx, a, options.Days)
+	done.Merged.Add(compact.Report{Steps: settled.Steps, Problems: settled.Problems})
+	if err != nil || done.Swept.Swept() == nil || options.Days != (format.Days{}) {
+		return done.Final(), err
 	}
-	if err == nil && !report.Preview && a.Delegate == nil { // workers belong to a stack, whose maintainer does this
-		var settled importer.Report
-		settled, err = importer.Settle(ctx, a, options.Days)
-		report.Steps = append(report.Steps, settled.Steps...)
-		report.Problems = joinProblems(report.Problems, settled.Problems)
-	}
-	swept, sweepErr := erase.SweepData(ctx, a, options.Days, report.Preview)
-	report.Steps = append(report.Steps, swept.Steps...)
-	archive.SortSteps(report.Steps)
-	report.Problems = joinProblems(report.Problems, swept.Problems)
-	if err != nil || sweepErr != nil || swept.Swept == nil || options.Days != (format.Days{}) {
-		return report, cmp.Or(err, sweepErr)
-	}
-	if a.Delegate != nil {
-		return report, nil // workers belong to a stack, whose maintainer sweeps the quarantine
-	}
-	return report, finishErasures(ctx, a, swept)
+	return done.Final(), finishErasures(ctx, a, done.Swept)
 }
 
 // finishErasures sweeps the quarantine, which is all that is left of an erasure
 // where there is no stack, and so no failure bucket.
-func finishErasures(ctx context.Context, a *archive.Archive, data erase.Receipt) error {
+func finishErasures(ctx context.Context, a *archive.Archive, data erase.Report) error {
 	records, err := erase.SweepRecords(ctx, a, nil)
 	if err != nil || a.Manifest.Stack != "" {
 		return err
 	}
 	if records.QuarantineRecords > 0 || records.Versions > 0 { // their lives may have imported rows
-		data, err = erase.SweepData(ctx, a, format.Days{}, false)
+		data, err = erase.SweepData(ctx, a, format.Days{})
 		if err != nil {
 			return err
 		}
@@ -60,9 +81,25 @@ func finishErasures(ctx context.Context, a *archive.Archive, data erase.Receipt)
 	return erase.MarkFinished(ctx, a, records, data)
 }
 
-// joinProblems names each object once, though several jobs have met it.
-func joinProblems(a, b []*store.Problem) []*store.Problem {
-	all := append(slices.Clip(a), b...)
-	store.SortProblems(all)
-	return slices.CompactFunc(all, func(a, b *store.Problem) bool { return a.URL == b.URL })
+// Repair is verify.Repair, and what must follow it. Compaction joins the attributes that came back
+// with their rows. The sweeps delete the versions that an erasure had to leave for the repair.
+func Repair(ctx context.Context, a *archive.Archive, options verify.RepairOptions) (*verify.Report, error) {
+	done, err := verify.Repair(ctx, a, options)
+	if err != nil || !options.Write || done.Archive.SettingsLost() != nil {
+		return done.Report, err
+	}
+	// What these cannot read or delete is for the maintainer or erase to report.
+	for _, day := range done.Unmerged {
+		if _, err := compact.Run(ctx, done.Archive, compact.Options{Days: format.OneDay(day)}); err != nil {
+			return nil, err
+		}
+	}
+	if len(done.Repaired) == 0 || !done.Archive.HasLedger() {
+		return done.Report, nil
+	}
+	if _, err := erase.SweepRecords(ctx, done.Archive, nil); err != nil {
+		return nil, err
+	}
+	_, err = erase.SweepData(ctx, done.Archive, options.Days)
+	return done.Report, err
 }

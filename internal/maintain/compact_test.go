@@ -44,7 +44,7 @@ func TestSecondRunOnlyLists(t *testing.T) {
 	_, err = compactAll(t, quiet)
 	archivetest.Must(t, err)
 
-	archivetest.Must(t, stored.Delete(t.Context(), format.StateKey))
+	archivetest.Must(t, stored.Delete(t.Context(), archivetest.Keys(t, stored, format.StatePrefix)...))
 	if done, err := compactAll(t, stored); err != nil || len(done.Steps) != 0 || done.Days != 3 {
 		t.Errorf("without the state: %+v and %v, want 3 days and no merge", done, err)
 	}
@@ -54,6 +54,7 @@ func TestEveryFaultInCompactionIsSafe(t *testing.T) {
 	storetest.Sweep(t, func(t *testing.T, fault *storetest.Fault) {
 		stored := new(storetest.Memory)
 		want := freshDays(t, stored, 2)
+		archivetest.StoreSettings(t, stored, settings.Text{}) // of format 1, so the raise meets the faults too
 		done, err := compactAll(t, fault.Wrap(stored))
 		if (err != nil) != fault.Struck() || len(done.Problems) > 0 {
 			t.Errorf("got %v and the problems %v, though struck is %t", err, done.Problems, fault.Struck())

@@ -101,13 +101,14 @@ func TestEveryJobEndsInTwelveRunsOfATenth(t *testing.T) {
 				archivetest.PutMarker(t, stored, archivetest.ByKeys("k0007"), farFuture)
 			},
 			run: opened(func(ctx context.Context, a *archive.Archive) error {
-				_, err := erase.SweepData(ctx, a, format.Days{}, false)
+				_, err := erase.SweepData(ctx, a, format.Days{})
 				return err
 			}),
 			check: expectRows(manyObjects - 1),
 		},
 		"a rewrite": {
 			fill: func(t *testing.T, stored store.Store) {
+				archivetest.StoreSettings(t, stored, settings.Text{})
 				for day := range format.Day(800) {
 					archivetest.StoreRows(t, stored, archivetest.NumberedRows(someDay+day, 0, 1))
 				}

@@ -87,10 +87,10 @@ func (r *run) handOver(ctx context.Context) {
 		return
 	}
 	r.report.StartedJob = name
-	for _, job := range []string{compactionJob, erasureJob} {
-		if r.stalled[job] != nil { // the next run need not end the same way now
-			delete(r.stalled, job)
-			r.report.Unfinished = append(r.report.Unfinished, job)
+	for _, left := range []string{compactionJob, erasureJob} {
+		if r.stalled[left] != nil { // the next run need not end the same way now
+			delete(r.stalled, left)
+			r.report.Unfinished = append(r.report.Unfinished, left)
 		}
 	}
 	recent := time.Since(last.Ended) < sinceLastRun

@@ -15,27 +15,43 @@ import (
 	"ttlarchive/internal/store"
 )
 
-func (r *run) jobs(ctx context.Context) []job {
+func (r *run) jobs(ctx context.Context) []chore {
 	// A job that is cut off loses its units in flight, so compaction leaves time
 	// for erasure only if there are markers.
 	compactionShare := 1.0
 	if r.hasMarkers(ctx) {
 		compactionShare = 0.7
 	}
-	return []job{
+	return []chore{
 		{"replay", 0.7, r.replay},
 		{"stream check", 0.2, r.checkStream},
 		{"catalog", 0.2, r.widenCatalog},
 		{"raise", 0.3, r.raise},
 		{"ledger check", 0.3, r.checkLedger},
-		{"sweep", 0.3, r.sweepRecords},
-		{"retention", 0.5, r.retain},
+		{"sweep", 0.3, r.onceRaised(r.sweepRecords)},
+		{"retention", 0.5, r.onceRaised(r.retain)},
 		{"audit", 0.3, r.audit},
 		{"tidying", 0.1, r.tidyJobs},
-		{compactionJob, compactionShare, r.compact},
-		{"imports", 0.5, r.settleImports},
+		{compactionJob, compactionShare, r.onceRaised(r.compact)},
+		{"imports", 0.5, r.onceRaised(r.settleImports)},
 		// Last, because a merge checks each file that it reads, and leaves versions behind.
-		{erasureJob, 1, r.sweepData},
+		{erasureJob, 1, r.onceRaised(r.sweepData)},
+	}
+}
+
+// onceRaised holds back a job that deletes, until the archive has a ledger.
+func (r *run) onceRaised(do func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if r.report.NotRaised != "" {
+			return nil
+		}
+		return do(ctx)
+	}
+}
+
+func (r *run) noteDamaged(problems []*store.Problem) {
+	if len(problems) > 0 {
+		r.report.Damaged = store.Distinct(append(r.report.Damaged, problems...))
 	}
 }
 
@@ -105,7 +121,7 @@ func (r *run) widenCatalog(ctx context.Context) error {
 func (r *run) sweepRecords(ctx context.Context) error {
 	receipt, err := erase.SweepRecords(ctx, r.archive, r.Failures)
 	r.swept = receipt
-	r.report.Damaged = joinProblems(r.report.Damaged, receipt.Problems)
+	r.noteDamaged(receipt.Problems)
 	return err
 }
 
@@ -141,21 +157,21 @@ func (r *run) compact(ctx context.Context) error {
 	if err == nil || report.Backlog > 0 { // an attempt that stops before its listing knows no backlog
 		r.report.Backlog = report.Backlog
 	}
-	r.report.Damaged = joinProblems(r.report.Damaged, report.Problems)
+	r.noteDamaged(report.Problems)
 	return err
 }
 
 func (r *run) settleImports(ctx context.Context) error {
 	report, err := importer.Settle(ctx, r.archive, r.ownDays())
 	r.report.Merges += len(report.Steps)
-	r.report.Damaged = joinProblems(r.report.Damaged, report.Problems)
+	r.noteDamaged(report.Problems)
 	return err
 }
 
 func (r *run) sweepData(ctx context.Context) error {
-	receipt, err := erase.SweepData(ctx, r.archive, r.ownDays(), false)
+	receipt, err := erase.SweepData(ctx, r.archive, r.ownDays())
 	r.report.Merges += len(receipt.Steps)
-	r.report.Damaged = joinProblems(r.report.Damaged, receipt.Problems)
+	r.noteDamaged(receipt.Problems)
 	if err != nil || r.lastJob.Running { // then only some days were swept
 		return err
 	}

@@ -1,6 +1,7 @@
 package maintain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ui"
 	"ttlarchive/internal/verify"
@@ -20,12 +22,12 @@ import (
 // then the deploy can roll back to functions that know only format 1.
 func (r *run) raise(ctx context.Context) error {
 	a := r.archive
-	if a.Ledger() != nil || !a.Manifest.Stored() {
+	if a.HasLedger() || !a.Manifest.Stored() {
 		return nil
 	}
 	if stack := a.Manifest.Stack; stack != "" {
 		settled, err := r.DeploySettled(ctx, stack)
-		if err != nil { // format 1 works as before, so this is no failure of the run
+		if err != nil { // the archiver works as before, so this is no failure of the run
 			r.report.NotRaised = fmt.Sprintf("the stack's status is unknown: %v", err)
 			return nil
 		}
@@ -34,29 +36,24 @@ func (r *run) raise(ctx context.Context) error {
 			return nil
 		}
 	}
-	if err := a.Raise(ctx); err != nil {
-		return err
-	}
-	r.report.Raised = true
-	_, err := a.AdoptAll(ctx, format.Days{})
+	err := a.Raise(ctx)
+	r.report.Raised = a.HasLedger()
 	return err
 }
 
-// checkLedger compares all the days with the ledger and the versions, once a day.
-// While something
+// checkLedger compares all the days with the ledger and the versions, once a day. While something
 // is missing it does so in every run, so that the alarm lasts until that is mended.
 func (r *run) checkLedger(ctx context.Context) error {
 	l := r.archive.Ledger()
-	if l == nil {
+	if !r.archive.HasLedger() {
 		return nil
 	}
-	const entry = "last sound"
 	today := format.Today(time.Now())
-	progress, err := archive.OpenProgress[format.Day](ctx, r.archive, "ledger-check", "")
-	if err != nil {
+	lastSound := state.NewTable[format.Day](r.archive.State, "ledger check", "")
+	if err := r.archive.State.Load(ctx, state.NoDay); err != nil {
 		return err
 	}
-	if last, _ := progress.Get(entry); last == today {
+	if last, _ := lastSound.Get(state.NoDay, ""); last == today {
 		return nil
 	}
 	if r.archive.WantsTable() { // compaction publishes only the days that it works on
@@ -82,11 +79,9 @@ func (r *run) checkLedger(ctx context.Context) error {
 	if len(r.report.Missing) > 0 || found.Files == 0 {
 		return nil // an archive without rows gets no state, so that its stack can roll back
 	}
-	return r.archive.KeepProgress(ctx, func() error {
-		progress.Set(entry, today)
-		l.NameAll()
-		return nil
-	})
+	lastSound.Set(state.NoDay, "", today)
+	l.NameAll()
+	return cmp.Or(r.archive.SaveProgress(ctx), r.archive.TidyState(ctx))
 }
 
 // lastWarning is a reporter that keeps a warning for the run's report.

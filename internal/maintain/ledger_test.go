@@ -3,6 +3,8 @@ package maintain_test
 import (
 	"bytes"
 	"context"
+	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -29,8 +31,11 @@ func ofAnOldStack(t *testing.T) (*storetest.Memory, []string) {
 		return err
 	})
 	archivetest.Must(t, err)
-	_, err = compactAll(t, stored)
+	fresh := archivetest.Files(t, stored)[0].Key()
+	content, _, err := stored.Get(t.Context(), fresh)
 	archivetest.Must(t, err)
+	archivetest.StoreContent(t, stored, someDay, 1, content)
+	archivetest.Must(t, stored.Delete(t.Context(), fresh))
 	return stored, keys
 }
 
@@ -57,28 +62,36 @@ func maintainWhile(t *testing.T, stored store.Store, settled bool, err error) ma
 
 func TestAStacksArchiveIsRaisedOnlyOnceItsDeployHasSettled(t *testing.T) {
 	stored, keys := ofAnOldStack(t)
-	request := erase.Request{Selector: archivetest.ByKeys(keys[0]), Moment: farFuture}
-	_, err := erase.Run(t.Context(), archivetest.Open(t, stored), request)
-	archivetest.Must(t, err)
+	merged := archivetest.Files(t, stored)[0]
+	erased := archivetest.ByKeys(archivetest.Feed(t, stored, someDay+1, 0, 1)...)
+	_, err := erase.Run(t.Context(), archivetest.Open(t, stored), erase.Request{Selector: erased, Moment: farFuture})
+	if !errors.Is(err, archive.ErrRedeployFirst) {
+		t.Fatalf("an erasure ends in %v", err)
+	}
+	archivetest.PutMarker(t, stored, erased, farFuture)
 	for i, unknown := range []error{nil, storetest.ErrStaged} {
-		keys = append(keys, archivetest.Feed(t, stored, someDay, 3+i, 4+i)...)
+		keys = append(keys, archivetest.Feed(t, stored, someDay+2, i, i+1)...)
+		before := archivetest.Keys(t, stored, format.DataPrefix)
 		report := maintainWhile(t, stored, false, unknown)
 		manifest, files := formatsIn(t, stored)
 		if manifest != 1 || files != 1 || report.NotRaised == "" || archivetest.Keys(t, stored, "ledger") != nil {
 			t.Fatalf("the formats are %d and %d after %+v", manifest, files, report)
 		}
+		if after := archivetest.Keys(t, stored, format.DataPrefix); !slices.Equal(after, before) {
+			t.Fatalf("it changed %q to %q", before, after)
+		}
 	}
-	before := archivetest.Files(t, stored)
 	report := maintainWhile(t, stored, true, nil)
-	if manifest, files := formatsIn(t, stored); !report.Raised || manifest != 2 || files != 1 {
-		t.Fatalf("the formats are %d and %d after %+v, want no file rewritten", manifest, files, report)
+	isKept := slices.ContainsFunc(archivetest.Files(t, stored), merged.Same)
+	if manifest, _ := formatsIn(t, stored); !report.Raised || manifest != 2 || !isKept {
+		t.Fatalf("the format is %d after %+v, want 2 and the merged file not rewritten", manifest, report)
 	}
-	archivetest.ExpectOnce(t, stored, keys[1:])
+	archivetest.ExpectOnce(t, stored, keys)
 	register, err := erase.Register(t.Context(), archivetest.Open(t, stored))
 	if err != nil || register[0].Rows != nil || !register[0].Finished {
 		t.Errorf("got %+v and %v, want the erasure finished, and its rows unknown", register, err)
 	}
-	archivetest.Must(t, stored.Delete(t.Context(), before[0].Key(), "state/ledger-check.json"))
+	archivetest.Must(t, stored.Delete(t.Context(), merged.Key(), format.StateKey))
 	if report := maintainWhile(t, stored, true, nil); len(report.Missing) != 1 {
 		t.Errorf("a file from before the raise was not in the ledger: %+v", report)
 	}
@@ -89,7 +102,9 @@ func TestAMergeThatBeganBeforeTheRaiseRaisesNoAlarm(t *testing.T) {
 	early := archivetest.Open(t, stored)
 	maintainWhile(t, stored, true, nil)
 	_, err := compact.Run(t.Context(), early, compact.Options{Rewrite: true})
-	archivetest.Must(t, err)
+	if !errors.Is(err, archive.ErrRedeployFirst) {
+		t.Errorf("the merge ends in %v", err)
+	}
 	report, err := verify.Run(t.Context(), archivetest.Open(t, stored), verify.Options{Quick: true})
 	if err != nil || len(report.Problems) > 0 || report.Rows != 3 {
 		t.Errorf("got %+v and %v", report, err)

@@ -78,7 +78,7 @@ type run struct {
 	archive *archive.Archive
 	report  Report
 	errs    []error
-	swept   erase.Receipt // of the records
+	swept   erase.Report // of the records
 	// By the name of a job: how long it has run, and whether it has done any work for good.
 	spent    map[string]time.Duration
 	advanced map[string]bool
@@ -87,7 +87,8 @@ type run struct {
 	lastJob WorkersJob
 }
 
-type job struct {
+// chore is one of the jobs of a run.
+type chore struct {
 	name string
 	// share is the part of the remaining time that the job gets at first, so
 	// that none can starve the rest.
@@ -133,7 +134,7 @@ func (m *Maintainer) Run(ctx context.Context) (Report, error) {
 
 func (r *run) work(ctx context.Context) {
 	started := time.Now()
-	var unfinished []job
+	var unfinished []chore
 	for _, j := range r.jobs(ctx) {
 		if r.attempt(ctx, j, j.share) != nil {
 			unfinished = append(unfinished, j)
@@ -157,7 +158,7 @@ func (r *run) work(ctx context.Context) {
 
 // attempt runs a job for a share of the remaining time. It returns the job's
 // error if that time ran out, and notes any other.
-func (r *run) attempt(ctx context.Context, j job, share float64) (timeout error) {
+func (r *run) attempt(ctx context.Context, j chore, share float64) (timeout error) {
 	ctx, cancel := withShare(ctx, share)
 	defer cancel()
 	started := time.Now()

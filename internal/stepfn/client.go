@@ -108,7 +108,7 @@ func (c *Client) storeTask(ctx context.Context, job folder, task Task) error {
 			return err
 		}
 	}
-	return putJSON(ctx, c.Archive, job.task(), task)
+	return putJSON(ctx, putOnce, c.Archive, job.task(), task)
 }
 
 // startAs returns the job that has a name, which is a new one if the name was free.

@@ -3,7 +3,7 @@ package stepfn
 import (
 	"context"
 
-	"ttlarchive/internal/archive"
+	"ttlarchive/internal/job"
 )
 
 // Prices in dollars in us-east-1, as docs/cost.md assumes them.
@@ -38,40 +38,30 @@ var (
 	replacing = pass{cpuSeconds: 13.6, gets: 784}
 )
 
-// Load is an amount of work.
-type Load struct {
-	Units int   `json:"units"`
-	Files int   `json:"files"`
-	Bytes int64 `json:"bytes"`
-}
+// load is a job.Load that can be priced.
+type load job.Load
 
-func (l *Load) add(unit archive.Unit) {
-	l.Units++
-	l.Files += len(unit.Inputs)
-	l.Bytes += archive.SizeOf(unit.Inputs)
-}
-
-func (l Load) gets(p pass) float64 {
-	return float64(l.Units*getsPerUnit+l.Files) + float64(l.Bytes)/measuredBytes*p.gets
+func (l load) gets(p pass) float64 {
+	return float64(l.Tasks*getsPerUnit+l.Files) + float64(l.Bytes)/measuredBytes*p.gets
 }
 
 // seconds is the workers' time in all. It errs on the long side, as if no request overlapped with anything.
-func (l Load) seconds(p pass) float64 {
-	requests := l.gets(p) + float64(l.Units*putsPerUnit)
+func (l load) seconds(p pass) float64 {
+	requests := l.gets(p) + float64(l.Tasks*putsPerUnit)
 	return float64(l.Bytes)/measuredBytes*p.cpuSeconds/workerCores + requests*secondsPerRequest
 }
 
-func (l Load) dollars(p pass) float64 {
+func (l load) dollars(p pass) float64 {
 	const (
 		perSecond = workerMB / 1024.0 * dollarsPerGBSecond
 		perUnit   = dollarsPerInvocation + transitionsPerUnit*dollarsPerTransition + putsPerUnit*dollarsPerPut
 	)
-	return l.seconds(p)*perSecond + float64(l.Units)*perUnit + l.gets(p)*dollarsPerGet
+	return l.seconds(p)*perSecond + float64(l.Tasks)*perUnit + l.gets(p)*dollarsPerGet
 }
 
 // Estimate is the work that a job starts with, and what the job will cost.
 type Estimate struct {
-	Load
+	job.Load
 	// Dollars is for that work. MostDollars adds what it can lead to: an erasure
 	// replaces each file in which it finds a match, and merged files are merged again.
 	Dollars, MostDollars float64
@@ -84,25 +74,22 @@ func (c *Client) Estimate(ctx context.Context, task Task) (Estimate, *Outcome, e
 	if err != nil {
 		return Estimate{}, nil, err
 	}
-	p := c.newPlanner("", 0)
-	outcome, err := p.run(ctx, a, task)
-	if err != nil || len(p.units) == 0 {
-		return Estimate{}, &outcome, err
-	}
-	return estimateOf(task, p.due), nil, nil
+	round, outcome, err := c.planRound(ctx, a, task, nil, nil)
+	return estimateOf(task, round.Due), outcome, err
 }
 
-func estimateOf(task Task, due Load) Estimate {
+func estimateOf(task Task, work job.Load) Estimate {
+	due := load(work)
 	scan := due.dollars(scanning)
 	replace := due.dollars(replacing)
 	switch {
 	case task.Verify != nil:
-		return Estimate{Load: due, Dollars: due.dollars(verifying), MostDollars: due.dollars(verifying)}
-	case task.Erase != nil && !task.Erase.Receipt.Preview:
+		return Estimate{Load: work, Dollars: due.dollars(verifying), MostDollars: due.dollars(verifying)}
+	case task.Erase != nil && !task.Erase.Report.Preview:
 		// The version that a replacement leaves is scanned too.
-		return Estimate{Load: due, Dollars: scan, MostDollars: scan + replace + scan}
+		return Estimate{Load: work, Dollars: scan, MostDollars: scan + replace + scan}
 	case task.Compact != nil && !task.Compact.DryRun:
-		return Estimate{Load: due, Dollars: replace, MostDollars: 2 * replace}
+		return Estimate{Load: work, Dollars: replace, MostDollars: 2 * replace}
 	}
-	return Estimate{Load: due, Dollars: scan, MostDollars: scan}
+	return Estimate{Load: work, Dollars: scan, MostDollars: scan}
 }

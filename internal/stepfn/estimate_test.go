@@ -9,6 +9,7 @@ import (
 
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/verify"
 )
 
@@ -35,8 +36,8 @@ func TestTheEstimateIsForTheTemplatesWorker(t *testing.T) {
 func TestTheCostGuideGivesTheEstimates(t *testing.T) {
 	const workers = 100
 	guide := projectFile(t, "docs/cost.md")
-	erasure := Task{Erase: new(erase.Handover)}
-	for _, job := range []struct {
+	erasure := Task{Erase: new(erase.Erasure)}
+	for _, c := range []struct {
 		name   string
 		task   Task
 		most   bool
@@ -48,19 +49,19 @@ func TestTheCostGuideGivesTheEstimates(t *testing.T) {
 		{"`compact --rewrite`", Task{Compact: &compact.Options{Rewrite: true}}, false, []pass{replacing}},
 	} {
 		figures := func(terabytes int) (dollars, minutes float64) {
-			load := Load{Units: 4000 * terabytes, Files: 4000 * terabytes, Bytes: 1e12 * int64(terabytes)}
-			for _, p := range job.passes {
-				minutes += load.seconds(p) / workers / 60
+			work := job.Load{Tasks: 4000 * terabytes, Files: 4000 * terabytes, Bytes: 1e12 * int64(terabytes)}
+			for _, p := range c.passes {
+				minutes += load(work).seconds(p) / workers / 60
 			}
-			if job.most {
-				return estimateOf(job.task, load).MostDollars, minutes
+			if c.most {
+				return estimateOf(c.task, work).MostDollars, minutes
 			}
-			return estimateOf(job.task, load).Dollars, minutes
+			return estimateOf(c.task, work).Dollars, minutes
 		}
 		dollars, minutes := figures(1)
 		manyDollars, manyMinutes := figures(100)
 		row := fmt.Sprintf("| %s | $%.2f | %.0f min | $%.0f | %.0f h |",
-			job.name, dollars, minutes, manyDollars, manyMinutes/60)
+			c.name, dollars, minutes, manyDollars, manyMinutes/60)
 		if !strings.Contains(guide, row) {
 			t.Errorf("docs/cost.md lacks the row\n%s", row)
 		}

@@ -5,12 +5,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
-	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
@@ -40,8 +41,8 @@ func TestErasureJobSurvivesEachFault(t *testing.T) {
 	storetest.Sweep(t, func(t *testing.T, fault *storetest.Fault) {
 		stored := start.Clone()
 		got, err := faultyPlayer(t, stored, fault).erase(userErasure())
-		if err != nil || got.Rows != 2 || got.Files != 2 || got.Resumed || len(got.Problems) > 0 {
-			t.Errorf("got %+v and %v, want 2 rows of 2 files", got, err)
+		if err != nil || got.Rows != 2 || got.Files > 2 || got.Resumed || len(got.Problems) > 0 {
+			t.Errorf("got %+v and %v, want 2 rows, also if a worker could not report its files", got, err)
 		}
 		archivetest.ExpectStored(t, stored, others...)
 		expectForgotten(t, stored)
@@ -119,18 +120,18 @@ func TestJobBesideLocalCommands(t *testing.T) {
 	}
 	start, others := plainArchive(t, 2, 3)
 	for besideName, beside := range besides {
-		for jobName, job := range jobs {
+		for jobName, run := range jobs {
 			for at := 1; at <= 4; at++ {
 				t.Run(fmt.Sprint(besideName, " before unit ", at, " of ", jobName), func(t *testing.T) {
 					stored := start.Clone()
 					p := &player{t: t, stored: stored}
-					p.beforeUnit = func(archive.Unit) bool {
+					p.beforeUnit = func(job.Task) bool {
 						if len(p.units) == at {
 							beside(t, stored)
 						}
 						return true
 					}
-					archivetest.Must(t, job(p))
+					archivetest.Must(t, run(p))
 					expectSound(t, stored)
 					if jobName == "erase" || besideName == "erase" {
 						archivetest.ExpectStored(t, stored, others...)
@@ -147,7 +148,7 @@ func TestJobBesideLocalCommands(t *testing.T) {
 func TestJobEndsAlthoughFilesKeepArriving(t *testing.T) {
 	stored, _ := plainArchive(t, 2, 3)
 	p := &player{t: t, stored: stored}
-	p.beforeUnit = func(archive.Unit) bool {
+	p.beforeUnit = func(job.Task) bool {
 		key := fmt.Sprint("new-", len(p.units))
 		deliver(t, stored, expiry(firstDay, key), expiry(firstDay+format.Day(len(p.units)), key))
 		return true
@@ -160,7 +161,7 @@ func TestJobEndsAlthoughFilesKeepArriving(t *testing.T) {
 func TestUnitWithAnInputGoneKeepsWhatItHasRead(t *testing.T) {
 	stored, _ := plainArchive(t, 1, 2)
 	first := archivetest.Files(t, stored)[0]
-	p := &player{t: t, stored: stored, beforeUnit: func(archive.Unit) bool {
+	p := &player{t: t, stored: stored, beforeUnit: func(job.Task) bool {
 		archivetest.Must(t, stored.Delete(t.Context(), first.Key()))
 		return true
 	}}
@@ -171,12 +172,14 @@ func TestUnitWithAnInputGoneKeepsWhatItHasRead(t *testing.T) {
 }
 
 func TestFailingUnitIsNamedAndOnlyItIsLeft(t *testing.T) {
-	for name, job := range map[string]func(*player) error{
+	for name, run := range map[string]func(*player) error{
 		"compact": func(p *player) error { return p.compact(compact.Options{}).Err() },
 		"rewrite": func(p *player) error { return p.compact(compact.Options{Rewrite: true}).Err() },
 		"verify":  func(p *player) error { return p.run(Task{Verify: new(verify.Options)}).Err() },
 		"erase": func(p *player) error {
-			_, err := p.erase(userErasure())
+			request := userErasure()
+			request.Moment = time.Now()
+			_, err := p.erase(request)
 			return err
 		},
 	} {
@@ -185,7 +188,7 @@ func TestFailingUnitIsNamedAndOnlyItIsLeft(t *testing.T) {
 			bad := (firstDay + 1).Folder(format.DataPrefix)
 			p := &player{t: t, stored: stored, planUnits: 1}
 			p.failing(storetest.Get, bad)
-			if err := fmt.Sprint(job(p)); !strings.Contains(err, bad) || !strings.Contains(err, "access denied") {
+			if err := fmt.Sprint(run(p)); !strings.Contains(err, bad) || !strings.Contains(err, "access denied") {
 				t.Fatalf("got %s, want the unit and its cause", err)
 			}
 			if name == "compact" {
@@ -194,7 +197,7 @@ func TestFailingUnitIsNamedAndOnlyItIsLeft(t *testing.T) {
 				}
 			}
 			p.through = nil
-			archivetest.Must(t, job(p))
+			archivetest.Must(t, run(p))
 			for _, unit := range p.units {
 				if unit.Day != firstDay+1 && unit.Kind != "versions" {
 					t.Errorf("the second job repeats %+v", unit)
@@ -248,9 +251,9 @@ func TestJobThatBeganWithNothingToMergeLeavesLaterFiles(t *testing.T) {
 	compactHere(t, stored, compact.Options{})
 	archivetest.PutMarker(t, stored, userErasure().Selector, userErasure().Moment)
 	p := &player{t: t, stored: stored}
-	p.beforeUnit = func(unit archive.Unit) bool {
+	p.beforeUnit = func(unit job.Task) bool {
 		deliver(t, stored, expiry(firstDay+1, fmt.Sprint("new-", len(p.units))))
-		if unit.Day != firstDay {
+		if unit.Kind == "new files" {
 			t.Errorf("the job has planned %+v", unit)
 		}
 		return true

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
@@ -24,8 +27,7 @@ const (
 //
 //	task.json                      the Task
 //	status.json                    the Status, for whoever waits
-//	journal/<job>/<round>.jsonl    the events that were new in a round
-//	<round>/units.jsonl            the round's units
+//	<round>/units.jsonl            how far the job has come, and then the round's units
 //	<round>/plan.json              what the Map reads: where each unit lies in that object
 //	<round>/receipts/<unit>.json   what came of a unit
 //	<round>/failures/<unit>.txt    why its last try failed
@@ -52,11 +54,6 @@ func (f folder) task() string    { return f.prefix() + "task.json" }
 func (f folder) status() string  { return f.prefix() + "status.json" }
 func (f folder) failure() string { return f.prefix() + "failure.txt" }
 func (f folder) outcome() string { return f.prefix() + "outcome.json" }
-
-func (f folder) journals(job string) string { return f.prefix() + "journal/" + job + "/" }
-func (f folder) journal(job string, round int) string {
-	return fmt.Sprintf("%s%06d.jsonl", f.journals(job), round)
-}
 
 func (f folder) round(round int) string    { return fmt.Sprintf("%s%06d/", f.prefix(), round) }
 func (f folder) units(round int) string    { return f.round(round) + "units.jsonl" }
@@ -103,4 +100,43 @@ func Tidy(ctx context.Context, s store.Store, now time.Time) error {
 		}
 	}
 	return s.Delete(ctx, keys...)
+}
+
+// encode never fails on an error's text, which can quote a damaged file.
+func encode[T any](value T) ([]byte, error) {
+	return json.Marshal(value, jsontext.AllowInvalidUTF8(true))
+}
+
+// putOnce stores an object, unless another try has stored it first.
+func putOnce(ctx context.Context, s store.Store, key string, content []byte) error {
+	if err := s.Swap(ctx, key, content, ""); !errors.Is(err, store.ErrChanged) {
+		return err
+	}
+	return nil
+}
+
+// overwrite stores an object, of which the latest counts.
+func overwrite(ctx context.Context, s store.Store, key string, content []byte) error {
+	return store.Update(ctx, s, key, func([]byte) ([]byte, error) { return content, nil })
+}
+
+type putFunc func(ctx context.Context, s store.Store, key string, content []byte) error
+
+func putJSON[T any](ctx context.Context, put putFunc, s store.Store, key string, value T) error {
+	content, err := encode(value)
+	if err != nil {
+		return err
+	}
+	return put(ctx, s, key, content)
+}
+
+func getJSON[T any](ctx context.Context, s store.Store, key string) (value T, _ error) {
+	content, _, err := s.Get(ctx, key)
+	if err != nil {
+		return value, err
+	}
+	if err := json.Unmarshal(content, &value); err != nil {
+		return value, fmt.Errorf("read %s: %w", s.URL(key), err)
+	}
+	return value, nil
 }

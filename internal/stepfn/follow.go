@@ -102,7 +102,7 @@ func (c *Client) Stop(ctx context.Context, job Job) error {
 	return job.folder.cleanUp(ctx, c.Archive)
 }
 
-// keepProgress plans once more, as that saves the progress that the last round's receipts show.
+// keepProgress saves the progress that the last round's receipts show.
 func (c *Client) keepProgress(ctx context.Context, job folder) error {
 	status, err := getJSON[Status](ctx, c.Archive, job.status())
 	if errors.Is(err, store.ErrNotFound) {
@@ -112,11 +112,15 @@ func (c *Client) keepProgress(ctx context.Context, job folder) error {
 		return err
 	}
 	a, task, err := c.openJob(ctx, job)
+	if err != nil || task.refusal(a) != nil {
+		return err
+	}
+	_, receipts, err := c.readReceipts(ctx, job, status.Round)
 	if err != nil {
 		return err
 	}
-	p := c.newPlanner(job, status.Round+1)
-	p.stopped = true
-	_, err = p.run(ctx, a, task)
-	return err
+	for _, receipt := range receipts {
+		a.State.Apply(receipt.Progress...)
+	}
+	return a.SaveProgress(ctx)
 }

@@ -5,18 +5,18 @@ import (
 	"testing"
 	"time"
 
-	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store/storetest"
 )
 
 func TestUnitWithoutAReceiptFailsTheJob(t *testing.T) {
 	stored, _ := plainArchive(t, 2, 1)
-	p := &player{t: t, stored: stored, beforeUnit: func(unit archive.Unit) bool { return unit.Day != firstDay }}
+	p := &player{t: t, stored: stored, beforeUnit: func(unit job.Task) bool { return unit.Day != firstDay }}
 	_, err := p.erase(userErasure())
 	if err == nil || !strings.Contains(err.Error(), noReceipt) {
 		t.Errorf("got %v, want the unit without a receipt", err)
@@ -32,15 +32,15 @@ func TestChangedSettingsStopARewrite(t *testing.T) {
 		stored, _ := plainArchive(t, 3, 1)
 		before := storedRows(t, openSmall(t, stored))
 		p := &player{t: t, stored: stored, planUnits: 2}
-		p.beforeUnit = func(archive.Unit) bool {
+		p.beforeUnit = func(job.Task) bool {
 			if len(p.units) == 2 {
 				archivetest.StoreSettings(t, stored, settings.Text{ExcludeAttributes: "user"})
 			}
 			return true
 		}
 		got := p.compact(compact.Options{Rewrite: true, AllowLoss: confirmed})
-		if got.Error != errSettingsChanged.Error() || got.Compact == nil {
-			t.Errorf("got %s, want a report and %q", asJSON(t, got), errSettingsChanged)
+		if changed := "the settings have changed"; !strings.HasPrefix(got.Error, changed) || got.Compact == nil {
+			t.Errorf("got %s, want a report and %q", asJSON(t, got), changed)
 		}
 		expectSame(t, "the rows", storedRows(t, openSmall(t, stored)), before)
 	}
@@ -50,7 +50,7 @@ func TestJobKeepsTheVersionOfADamagedFile(t *testing.T) {
 	stored, _ := plainArchive(t, 1, 1)
 	compactHere(t, stored, compact.Options{})
 	merged := archivetest.Files(t, stored)[0]
-	archivetest.Must(t, put(t.Context(), stored, merged.Key(), make([]byte, merged.Size)))
+	archivetest.Must(t, overwrite(t.Context(), stored, merged.Key(), make([]byte, merged.Size)))
 	versions := archivetest.Keys(t, stored.Noncurrent(), merged.Key())
 	got, err := (&player{t: t, stored: stored}).erase(userErasure())
 	if err != nil || len(got.Problems) != 2 {
@@ -69,7 +69,7 @@ func TestReceiptClaimsNoMarkerThatItsWorkerDidNotTest(t *testing.T) {
 		for at := 2; at <= 4; at++ {
 			stored := start.Clone()
 			p := &player{t: t, stored: stored}
-			p.beforeUnit = func(archive.Unit) bool {
+			p.beforeUnit = func(job.Task) bool {
 				if len(p.units) != at {
 					return true
 				}
@@ -102,7 +102,7 @@ func TestTidyDeletesOnlyOldJobFolders(t *testing.T) {
 		format.StatePrefix + "verify.json",
 	}
 	for _, key := range append([]string{old.outcome(), old.receipt(1, 2)}, kept...) {
-		archivetest.Must(t, put(t.Context(), stored, key, []byte("{}")))
+		archivetest.Must(t, overwrite(t.Context(), stored, key, []byte("{}")))
 	}
 	archivetest.Must(t, Tidy(t.Context(), stored, now))
 	expectSame(t, "the objects", archivetest.Keys(t, stored, ""), kept)
@@ -121,4 +121,28 @@ func TestWorkerRefusesWhatIsNoStepOfAJob(t *testing.T) {
 		}
 	}
 	expectSame(t, "the objects", archivetest.Keys(t, stored, ""), before)
+}
+
+func TestAJobOfAnEarlierReleaseFailsAndSaysSo(t *testing.T) {
+	stored, _ := plainArchive(t, 1, 1)
+	before := dataKeys(t, stored)
+	dir := newFolder(time.Now())
+	archivetest.Must(t, putOnce(t.Context(), stored, dir.task(), []byte(`{"compact":{"days":{}}}`)))
+	archivetest.Must(t, putOnce(t.Context(), stored, dir.units(0), []byte(`{"journal":"compact-1","unit":{}}`)))
+	w := &Worker{Archive: stored}
+	if _, err := w.Handle(t.Context(), Request{Step: StepUnit, Job: string(dir), Unit: new(UnitPlace)}); err == nil {
+		t.Error("its unit has run")
+	}
+	next, err := w.Handle(t.Context(), Request{Step: StepPlan, Job: string(dir), Round: 1})
+	archivetest.Must(t, err)
+	last, err := w.Handle(t.Context(), next)
+	archivetest.Must(t, err)
+	outcome, err := getJSON[Outcome](t.Context(), stored, dir.outcome())
+	if err != nil || !last.Failed || !strings.Contains(outcome.Error, "run the command again") {
+		t.Errorf("got %+v, %+v and %v", last, outcome, err)
+	}
+	expectSame(t, "the files", dataKeys(t, stored), before)
+	if again := (&player{t: t, stored: stored}).compact(compact.Options{}); again.Compact.Days != 1 {
+		t.Errorf("started again, it gives %s", asJSON(t, again))
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
@@ -54,12 +55,12 @@ type player struct {
 	// through, if set, gives the store that one try of a step sees.
 	through func(Request) store.Store
 	// beforeUnit, if set, is called before each unit, which is left out unless it returns true.
-	beforeUnit func(archive.Unit) bool
+	beforeUnit func(job.Task) bool
 	repeat     bool // each step is done twice
 	planUnits  int
 
 	job   folder
-	units []archive.Unit // those that the last job has planned
+	units []job.Task // those that the last job has planned
 }
 
 func (p *player) handle(request Request) (reply Request, err error) {
@@ -101,7 +102,7 @@ func (p *player) run(task Task) Outcome {
 	if task.Erase != nil {
 		archivetest.Must(t, task.Erase.StorePreview(t.Context(), p.job.prefix()))
 	}
-	archivetest.Must(t, putJSON(t.Context(), p.stored, p.job.task(), task))
+	archivetest.Must(t, putJSON(t.Context(), putOnce, p.stored, p.job.task(), task))
 	request := Request{Step: StepPlan, Job: string(p.job)}
 	for request.Step != "" {
 		if request.Round > 100 {
@@ -136,10 +137,10 @@ func (p *player) run(task Task) Outcome {
 func (p *player) runMap(items []Request) {
 	slices.SortFunc(items, func(a, b Request) int { return b.Unit.Number - a.Unit.Number })
 	for _, request := range items {
-		unit, err := (&Worker{Archive: p.stored}).readUnit(p.t.Context(), p.job.units(request.Round), *request.Unit)
+		order, err := (&Worker{Archive: p.stored}).readOrder(p.t.Context(), p.job.units(request.Round), *request.Unit)
 		archivetest.Must(p.t, err)
-		p.units = append(p.units, unit)
-		if p.beforeUnit != nil && !p.beforeUnit(unit) {
+		p.units = append(p.units, order.Task)
+		if p.beforeUnit != nil && !p.beforeUnit(order.Task) {
 			continue
 		}
 		_, _ = p.handle(request) // the Map tolerates a failure
@@ -160,7 +161,7 @@ func (p *player) erase(request erase.Request) (erase.Receipt, error) {
 	archivetest.Must(p.t, err)
 	outcome := p.run(Task{Erase: h})
 	if outcome.Error != "" {
-		return *outcome.Erase, outcome.Err()
+		return outcome.Erase.Final(), outcome.Err()
 	}
 	return h.End(p.t.Context(), *outcome.Erase)
 }
@@ -283,7 +284,7 @@ func unmarkedRows(t *testing.T, in store.Store) (lines []string) {
 	for _, key := range archivetest.Keys(t, in, format.DataPrefix) {
 		content, _, err := in.Get(t.Context(), key)
 		archivetest.Must(t, err)
-		archivetest.Must(t, put(t.Context(), data, key, content))
+		archivetest.Must(t, overwrite(t.Context(), data, key, content))
 	}
 	archivetest.Must(t, archivetest.Open(t, data).Find(t.Context(), new(archive.Query), func(row *format.Row) error {
 		lines = append(lines, fmt.Sprintf("%v %s %s", row.Day(), row.PK, row.Item))

@@ -1,9 +1,8 @@
 // Package stepfn runs compaction, erasure and verification on Step Functions.
 //
-// A job goes in rounds. The step Plan runs the ordinary command with an
-// archive.Delegate, which plays back the receipts so far and collects the units
-// that are due. A Distributed Map gives each unit to a worker, which leaves a
-// receipt. When nothing is due, the command has ended, and its report is the job's.
+// A job goes in the rounds of package job. The step Plan takes in the last round's receipts, and
+// stores the tasks that are due, which users know as units. A Distributed Map gives each to a worker,
+// which leaves a receipt. When nothing is due, the job has ended.
 //
 // All of that lies in the archive, in the job's folder. An execution sees only
 // the folder's name and numbers, since AWS keeps its history for 90 days.
@@ -14,19 +13,24 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/verify"
 )
 
 // Task is what a job is asked to do. Exactly one of the commands is set.
 type Task struct {
-	Compact *compact.Options `json:"compact,omitempty"`
-	Erase   *erase.Handover  `json:"erase,omitempty"`
-	Verify  *verify.Options  `json:"verify,omitempty"`
+	// A worker refuses a task without a member that it knows. So these get new names if their meaning changes.
+	Compact *compact.Options `json:"compaction,omitempty"`
+	Erase   *erase.Erasure   `json:"erasure,omitempty"`
+	Verify  *verify.Options  `json:"verification,omitempty"`
 	// Settings is a digest of the settings with which a rewrite began.
 	Settings string `json:"settings,omitempty"`
 }
@@ -48,7 +52,7 @@ func digestOfSettings(a *archive.Archive) string {
 // task is set, except that of a verification that has failed.
 type Outcome struct {
 	Compact *compact.Report `json:"compact,omitempty"`
-	Erase   *erase.Receipt  `json:"erase,omitempty"`
+	Erase   *erase.Report   `json:"erase,omitempty"`
 	Verify  *verify.Report  `json:"verify,omitempty"`
 	Error   string          `json:"error,omitempty"`
 }
@@ -79,7 +83,7 @@ func (t Task) work() string {
 	var what string
 	switch {
 	case t.Erase != nil:
-		what = fmt.Sprint(t.Erase.Digest(), t.Erase.Receipt.Preview)
+		what = fmt.Sprint(t.Erase.Digest(), t.Erase.Report.Preview)
 	case t.Verify != nil:
 		what = fmt.Sprint(t.Verify.Days.From, t.Verify.Days.To, t.Verify.Quick)
 	default:
@@ -89,59 +93,49 @@ func (t Task) work() string {
 	return t.verb() + "-" + format.HashOf([]byte(what))[:digits]
 }
 
-var errSettingsChanged = errors.New("the settings have changed since this rewrite began, " +
-	"so it could drop other rows: preview it again")
-
-// check refuses a task that must not go on.
-func (t Task) check(a *archive.Archive) error {
+// refusal returns why a task must not go on, or nil.
+func (t Task) refusal(a *archive.Archive) error {
 	switch {
 	case t.Compact == nil && t.Erase == nil && t.Verify == nil:
-		return errors.New("the worker does not know this kind of job: deploy the stack from this release")
+		return errors.New("another release has started this job. What it did stays: " +
+			"deploy the stack from the release of your ttlarchive, and run the command again")
 	case t.Compact != nil && t.Compact.Rewrite && t.Settings != digestOfSettings(a):
-		return errSettingsChanged
+		return errors.New("the settings have changed since this rewrite began, " +
+			"so it could drop other rows: preview it again")
 	}
 	return nil
 }
 
-// run runs the task's command. The archive has a delegate, so the error is
-// archive.ErrDelegated while units are due.
-func (t Task) run(ctx context.Context, a *archive.Archive, job folder) (outcome Outcome, err error) {
-	if err := t.check(a); err != nil {
-		if t.Compact != nil {
-			outcome.Compact = new(compact.Report)
-		}
-		return outcome, err
-	}
+// rounds returns the task's job.
+func (t Task) rounds(ctx context.Context, a *archive.Archive) (job.Rounds, error) {
 	switch {
 	case t.Erase != nil:
-		outcome.Erase = new(erase.Receipt)
-		*outcome.Erase, err = erase.Continue(ctx, a, t.Erase)
+		j, err := t.Erase.Job(ctx, a)
+		return job.InRounds(j), err
 	case t.Verify != nil:
-		options := *t.Verify
-		options.JobID = string(job)
-		outcome.Verify, err = verify.Run(ctx, a, options)
-	default:
-		outcome.Compact = new(compact.Report)
-		*outcome.Compact, err = maintain.Compact(ctx, a, *t.Compact)
-		if err == nil && t.Compact.Rewrite && !outcome.Compact.Preview {
-			err = compact.FinishRewrite(ctx, a, *t.Compact)
-		}
+		j, err := verify.Job(a, *t.Verify)
+		return job.InRounds(j), err
 	}
-	return outcome, err
+	return job.InRounds(maintain.CompactJob(a, *t.Compact)), nil
 }
 
-// runUnit runs a unit that the task's command has planned.
-func (t Task) runUnit(ctx context.Context, a *archive.Archive, unit archive.Unit) (archive.Result, error) {
-	if err := t.check(a); err != nil {
-		return archive.Result{}, err
+// outcome returns that of a job which ends with a report, or with none.
+func (t Task) outcome(report jsontext.Value, failure error) (outcome Outcome, err error) {
+	if failure != nil {
+		outcome.Error = failure.Error()
+	}
+	if report == nil {
+		report = jsontext.Value("{}")
 	}
 	switch {
 	case t.Erase != nil:
-		return erase.RunUnit(ctx, a, t.Erase, unit)
-	case t.Verify != nil:
-		return verify.RunUnit(ctx, a, unit)
-	case erase.OwnsUnit(unit): // compaction ends with a sweep for erased rows
-		return erase.RunUnit(ctx, a, nil, unit)
+		err = json.Unmarshal(report, &outcome.Erase)
+	case t.Compact != nil:
+		var compacted maintain.Compacted
+		err = json.Unmarshal(report, &compacted)
+		outcome.Compact = new(compacted.Final())
+	case t.Verify != nil && failure == nil:
+		err = json.Unmarshal(report, &outcome.Verify)
 	}
-	return compact.RunUnit(ctx, a, *t.Compact, unit)
+	return outcome, err
 }

@@ -12,6 +12,7 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/catalog/iceberg"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/store"
 )
 
@@ -58,8 +59,8 @@ type UnitPlace struct {
 type Status struct {
 	Round int `json:"round"`
 	// Planned counts the units of this round, and Due those and the ones that are known to follow.
-	Planned int  `json:"planned"`
-	Due     Load `json:"due"`
+	Planned int      `json:"planned"`
+	Due     job.Load `json:"due"`
 }
 
 // Worker does the steps of the jobs of one archive.
@@ -75,19 +76,19 @@ type Worker struct {
 // Handle does one step. Any step may be repeated. The error can quote a damaged
 // item, so it must not reach the execution.
 func (w *Worker) Handle(ctx context.Context, request Request) (Request, error) {
-	job := folder(request.Job)
-	if err := job.check(); err != nil {
+	dir := folder(request.Job)
+	if err := dir.check(); err != nil {
 		return Request{}, err
 	}
 	switch {
 	case request.Step == StepPlan:
-		next, err := w.plan(ctx, job, request.Round)
-		return next, w.noteFailure(ctx, job.failure(), err)
+		next, err := w.plan(ctx, dir, request.Round)
+		return next, w.noteFailure(ctx, dir.failure(), err)
 	case request.Step == StepUnit && request.Unit != nil:
-		err := w.runUnit(ctx, job, request.Round, *request.Unit)
-		return Request{Job: request.Job}, w.noteFailure(ctx, job.unitFailure(request.Round, request.Unit.Number), err)
+		err := w.runUnit(ctx, dir, request.Round, *request.Unit)
+		return Request{Job: request.Job}, w.noteFailure(ctx, dir.unitFailure(request.Round, request.Unit.Number), err)
 	case request.Step == StepFinish:
-		return w.finish(ctx, job)
+		return w.finish(ctx, dir)
 	}
 	return Request{}, errors.New("the request names no step of a job")
 }
@@ -100,7 +101,7 @@ func (w *Worker) noteFailure(ctx context.Context, key string, failure error) err
 	if failure == nil || errors.Is(failure, errEnded) {
 		return failure
 	}
-	return errors.Join(failure, put(ctx, w.Archive, key, []byte(failure.Error())))
+	return errors.Join(failure, overwrite(ctx, w.Archive, key, []byte(failure.Error())))
 }
 
 func (w *Worker) open(ctx context.Context) (*archive.Archive, error) {
@@ -113,8 +114,8 @@ func (w *Worker) open(ctx context.Context) (*archive.Archive, error) {
 	return a, a.MustExist(ctx)
 }
 
-func (w *Worker) openJob(ctx context.Context, job folder) (*archive.Archive, Task, error) {
-	task, err := getJSON[Task](ctx, w.Archive, job.task())
+func (w *Worker) openJob(ctx context.Context, dir folder) (*archive.Archive, Task, error) {
+	task, err := getJSON[Task](ctx, w.Archive, dir.task())
 	if errors.Is(err, store.ErrNotFound) {
 		err = errEnded
 	}
@@ -125,103 +126,68 @@ func (w *Worker) openJob(ctx context.Context, job folder) (*archive.Archive, Tas
 	return a, task, err
 }
 
-func (w *Worker) plan(ctx context.Context, job folder, round int) (Request, error) {
-	finish := Request{Step: StepFinish, Job: string(job), Round: round}
-	// Ending the command has deleted its progress, so a second try would not end the same way.
-	_, _, err := w.Archive.Get(ctx, job.outcome())
-	if !errors.Is(err, store.ErrNotFound) {
-		return finish, err
-	}
-	next := Request{Step: StepPlan, Job: string(job), Round: round + 1}
-	next.Bucket, next.Key = store.BucketAndKey(w.Archive, job.plan(round))
-	// A second plan would have other units in other places, and the Map may have read the first.
-	_, _, err = w.Archive.Get(ctx, job.plan(round))
-	if !errors.Is(err, store.ErrNotFound) {
-		return next, err
-	}
-	a, task, err := w.openJob(ctx, job)
-	if err != nil {
-		return Request{}, err
-	}
-	p := w.newPlanner(job, round)
-	workCtx, cancel := leaveTimeForReceipt(ctx)
-	defer cancel()
-	outcome, err := p.run(workCtx, a, task)
-	if err != nil {
-		return Request{}, err
-	}
-	if len(p.units) == 0 {
-		return finish, putJSON(ctx, w.Archive, job.outcome(), outcome)
-	}
-	return next, p.save(ctx)
-}
-
-func (w *Worker) runUnit(ctx context.Context, job folder, round int, place UnitPlace) error {
-	key := job.receipt(round, place.Number)
+func (w *Worker) runUnit(ctx context.Context, dir folder, round int, place UnitPlace) error {
+	key := dir.receipt(round, place.Number)
 	_, _, err := w.Archive.Get(ctx, key)
 	if !errors.Is(err, store.ErrNotFound) {
 		return err // an earlier try has done it, and only its reply was lost
 	}
-	a, task, err := w.openJob(ctx, job)
+	a, task, err := w.openJob(ctx, dir)
 	if err != nil {
 		return err
 	}
-	unit, err := w.readUnit(ctx, job.units(round), place)
+	if err := task.refusal(a); err != nil {
+		return err
+	}
+	order, err := w.readOrder(ctx, dir.units(round), place)
 	if err != nil {
 		return err
 	}
 	workCtx, cancel := leaveTimeForReceipt(ctx)
 	defer cancel()
-	var result archive.Result
-	err = a.KeepProgress(workCtx, func() (err error) {
-		result, err = task.runUnit(workCtx, a, unit)
-		return err
-	})
-	receipt := archive.NewReceipt(unit, result, err)
-	if receipt.Ending == archive.Failed {
+	rounds, err := task.rounds(workCtx, a)
+	if err != nil {
 		return err
 	}
-	return w.putReceipt(ctx, key, receipt)
-}
-
-func (w *Worker) readUnit(ctx context.Context, key string, place UnitPlace) (archive.Unit, error) {
-	if place.Offset < 0 || place.Bytes < 0 || place.Bytes > store.MaxReadBytes {
-		return archive.Unit{}, errors.New("the request names no unit of the plan")
+	receipt, err := rounds.Do(workCtx, order)
+	if err != nil {
+		return err
 	}
-	line := make([]byte, place.Bytes)
-	if err := w.Archive.ReadAt(ctx, key, line, place.Offset); err != nil {
-		return archive.Unit{}, err
-	}
-	var planned plannedUnit
-	if err := json.Unmarshal(line, &planned); err != nil {
-		return archive.Unit{}, fmt.Errorf("read %s: %w", w.Archive.URL(key), err)
-	}
-	return planned.Unit, nil
-}
-
-// putReceipt settles a race between two tries of a unit. The one that has done
-// the work wins over one that found its inputs gone.
-func (w *Worker) putReceipt(ctx context.Context, key string, receipt archive.Receipt) error {
 	content, err := encode(receipt)
 	if err != nil {
 		return err
 	}
-	if receipt.Ending == archive.Done {
-		return put(ctx, w.Archive, key, content)
-	}
+	// Of two tries at once, the one that has done the work wins over one that found its inputs gone.
 	err = w.Archive.Swap(ctx, key, content, "")
-	if errors.Is(err, store.ErrChanged) {
-		return nil
+	switch {
+	case !errors.Is(err, store.ErrChanged):
+		return err
+	case receipt.Ending == job.Done:
+		return overwrite(ctx, w.Archive, key, content)
 	}
-	return err
+	return nil
 }
 
-func (w *Worker) finish(ctx context.Context, job folder) (Request, error) {
-	outcome, err := getJSON[Outcome](ctx, w.Archive, job.outcome())
+func (w *Worker) readOrder(ctx context.Context, key string, place UnitPlace) (order job.Order, _ error) {
+	if place.Offset < 0 || place.Bytes < 0 || place.Bytes > store.MaxReadBytes {
+		return order, errors.New("the request names no unit of the plan")
+	}
+	line := make([]byte, place.Bytes)
+	if err := w.Archive.ReadAt(ctx, key, line, place.Offset); err != nil {
+		return order, err
+	}
+	if err := json.Unmarshal(line, &order); err != nil {
+		return order, fmt.Errorf("read %s: %w", w.Archive.URL(key), err)
+	}
+	return order, nil
+}
+
+func (w *Worker) finish(ctx context.Context, dir folder) (Request, error) {
+	outcome, err := getJSON[Outcome](ctx, w.Archive, dir.outcome())
 	if err != nil {
 		return Request{}, err
 	}
-	return Request{Job: string(job), Failed: outcome.Error != ""}, job.cleanUp(ctx, w.Archive)
+	return Request{Job: string(dir), Failed: outcome.Error != ""}, dir.cleanUp(ctx, w.Archive)
 }
 
 func leaveTimeForReceipt(ctx context.Context) (context.Context, context.CancelFunc) {

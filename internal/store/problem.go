@@ -57,3 +57,10 @@ func (e *operationError) Unwrap() error { return e.cause }
 func SortProblems(problems []*Problem) {
 	slices.SortStableFunc(problems, func(a, b *Problem) int { return strings.Compare(a.URL, b.URL) })
 }
+
+// Distinct returns problems in order, with each object named once. It is never nil.
+func Distinct(problems []*Problem) []*Problem {
+	problems = append([]*Problem{}, problems...)
+	SortProblems(problems)
+	return slices.CompactFunc(problems, func(a, b *Problem) bool { return a.URL == b.URL })
+}

@@ -18,7 +18,7 @@ var errNoLedger = errors.New("this archive has format 1, and so no ledger that c
 // AcceptLoss records that what is missing will not come back, so that it is no longer a problem.
 // Unless write is set, it only reports that. The report is that of a quick check afterwards.
 func AcceptLoss(ctx context.Context, a *archive.Archive, options RepairOptions) (*Report, error) {
-	if a.Ledger() == nil && a.SettingsLost() == nil {
+	if !a.HasLedger() && a.SettingsLost() == nil {
 		return nil, errNoLedger
 	}
 	write := options.Write

@@ -10,7 +10,9 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/ui"
 )
@@ -36,12 +38,8 @@ func errRecordsDeleted(records int) error {
 }
 
 // checkRegister names the markers that the ledger knows and the archive lacks.
-func (v *verifier) checkRegister(ctx context.Context) (err error) {
-	l := v.archive.Ledger()
-	if l == nil {
-		return nil
-	}
-	v.register, err = l.Erasures(ctx) // first, since a marker is stored before it is registered
+func (v *inspection) checkRegister(ctx context.Context) (err error) {
+	v.register, err = v.archive.Ledger().Erasures(ctx) // first, since a marker is stored before it is registered
 	if err != nil || len(v.register) == 0 {
 		return err
 	}
@@ -49,7 +47,7 @@ func (v *verifier) checkRegister(ctx context.Context) (err error) {
 }
 
 // noteDeletedMarkers reports those of some markers or tombstones that are not stored.
-func (v *verifier) noteDeletedMarkers(ctx context.Context, prefix string, keys []string) error {
+func (v *inspection) noteDeletedMarkers(ctx context.Context, prefix string, keys []string) error {
 	if len(keys) == 0 {
 		return nil
 	}
@@ -86,7 +84,7 @@ func keysIn(ctx context.Context, prefix string, sources ...store.Store) (keys []
 // markersIn returns the markers or tombstones in some stores, but for tombstones whose loss was accepted.
 func markersIn(ctx context.Context, a *archive.Archive, prefix string, sources ...store.Store) ([]string, error) {
 	keys, err := keysIn(ctx, prefix, sources...)
-	if err != nil || len(keys) == 0 || prefix != format.TombstonePrefix || a.Ledger() == nil {
+	if err != nil || len(keys) == 0 || prefix != format.TombstonePrefix {
 		return keys, err
 	}
 	snapshot, err := a.Ledger().Read(ctx, format.Days{})
@@ -100,9 +98,9 @@ func markersIn(ctx context.Context, a *archive.Archive, prefix string, sources .
 }
 
 // checkWhatWasDeleted reads the ledger's own objects, and looks into the bucket's versions.
-func (v *verifier) checkWhatWasDeleted(ctx context.Context, survey *archive.Survey) (err error) {
-	if l := v.archive.Ledger(); l != nil {
-		v.report.ledgerObjects, err = l.CheckObjects(ctx, survey.Ledger)
+func (v *inspection) checkWhatWasDeleted(ctx context.Context, survey *archive.Survey) (err error) {
+	if v.archive.HasLedger() {
+		v.report.ledgerObjects, err = v.archive.Ledger().CheckObjects(ctx, survey.Ledger)
 		if err != nil {
 			return err
 		}
@@ -120,149 +118,130 @@ func (v *verifier) checkWhatWasDeleted(ctx context.Context, survey *archive.Surv
 			return err
 		}
 	}
-	return v.versions(ctx, v, survey)
-}
-
-// versionCheck looks for rows and records that only a version holds.
-type versionCheck func(context.Context, *verifier, *archive.Survey) error
-
-// skipVersions is for a repair, which reads the versions itself.
-func skipVersions(context.Context, *verifier, *archive.Survey) error { return nil }
-
-func checkVersions(ctx context.Context, v *verifier, survey *archive.Survey) error {
-	// Without these, what was removed on purpose would look lost. A repair restores them first.
-	if v.archive.SettingsLost() != nil || v.report.rootLost || v.report.damagedObjects != nil {
-		return nil
-	}
-	listed := map[string]bool{}
-	if err := v.checkUnmerged(ctx, survey, listed); err != nil {
-		return err
-	}
-	isDue := func(version store.Object) bool {
-		listed[version.Key] = true
-		day, _ := format.DayOfKey(version.Key)
-		return !v.hasAccountedFor(version) && !v.isUnsound(day)
-	}
-	q := quarantineAccount{archive: v.archive, days: v.options.Days, ledger: survey.Ledger, isDue: isDue}
-	err := q.each(ctx, store.VersionsOf(v.archive.Store()), func(deleted deletedRecords) error {
-		if len(deleted.lost) == 0 {
-			v.pass(deleted.version, sound{})
-		} else if !slices.Contains(v.report.deletedObjects, deleted.key) {
-			v.report.deletedObjects = append(v.report.deletedObjects, deleted.key)
-			v.fail(deleted.key, errRecordsDeleted(len(deleted.lost)))
-		}
-		return nil
-	})
-	if err == nil && v.options.Quick {
-		v.passed.DeleteFunc(func(key string) bool { return !listed[key] })
-	}
-	return err
-}
-
-// hasAccountedFor reports whether a version has passed. That lasts: if the file
-// that holds its rows is deleted later, that file is found in its turn.
-func (v *verifier) hasAccountedFor(version store.Object) bool {
-	passed, found := v.passed.Get(version.Key)
-	return found && passed.Tag == version.Tag
-}
-
-// isUnsound reports whether a day has a loss already, which its versions would only repeat.
-func (v *verifier) isUnsound(day format.Day) bool {
-	isOfDay := func(entry ledger.File) bool { return archive.FileOf(entry).Day == day }
-	r := &v.report
-	return slices.Contains(r.lostDays, day) || slices.ContainsFunc(r.missing, isOfDay) ||
-		slices.ContainsFunc(r.damaged, isOfDay)
-}
-
-const kindUnmerged archive.Kind = "unmerged"
-
-// unmergedJob reads the versions of the data files that the ledger has never heard of.
-type unmergedJob struct {
-	*verifier
-	// lost holds, by key, how many rows only that version has.
-	lost *archive.Progress[int64]
-}
-
-func (v *verifier) checkUnmerged(ctx context.Context, survey *archive.Survey, listed map[string]bool) error {
-	versions := v.archive.Versions()
-	listing, err := versions.List(ctx, v.options.Days)
-	if err != nil {
-		return err
-	}
-	current := map[string]bool{}
-	for _, file := range survey.Files() {
-		current[file.Name()] = true
-	}
-	var days []archive.Day
-	for _, day := range listing.Days {
-		record := survey.Ledger.Day(day.Day)
-		day.Files = archive.Pick(day.Files, func(version archive.File) bool {
-			listed[version.Key()] = true
-			name := version.Name()
-			_, mustExist := record.File(name)
-			return !current[name] && !mustExist && !record.NameUsed(name) && !v.hasAccountedFor(version.Object)
-		})
-		if len(day.Files) > 0 && !v.isUnsound(day.Day) {
-			days = append(days, day)
-		}
-	}
-	job := &unmergedJob{verifier: v, lost: archive.NewProgress[int64]()}
-	if _, err := versions.RunJob(ctx, job, days, nil); err != nil {
-		return err
-	}
-	for _, key := range job.lost.Keys() {
-		rows, _ := job.lost.Get(key)
-		name, _ := store.SplitVersionKey(key)
-		if rows > 0 && !v.missing[name] {
-			v.missing[name] = true
-			v.report.Missing = append(v.report.Missing, noteOf(v.archive, ledger.File{Name: name, Rows: rows}))
-			v.fail(name, errUnmerged(rows))
-		}
-	}
 	return nil
 }
 
-// Name implements archive.PortableJob.
-func (j *unmergedJob) Name() string { return string(kindUnmerged) }
+const kindUnmerged = "unmerged"
 
-// Plan implements archive.Job. Files of about the same time are compared with the same few merged files.
-func (j *unmergedJob) Plan(day archive.Day) []archive.Unit {
-	due := archive.Pick(day.Files, func(version archive.File) bool {
-		_, read := j.lost.Get(version.Key())
-		return !read
-	})
-	slices.SortStableFunc(due, func(a, b archive.File) int { return a.Stored.Compare(b.Stored) })
-	return j.archive.Limits.Units(kindUnmerged, due)
-}
-
-// Run implements archive.Job.
-func (j *unmergedJob) Run(ctx context.Context, unit archive.Unit) (archive.Result, error) {
-	return countLost(ctx, j.archive, unit)
-}
-
-// Record implements archive.PortableJob.
-func (j *unmergedJob) Record(receipt archive.Receipt) {
-	if receipt.Ending != archive.Done {
-		return
+// listUnmerged returns the versions of the data files that the ledger has never heard of. A day
+// that has a loss already is left out, since its versions would only repeat that.
+func (v *verifier) listUnmerged(ctx context.Context, days format.Days, t *Tally) (due []archive.Day, _ error) {
+	survey, err := v.surveyOnce(ctx)
+	if err != nil {
+		return nil, err
 	}
-	for _, version := range receipt.Unit.Inputs {
-		lost := receipt.Result.Found[version.Key()].Rows
-		j.lost.Set(version.Key(), lost)
-		if lost == 0 {
-			j.pass(version.Object, sound{})
+	listing, err := v.archive.Versions().List(ctx, days)
+	if err != nil {
+		return nil, err
+	}
+	v.current = map[string]bool{}
+	for _, file := range survey.Files() {
+		v.current[file.Name()] = true
+	}
+	unknown := map[format.Day][]string{}
+	for _, day := range listing.Days {
+		for _, version := range archive.Pick(day.Files, v.isUnmerged) {
+			unknown[day.Day] = append(unknown[day.Day], version.Key())
+		}
+		if unknown[day.Day] != nil && !slices.Contains(t.Unsound, day.Day) {
+			due = append(due, day)
 		}
 	}
+	err = v.archive.State.Load(ctx, archive.Dates(due)...)
+	v.accounted(kindUnmerged).Retain(days, unknown)
+	return due, err
 }
 
-// countLost gives, as each version's Rows, those that are lost. One that cannot be read shows nothing.
-func countLost(ctx context.Context, a *archive.Archive, unit archive.Unit) (archive.Result, error) {
-	account, err := a.Account(ctx, a.Versions(), unit.Inputs, nil)
+func (v *verifier) isUnmerged(version archive.File) bool {
+	record := v.survey.Ledger.Day(version.Day)
+	_, mustExist := record.File(version.Name())
+	return !v.current[version.Name()] && !mustExist && !record.NameUsed(version.Name())
+}
+
+// accounted holds the tags of the versions that have passed a quick check. That lasts: if
+// the file that holds their rows is deleted later, that file is found in its turn.
+func (v *verifier) accounted(kind string) state.Table[string] {
+	return state.NewTable[string](v.archive.State, "accounted "+kind, "")
+}
+
+func (v *verifier) hasAccountedFor(kind string, version store.Object) bool {
+	tag, found := v.accounted(kind).Get(state.DayOf(version.Key), version.Key)
+	return v.options.Quick && found && tag == version.Tag
+}
+
+func (v *verifier) noteAccountedFor(kind string, version store.Object) {
+	if v.options.Quick {
+		v.accounted(kind).Set(state.DayOf(version.Key), version.Key, version.Tag)
+	}
+}
+
+// planUnmerged puts files of about the same time together, since they are compared with the same few merged files.
+func (v *verifier) planUnmerged(_ context.Context, day *job.Day) ([]job.Task, error) {
+	due := day.Usable(func(version archive.File) bool {
+		isDone := day.Has(kindUnmerged, version) || v.hasAccountedFor(kindUnmerged, version.Object)
+		return !isDone && v.isUnmerged(version)
+	})
+	slices.SortStableFunc(due, func(a, b archive.File) int { return a.Stored.Compare(b.Stored) })
+	return job.Split(v.archive, kindUnmerged, due), nil
+}
+
+// countLost finds the rows that only some versions have. One that cannot be read shows nothing.
+func (v *verifier) countLost(ctx context.Context, task job.Task) (result job.Result[Tally], _ error) {
+	account, err := v.archive.Account(ctx, v.archive.Versions(), task.Files, nil)
 	if err != nil {
-		return archive.Result{}, err
+		return result, err
 	}
-	found := map[string]archive.Finding{}
+	hasLost := map[string]bool{}
 	for _, gap := range account.Gaps {
-		found[gap.Key()] = archive.Finding{Rows: gap.Lost}
+		if gap.Lost > 0 {
+			hasLost[gap.Key()] = true
+			result.Report.Unmerged = append(result.Report.Unmerged, ledger.File{Name: gap.Name(), Rows: gap.Lost})
+		}
 	}
-	return archive.Result{Found: found}, nil
+	for _, version := range task.Files {
+		if !hasLost[version.Key()] {
+			v.noteAccountedFor(kindUnmerged, version.Object)
+		}
+	}
+	return result, nil
+}
+
+func (v *inspection) noteUnmerged(entries []ledger.File) {
+	slices.SortFunc(entries, func(a, b ledger.File) int { return cmp.Compare(a.Name, b.Name) })
+	for _, entry := range slices.CompactFunc(entries, func(a, b ledger.File) bool { return a.Name == b.Name }) {
+		v.report.Missing = append(v.report.Missing, noteOf(v.archive, entry))
+		v.fail(entry.Name, errUnmerged(entry.Rows))
+	}
+}
+
+// checkDeletedRecords looks for records that only a version of the quarantine holds.
+func (v *verifier) checkDeletedRecords(ctx context.Context, t *Tally) error {
+	const kind = "records"
+	i := v.inspect(t)
+	i.noteUnmerged(t.Unmerged)
+	survey, err := v.surveyOnce(ctx)
+	if err != nil {
+		return err
+	}
+	listed := map[format.Day][]string{}
+	isDue := func(version store.Object) bool {
+		day := state.DayOf(version.Key)
+		listed[day] = append(listed[day], version.Key)
+		_ = v.archive.State.Load(ctx, day) // without it, the version is only read again
+		return !v.hasAccountedFor(kind, version) && !slices.Contains(t.Unsound, day)
+	}
+	q := quarantineAccount{archive: v.archive, days: v.options.Days, ledger: survey.Ledger, isDue: isDue}
+	err = q.each(ctx, store.VersionsOf(v.archive.Store()), func(deleted deletedRecords) error {
+		if len(deleted.lost) == 0 {
+			v.noteAccountedFor(kind, deleted.version)
+		} else if !slices.Contains(t.deletedObjects, deleted.key) {
+			t.deletedObjects = append(t.deletedObjects, deleted.key)
+			i.fail(deleted.key, errRecordsDeleted(len(deleted.lost)))
+		}
+		return nil
+	})
+	if err == nil {
+		v.accounted(kind).Retain(v.options.Days, listed)
+	}
+	return err
 }

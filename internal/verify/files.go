@@ -1,65 +1,122 @@
 package verify
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"regexp"
 	"slices"
+	"sync"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/ui"
 )
 
-// Plan implements archive.Job.
-func (v *verifier) Plan(day archive.Day) []archive.Unit {
-	return v.archive.Limits.Units("verify", archive.Pick(day.Files, func(file archive.File) bool {
-		_, passed := v.recall(file.Object)
-		return !passed
-	}))
+const kindRead = "verify"
+
+// finding is what reading a data file has shown.
+type finding struct {
+	Rows int64 `json:"rows,omitzero"`
+	// Lacking names the typed columns that the file lacks.
+	Lacking []string `json:"lacking,omitempty"`
+	// ForeignIDs means that its columns have another archive's field ids.
+	ForeignIDs bool `json:"foreign_ids,omitzero"`
+	// Damaged means that its problem is one that a good copy would end.
+	Damaged bool `json:"damaged,omitzero"`
 }
 
-// Name implements archive.PortableJob.
-func (v *verifier) Name() string { return "verify" }
-
-// RunUnit runs one unit that Run has planned in another process.
-func RunUnit(ctx context.Context, a *archive.Archive, unit archive.Unit) (archive.Result, error) {
-	if unit.Kind == kindUnmerged {
-		return countLost(ctx, a, unit)
-	}
-	s, err := a.Manifest.Parse()
-	if err != nil {
-		return archive.Result{}, err
-	}
-	v := &verifier{archive: a, columns: s.Columns}
-	return v.Run(ctx, unit)
+// flawedFile is damaged, or else has foreign field ids.
+type flawedFile struct {
+	File    archive.File   `json:"file"`
+	Problem *store.Problem `json:"problem,omitempty"`
 }
 
-// Run implements archive.Job.
-func (v *verifier) Run(ctx context.Context, unit archive.Unit) (archive.Result, error) {
-	return archive.Examine(ctx, unit.Inputs, func(ctx context.Context, file archive.File) (archive.Finding, error) {
+func (v *verifier) listFiles(ctx context.Context, days format.Days, _ *Tally) ([]archive.Day, error) {
+	if v.options.Quick {
+		return nil, nil
+	}
+	listing, err := v.archive.List(ctx, days)
+	if err := cmp.Or(err, v.archive.State.Load(ctx, archive.Dates(listing.Days)...)); err != nil {
+		return nil, err
+	}
+	v.dueFiles = len(archive.Pick(listing.Files(), v.isUnread))
+	return listing.Days, nil
+}
+
+func (v *verifier) isUnread(file archive.File) bool {
+	_, passed := v.recall(file.Object)
+	return !passed
+}
+
+func (v *verifier) planFiles(_ context.Context, day *job.Day) ([]job.Task, error) {
+	return job.Split(v.archive, kindRead, day.Usable(func(file archive.File) bool {
+		return !day.Has(kindRead, file) && v.isUnread(file)
+	})), nil
+}
+
+func (v *verifier) readFiles(ctx context.Context, task job.Task) (result job.Result[Tally], err error) {
+	var mu sync.Mutex
+	read := map[string]finding{}
+	result.Report.Read = read
+	result.Problems, err = archive.EachFile(ctx, task.Files, func(ctx context.Context, file archive.File) error {
 		found, err := v.readFile(ctx, file)
-		if v.options.OnFile != nil {
-			v.mu.Lock()
-			defer v.mu.Unlock()
-			v.options.OnFile(v.files)
+		ui.From(ctx).Step(v.dueFiles)
+		if err == nil {
+			v.pass(file.Object, found)
 		}
-		return found, err
+		found.Damaged = archive.IsDamage(err)
+		if err == nil || found.Damaged {
+			mu.Lock()
+			defer mu.Unlock()
+			read[file.Key()] = found
+		}
+		return err
 	})
+	return result, err
 }
 
-// Record implements archive.PortableJob.
-func (v *verifier) Record(receipt archive.Receipt) {
-	for _, file := range receipt.Unit.Inputs {
-		if found, passed := receipt.Result.Found[file.Key()]; passed {
-			v.pass(file.Object, sound{Rows: found.Rows, Lacking: found.Lacking, ForeignIDs: found.ForeignIDs})
+// countDay counts the files that a day has in the end, and not those that were merged while it was read.
+func (v *verifier) countDay(day *job.Day, t *Tally) {
+	i := v.inspect(t)
+	for _, file := range day.Files {
+		t.Files++
+		t.Bytes += file.Size
+		found, read := t.Read[file.Key()]
+		delete(t.Read, file.Key())
+		switch problem := day.Problems[file.Key()]; {
+		case problem != nil && found.Damaged:
+			t.Flawed = append(t.Flawed, flawedFile{File: file, Problem: problem})
+			continue
+		case problem != nil:
+			i.fail(file.Key(), problem.Cause) // it gives its own next step
+			continue
+		case !read:
+			found, _ = v.recall(file.Object)
+			t.Resumed++
+		}
+		i.checkProjection(file)
+		t.Rows += found.Rows
+		if found.ForeignIDs {
+			t.Flawed = append(t.Flawed, flawedFile{File: file})
+		}
+		if len(found.Lacking) > 0 {
+			lacking := slices.Concat(t.Lacking[file.Day], found.Lacking)
+			slices.Sort(lacking)
+			t.Lacking[file.Day] = slices.Compact(lacking)
 		}
 	}
 }
 
 // readFile checks a file's hash, the order and the day of its rows, and that each item decodes.
-func (v *verifier) readFile(ctx context.Context, file archive.File) (archive.Finding, error) {
-	var found archive.Finding
+func (v *verifier) readFile(ctx context.Context, file archive.File) (finding, error) {
+	var found finding
 	var shallow format.Columns // the file lacks one of these only if a row would gain by it
 	var opened *format.File
 	options := archive.ReadOptions{Thorough: true, OnOpen: func(_ archive.File, content *format.File) error {
@@ -94,4 +151,72 @@ func (v *verifier) readFile(ctx context.Context, file archive.File) (archive.Fin
 	ours, err := v.archive.HasOurFieldIDs(ctx, opened)
 	found.ForeignIDs = !ours && v.archive.Manifest.Stored()
 	return found, err
+}
+
+// athenaReads matches what lies in a day's folder and has no hidden name.
+var athenaReads = regexp.MustCompile(`^data/dt=([^/]+)(/[^/_.][^/]*)+$`)
+
+var errStray = errors.New("it is no data file of this archive, yet lies where Athena reads every file: move it away")
+
+// checkFiles adds what the listing and the ledger say of the data files.
+func (v *inspection) checkFiles(survey *archive.Survey, flawed []flawedFile) {
+	v.compareWithLedger(survey)
+	for _, key := range survey.Strays {
+		if athenaReads.MatchString(key) {
+			v.fail(key, errStray)
+		}
+	}
+	if v.options.Quick {
+		for _, file := range survey.Files() {
+			v.countUnread(file, survey.Ledger.Day(file.Day))
+		}
+	}
+	for _, f := range flawed {
+		record := survey.Ledger.Day(f.File.Day)
+		switch _, listed := record.File(f.File.Name()); {
+		case f.Problem != nil:
+			v.failDamaged(f.File, record, f.Problem.Cause)
+		case listed:
+			v.report.foreign = append(v.report.foreign, f.File)
+			if v.archive.WantsTable() {
+				v.fail(f.File.Key(), errForeignIDs)
+			}
+		}
+	}
+}
+
+var errForeignIDs = errors.New("its columns have another archive's field ids, so the Iceberg table shows their " +
+	"values under other names: ttlarchive verify --repair writes it anew")
+
+// damageError is the cause of a Problem that a good copy of the file would end.
+type damageError struct{ cause error }
+
+// The same batch gives the same name, and mends the file. Any other gives a new file beside it.
+func (e damageError) Error() string {
+	return e.cause.Error() + ": run verify --repair, or put back a good copy, or ingest its events again; " +
+		"if verify still names it after that, move it out of the archive and keep it, " +
+		"and run verify --accept-loss"
+}
+
+func (v *inspection) failDamaged(file archive.File, record *ledger.Day, cause error) {
+	entry, _ := record.File(file.Name())
+	entry.Name = file.Name()
+	v.report.damaged = append(v.report.damaged, entry)
+	v.fail(file.Key(), damageError{withRows(cause, record, file)})
+}
+
+func (v *inspection) checkProjection(file archive.File) {
+	if file.Day != format.Undated && !v.options.Projected.Contain(file.Day) {
+		v.fail(file.Key(), v.unprojected(file.Day))
+	}
+}
+
+func (v *verifier) unprojected(day format.Day) error {
+	projected := v.options.Projected
+	if projected.To != nil && day > *projected.To {
+		return errors.New("its day lies past tomorrow, so Athena does not show its rows yet")
+	}
+	return fmt.Errorf("its day lies before %v, where the projected range starts, so Athena does not show its rows: "+
+		"the stack's maintainer widens the range within the hour; without a stack, lower first_day in archive.json",
+		projected.From)
 }

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -33,8 +32,8 @@ func noteOf(a *archive.Archive, entry ledger.File) FileNote {
 }
 
 // compareWithLedger reports what the ledger has and the archive lacks.
-func (v *verifier) compareWithLedger(survey *archive.Survey) {
-	r := &v.report
+func (v *inspection) compareWithLedger(survey *archive.Survey) {
+	r := v.report
 	if survey.Ledger.RootLost {
 		r.rootLost = true
 		r.Problems = append(r.Problems, v.archive.LostRootProblem())
@@ -43,7 +42,11 @@ func (v *verifier) compareWithLedger(survey *archive.Survey) {
 		url := v.archive.Store().URL(format.LedgerRootKey)
 		r.AcceptedLosses = append(r.AcceptedLosses, AcceptedLoss{URL: url, Accepted: accepted})
 	}
-	v.noteMissing(survey.Missing)
+	for _, entry := range survey.Missing {
+		r.missing = append(r.missing, entry)
+		r.Missing = append(r.Missing, noteOf(v.archive, entry))
+		r.Problems = append(r.Problems, v.archive.MissingProblem(entry))
+	}
 	for _, day := range survey.Ledger.SortedDays() {
 		record := survey.Ledger.Day(day)
 		if record.Lost {
@@ -65,27 +68,6 @@ func (v *verifier) compareWithLedger(survey *archive.Survey) {
 	}
 }
 
-func (v *verifier) noteMissing(entries []ledger.File) {
-	for _, entry := range entries {
-		if v.missing[entry.Name] {
-			continue
-		}
-		v.missing[entry.Name] = true
-		v.report.missing = append(v.report.missing, entry)
-		v.report.Missing = append(v.report.Missing, noteOf(v.archive, entry))
-		v.report.Problems = append(v.report.Problems, v.archive.MissingProblem(entry))
-	}
-}
-
-// surveyAgain finds the files that were deleted, and not replaced, while their day was read.
-func (v *verifier) surveyAgain(ctx context.Context, day format.Day) error {
-	survey, err := v.archive.Survey(ctx, format.OneDay(day))
-	if err == nil {
-		v.noteMissing(survey.Missing)
-	}
-	return err
-}
-
 // withRows adds to the cause of a file's damage what the ledger says it held.
 func withRows(cause error, record *ledger.Day, file archive.File) error {
 	entry, listed := record.File(file.Name())
@@ -95,13 +77,13 @@ func withRows(cause error, record *ledger.Day, file archive.File) error {
 	return fmt.Errorf("it should hold %s of %v, but %w", ui.Count(entry.Rows, "row"), file.Day, cause)
 }
 
-// countUnread is countFile for a quick check, which has only the listing and the ledger.
-func (v *verifier) countUnread(file archive.File, record *ledger.Day) {
+// countUnread counts a file for a quick check, which has only the listing and the ledger.
+func (v *inspection) countUnread(file archive.File, record *ledger.Day) {
 	v.report.Files++
 	v.report.Bytes += file.Size
 	entry, listed := record.File(file.Name())
 	if listed && entry.Size != file.Size {
-		v.failFile(file, record, fmt.Errorf("it has %d bytes and not %d, so it was changed", file.Size, entry.Size))
+		v.failDamaged(file, record, fmt.Errorf("it has %d bytes and not %d, so it was changed", file.Size, entry.Size))
 		return
 	}
 	v.report.Rows += entry.Rows

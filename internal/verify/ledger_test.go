@@ -257,9 +257,63 @@ func TestRepairAppliesErasuresAndEraseKeepsTheOnlyCopy(t *testing.T) {
 	}}
 	repair(t, neverStored, verify.RepairOptions{Write: true})
 	archivetest.ExpectStored(t, stored, slices.Delete(slices.Clone(keys), 1, 2)...)
-	if receipt := eraseKey(t, stored, keys[1]); !receipt.MatchedNothing() || len(receipt.Problems) > 0 {
-		t.Errorf("after the repair, an erasure still finds %+v", receipt)
+	if r := eraseKey(t, stored, keys[1]); !r.Resumed || r.Rows > 0 || r.Versions > 0 || len(r.Problems) > 0 {
+		t.Errorf("after the repair, the unfinished erasure still finds %+v", r)
 	}
+	if receipt := eraseKey(t, stored, keys[1]); !receipt.MatchedNothing() {
+		t.Errorf("once it is finished, an erasure still finds %+v", receipt)
+	}
+}
+
+// ofFormat1 is an archive as a release without a ledger left it. It has no stack if that is "".
+func ofFormat1(t *testing.T, stack string) *storetest.Versioned {
+	stored := new(storetest.Versioned)
+	_, err := archive.UpdateManifest(t.Context(), stored, func(m *archive.Manifest) error {
+		m.Format = format.FirstVersion
+		m.Stack = stack
+		return nil
+	})
+	archivetest.Must(t, err)
+	return stored
+}
+
+func TestRepairPutsWholeFilesBackInAStacksFormat1(t *testing.T) {
+	stored := ofFormat1(t, "old")
+	keys := archivetest.Feed(t, stored, someDay, 0, 3)
+	deleteAll(t, stored, format.DataPrefix)
+	other := archivetest.Feed(t, stored, someDay+1, 0, 2)
+	archivetest.PutMarker(t, stored, archivetest.ByKeys(other[0]), time.Now())
+	if report := repair(t, stored, verify.RepairOptions{Write: true}); len(report.Problems) > 0 {
+		t.Errorf("got %v", report.Problems)
+	}
+	archivetest.ExpectShown(t, stored, append(keys, other[1]))
+	if archivetest.Open(t, stored).HasLedger() {
+		t.Error("the repair has raised a stack's archive")
+	}
+}
+
+func TestRepairOfPartOfAFileNeedsFormat2(t *testing.T) {
+	losePart := func(stack string) (stored *storetest.Versioned, keys []string) {
+		stored = ofFormat1(t, stack)
+		keys = archivetest.Feed(t, stored, someDay, 0, 3)
+		deleteAll(t, stored, format.DataPrefix)
+		archivetest.Feed(t, stored, someDay, 0, 1)
+		return stored, keys
+	}
+	write := verify.RepairOptions{Write: true}
+	stored, keys := losePart("")
+	repair(t, stored, write)
+	archivetest.ExpectShown(t, stored, keys)
+
+	stored, keys = losePart("old")
+	_, err := maintain.Repair(t.Context(), archivetest.Open(t, stored), write)
+	if !errors.Is(err, archive.ErrRedeployFirst) {
+		t.Fatalf("got %v", err)
+	}
+	archivetest.ExpectShown(t, stored, keys[:1])
+	archivetest.Must(t, archivetest.Open(t, stored).Raise(t.Context()))
+	repair(t, stored, write)
+	archivetest.ExpectShown(t, stored, keys)
 }
 
 func TestRepairFromAReplicaChecksHashesAndBringsItsMarkers(t *testing.T) {

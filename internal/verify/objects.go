@@ -3,13 +3,15 @@ package verify
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
 
-func (v *verifier) verifyQuarantine(ctx context.Context) error {
+func (v *inspection) verifyQuarantine(ctx context.Context) error {
 	objects, err := v.listDue(ctx, format.QuarantinePrefix)
 	if err != nil {
 		return err
@@ -30,7 +32,7 @@ func (v *verifier) verifyQuarantine(ctx context.Context) error {
 }
 
 // verifyMarkers checks the erasure markers and the tombstones.
-func (v *verifier) verifyMarkers(ctx context.Context) error {
+func (v *inspection) verifyMarkers(ctx context.Context) error {
 	for _, prefix := range []string{format.ErasurePrefix, format.TombstonePrefix} {
 		objects, err := v.listDue(ctx, prefix)
 		if err != nil {
@@ -53,9 +55,9 @@ func (v *verifier) verifyMarkers(ctx context.Context) error {
 	return nil
 }
 
-func (v *verifier) conclude(object store.Object, cause error) {
+func (v *inspection) conclude(object store.Object, cause error) {
 	if cause == nil {
-		v.pass(object, sound{})
+		v.pass(object, finding{})
 		return
 	}
 	v.fail(object.Key, cause)
@@ -66,15 +68,26 @@ func (v *verifier) conclude(object store.Object, cause error) {
 	}
 }
 
-func (v *verifier) listDue(ctx context.Context, prefix string) ([]store.Object, error) {
-	var due []store.Object
-	for object, err := range v.archive.Store().List(ctx, prefix) {
-		if err != nil {
-			return nil, err
+// listDue returns the objects that have yet to be read, and counts the others.
+func (v *inspection) listDue(ctx context.Context, prefix string) ([]store.Object, error) {
+	objects, err := v.listWithProgress(ctx, v.archive.Store(), prefix)
+	return slices.DeleteFunc(objects, func(object store.Object) bool {
+		_, passed := v.recall(object)
+		if passed {
+			v.report.Resumed++
 		}
-		if v.isDue(object) {
-			due = append(due, object)
-		}
+		return passed
+	}), err
+}
+
+func (v *verifier) listWithProgress(ctx context.Context, in store.Store, prefix string) ([]store.Object, error) {
+	objects, err := store.Collect(in.List(ctx, prefix))
+	if err != nil {
+		return nil, err
 	}
-	return due, nil
+	days := make([]format.Day, len(objects))
+	for i, object := range objects {
+		days[i] = state.DayOf(object.Key)
+	}
+	return objects, v.archive.State.Load(ctx, days...)
 }

@@ -103,7 +103,11 @@ func (r *repairer) repair(ctx context.Context) (report *Report, _ error) {
 		return nil, err
 	}
 	if r.archive.SettingsLost() != nil {
-		return check(ctx, r.archive, r.Options, skipVersions)
+		return checkCurrent(ctx, r.archive, r.Options)
+	}
+	// A stack's archive of format 1 still takes back whole objects. Only writing a file anew is refused.
+	if err := r.archive.BeginWriting(ctx); err != nil && !errors.Is(err, archive.ErrRedeployFirst) {
+		return nil, err
 	}
 	err := r.archive.KeepProgress(ctx, func() error {
 		before, err := r.mend(ctx)
@@ -127,7 +131,7 @@ func (r *repairer) preview(ctx context.Context) (*Report, error) {
 	if err := r.reopen(ctx, store.Overlay(r.archive.Unlocked())); err != nil {
 		return nil, err
 	}
-	unmended, err := check(ctx, r.archive, quick, skipVersions)
+	unmended, err := checkCurrent(ctx, r.archive, quick)
 	if err != nil {
 		return nil, err
 	}
@@ -138,9 +142,7 @@ func (r *repairer) preview(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	report.Problems = slices.Concat(report.Problems, unmended.Problems, r.lost)
-	store.SortProblems(report.Problems)
-	report.Problems = slices.CompactFunc(report.Problems, func(a, b *store.Problem) bool { return a.URL == b.URL })
+	report.Problems = store.Distinct(slices.Concat(report.Problems, unmended.Problems, r.lost))
 	return report, nil
 }
 
@@ -168,7 +170,7 @@ func (r *repairer) mend(ctx context.Context) (*Report, error) {
 	}
 	options := r.Options
 	options.Versions = true
-	before, err := check(ctx, r.archive, options, skipVersions)
+	before, err := checkCurrent(ctx, r.archive, options)
 	if err != nil {
 		return nil, err
 	}
@@ -196,12 +198,12 @@ const (
 // listAll takes every merged file into the ledger, and shows them in the Iceberg table.
 func (r *repairer) listAll(ctx context.Context, before *Report) error {
 	a := r.archive
-	if a.Ledger() == nil {
+	if !a.HasLedger() {
 		return nil
 	}
 	for _, file := range before.foreign {
-		unit := archive.Unit{Day: file.Day, Inputs: []archive.File{file}}
-		if _, err := a.Replace(ctx, archive.Replacement{Unit: unit, Erasures: r.erasures}); err != nil {
+		request := archive.Replacement{Day: file.Day, Inputs: []archive.File{file}, Erasures: r.erasures}
+		if _, err := a.Replace(ctx, request); err != nil {
 			return err
 		}
 	}
@@ -224,7 +226,7 @@ func (r *repairer) verifyAgain(ctx context.Context, before *Report) (*Report, er
 	options := r.Options
 	options.Quick = true
 	options.Versions = true
-	after, err := check(ctx, r.archive, options, skipVersions)
+	after, err := checkCurrent(ctx, r.archive, options)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (r *repairer) recoverSettings(ctx context.Context) error {
 // replica's ledger serves only where ours is lost: the replica may have been compacted on its own.
 func (r *repairer) recoverLedger(ctx context.Context) error {
 	l := r.archive.Ledger()
-	if l == nil {
+	if !r.archive.HasLedger() {
 		return nil
 	}
 	if err := r.catchUp(ctx, r.sources[:1], func(*ledger.Day) bool { return true }); err != nil {
@@ -101,7 +101,7 @@ func (r *repairer) recoverLedgerObjects(ctx context.Context, keys []string) erro
 
 // recoverMarkers brings back the markers and tombstones that only a copy has, unless their deletion is final.
 func (r *repairer) recoverMarkers(ctx context.Context) error {
-	register, err := r.register(ctx)
+	register, err := r.archive.Ledger().Erasures(ctx)
 	if err != nil {
 		return err
 	}
@@ -123,13 +123,6 @@ func (r *repairer) recoverMarkers(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (r *repairer) register(ctx context.Context) (map[string]ledger.Erasure, error) {
-	if l := r.archive.Ledger(); l != nil {
-		return l.Erasures(ctx)
-	}
-	return nil, nil
 }
 
 // bringBackObjects restores markers, tombstones and quarantine objects. Like a

@@ -12,6 +12,7 @@ import (
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/sink"
 	"ttlarchive/internal/store"
 )
@@ -138,54 +139,63 @@ func (r *repairer) arrivingOn(day format.Day) (copies []archive.Copy) {
 type rowRepair struct {
 	*repairer
 	place *archive.Archive
-	// settled holds the names of the files that need not be read, or no more.
-	settled *archive.Progress[bool]
+	// settled holds the names of the files that need not be read.
+	settled map[string]bool
 }
+
+// nothing is the report of a rowRepair, which keeps its findings in the repairer.
+type nothing struct{}
+
+func (*nothing) Add(nothing) {}
 
 func (r *repairer) bringBackUnaccounted(ctx context.Context, place *archive.Archive, copies archive.Listing) error {
 	survey, err := r.archive.Survey(ctx, r.Days)
 	if err != nil {
 		return err
 	}
-	job := &rowRepair{repairer: r, place: place, settled: archive.NewProgress[bool]()}
+	j := &rowRepair{repairer: r, place: place, settled: map[string]bool{}}
 	for _, file := range survey.Files() {
-		job.settled.Set(file.Name(), true)
+		j.settled[file.Name()] = true
 	}
 	for _, day := range copies.Days {
 		record := survey.Ledger.Day(day.Day)
 		expired := r.staysExpired(day.Day, record)
 		for _, c := range r.arriving[day.Day] {
-			job.settled.Set(c.Name(), true)
+			j.settled[c.Name()] = true
 		}
 		for _, file := range day.Files {
 			if expired || !r.unsound[day.Day] && rule.Absorbed(record, file.Name()) {
-				job.settled.Set(file.Name(), true)
+				j.settled[file.Name()] = true
 			}
 		}
 	}
-	_, err = place.RunJob(ctx, job, copies.Days, nil)
+	list := func(context.Context, format.Days, *nothing) ([]archive.Day, error) { return copies.Days, nil }
+	phase := job.Phase[nothing]{Name: kindRepair, In: place, List: list, Plan: j.plan, Run: j.run}
+	_, err = job.Run(ctx, job.Job[nothing]{Archive: r.archive, Phases: []job.Phase[nothing]{phase}, Preview: !r.Write})
 	return err
 }
 
-// Plan implements archive.Job. It takes one copy of each name. If that is damaged, the next plan takes another.
-func (j *rowRepair) Plan(day archive.Day) []archive.Unit {
-	due := archive.Pick(day.Files, func(file archive.File) bool {
-		settled, _ := j.settled.Get(file.Name())
-		return !settled
-	})
+const kindRepair = "repair"
+
+// plan takes one copy of each name. If that is damaged, the next plan takes another.
+func (j *rowRepair) plan(_ context.Context, day *job.Day) ([]job.Task, error) {
+	read := map[string]bool{}
+	for _, file := range day.Usable(func(file archive.File) bool { return day.Has(kindRepair, file) }) {
+		read[file.Name()] = true
+	}
+	due := day.Usable(func(file archive.File) bool { return !j.settled[file.Name()] && !read[file.Name()] })
 	due = slices.CompactFunc(due, func(a, b archive.File) bool { return a.Name() == b.Name() })
 	slices.SortStableFunc(due, func(a, b archive.File) int { return a.Stored.Compare(b.Stored) })
-	return j.archive.Limits.Units("repair", due)
+	return job.Split(j.archive, kindRepair, due), nil
 }
 
-// Run implements archive.Job.
-func (j *rowRepair) Run(ctx context.Context, unit archive.Unit) (archive.Result, error) {
-	account, err := j.archive.Account(ctx, j.place, unit.Inputs, j.arrivingOn(unit.Day))
+func (j *rowRepair) run(ctx context.Context, task job.Task) (result job.Result[nothing], _ error) {
+	account, err := j.archive.Account(ctx, j.place, task.Files, j.arrivingOn(task.Day))
 	if err == nil && j.Write {
 		err = j.archive.Recover(ctx, account, j.erasures, j.UndoRewrites)
 	}
 	if err != nil {
-		return archive.Result{}, err
+		return result, err
 	}
 	for _, gap := range account.Gaps {
 		j.noteGap(gap)
@@ -193,10 +203,8 @@ func (j *rowRepair) Run(ctx context.Context, unit archive.Unit) (archive.Result,
 	if !j.UndoRewrites {
 		j.locked(func() { j.rewritten += account.Rewritten })
 	}
-	for _, file := range unit.Inputs {
-		j.settled.Set(file.Name(), account.Problems[file.Key()] == nil)
-	}
-	return archive.Result{Problems: account.Problems}, nil
+	result.Problems = account.Problems
+	return result, nil
 }
 
 func (j *rowRepair) noteGap(gap archive.Gap) {
@@ -222,12 +230,9 @@ func (r *repairer) noteLost(key string, cause error) {
 // bringBackRecords puts the records that nothing accounts for back in quarantine.
 func (r *repairer) bringBackRecords(ctx context.Context, in store.Store) error {
 	a := r.archive
-	snapshot := new(ledger.Snapshot)
-	if l := a.Ledger(); l != nil {
-		var err error
-		if snapshot, err = l.Read(ctx, r.Days); err != nil {
-			return err
-		}
+	snapshot, err := a.Ledger().Read(ctx, r.Days)
+	if err != nil {
+		return err
 	}
 	done := map[string]bool{}
 	isDue := func(object store.Object) bool {

@@ -56,7 +56,7 @@ func (r *repairer) checkReplicasErasures(ctx context.Context) error {
 	if r.Replica == nil || r.trustsReplica {
 		return nil
 	}
-	register, err := r.register(ctx)
+	register, err := r.archive.Ledger().Erasures(ctx)
 	if err != nil {
 		return err
 	}

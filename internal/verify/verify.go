@@ -3,18 +3,19 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"regexp"
+	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/store"
 )
 
@@ -30,10 +31,6 @@ type Options struct {
 	Quick bool `json:"quick"`
 	// Versions has a quick check look into the versions that no earlier one has, as a full one does.
 	Versions bool `json:"-"`
-	// JobID is the same for all the calls of Run that make up one delegated job, and otherwise empty.
-	JobID string `json:"-"`
-	// OnFile, if set, is called after each data file, with how many there are.
-	OnFile func(files int) `json:"-"`
 }
 
 // Report is what Run found.
@@ -77,249 +74,206 @@ func (r *Report) Losses() []*store.Problem {
 	})
 }
 
-// sound is the progress of an object that has passed.
-type sound struct {
-	Verified   time.Time `json:"verified"`
-	Size       int64     `json:"size"`
-	Tag        string    `json:"tag"`
-	ForeignIDs bool      `json:"foreign_ids,omitzero"`
-	Rows       int64     `json:"rows,omitzero"`
-	Lacking    []string  `json:"lacking,omitempty"`
-	JobID      string    `json:"job,omitempty"`
+// Tally is a Report in the making.
+type Tally struct {
+	Report
+	// Read holds what has been found in the files of the days that are under way, by key.
+	Read map[string]finding `json:"read,omitempty"`
+	// Flawed holds the files that the ledger has more to say about.
+	Flawed []flawedFile `json:"flawed,omitempty"`
+	// SeeVersions means that the versions can be judged, on all days but those that are Unsound.
+	SeeVersions bool         `json:"see_versions,omitzero"`
+	Unsound     []format.Day `json:"unsound,omitempty"`
+	// Unmerged holds the deleted files with rows that no other has.
+	Unmerged []ledger.File `json:"unmerged,omitempty"`
 }
 
-type verifier struct {
-	archive  *archive.Archive
-	options  Options
-	versions versionCheck
-	columns  format.Columns
-	started  time.Time
-	passed   *archive.Progress[sound]
-	files    int
-	missing  map[string]bool
-	register map[string]ledger.Erasure
-	resumed  atomic.Int64
-
-	mu     sync.Mutex
-	report Report
+// Add implements job.Report.
+func (t *Tally) Add(other Tally) {
+	if t.Read == nil {
+		t.Read = map[string]finding{}
+	}
+	maps.Copy(t.Read, other.Read)
+	t.Unmerged = append(t.Unmerged, other.Unmerged...)
 }
 
 // Run verifies an archive. Its error is a failure of the store. If it is cut
 // short, the next run within a day reads only what is left, or has changed.
 func Run(ctx context.Context, a *archive.Archive, options Options) (*Report, error) {
-	return check(ctx, a, options, checkVersions)
+	return run(ctx, a, options, (*verifier).phases)
 }
 
-// check is Run, with another way to look into the versions of data files and quarantine objects.
-func check(ctx context.Context, a *archive.Archive, options Options, versions versionCheck) (*Report, error) {
+// checkCurrent is Run for a repair, which reads the versions of rows and records itself.
+func checkCurrent(ctx context.Context, a *archive.Archive, options Options) (*Report, error) {
+	return run(ctx, a, options, func(v *verifier) []job.Phase[Tally] {
+		return append(v.phasesOfCurrent(), job.Phase[Tally]{Name: "finish", Step: v.finish})
+	})
+}
+
+func run(
+	ctx context.Context, a *archive.Archive, options Options, phases func(*verifier) []job.Phase[Tally],
+) (*Report, error) {
+	v, err := newVerifier(a, options)
+	if err != nil {
+		return nil, err
+	}
+	tally, err := job.Run(ctx, v.jobOf(phases(v)))
+	if err != nil {
+		return nil, err
+	}
+	return &tally.Report, nil
+}
+
+// Job returns the job of Run.
+func Job(a *archive.Archive, options Options) (job.Job[Tally], error) {
+	v, err := newVerifier(a, options)
+	if err != nil {
+		return job.Job[Tally]{}, err
+	}
+	return v.jobOf(v.phases()), nil
+}
+
+// verifier is what the phases share.
+type verifier struct {
+	archive *archive.Archive
+	options Options
+	columns format.Columns
+	started time.Time
+	passed  state.Table[sound]
+
+	// These are what this process has listed.
+	dueFiles int
+	survey   *archive.Survey
+	current  map[string]bool // the names of the survey's files
+}
+
+func newVerifier(a *archive.Archive, options Options) (*verifier, error) {
 	s, err := a.Manifest.Parse()
 	if err != nil {
 		return nil, err
 	}
-	v := &verifier{
-		archive:  a,
-		options:  options,
-		versions: versions,
-		columns:  s.Columns,
-		started:  time.Now(),
-		missing:  map[string]bool{},
-		report:   Report{Problems: []*store.Problem{}, Missing: []FileNote{}, Lacking: map[format.Day][]string{}},
-	}
-	if err := a.KeepProgress(ctx, func() error { return v.run(ctx) }); err != nil {
-		return nil, err
-	}
-	v.report.Resumed = v.resumed.Load()
-	store.SortProblems(v.report.Problems)
-	return &v.report, nil
+	passed := state.NewTable[sound](a.State, "verified", s.Columns.Spec())
+	return &verifier{archive: a, options: options, columns: s.Columns, started: time.Now(), passed: passed}, nil
 }
 
-func (v *verifier) run(ctx context.Context) error {
-	survey, err := v.archive.Survey(ctx, v.options.Days)
+func (v *verifier) jobOf(phases []job.Phase[Tally]) job.Job[Tally] {
+	start := Report{Problems: []*store.Problem{}, Missing: []FileNote{}, Lacking: map[format.Day][]string{}}
+	return job.Job[Tally]{
+		Archive: v.archive, Days: v.options.Days, Phases: phases, Start: Tally{Report: start}, ReadOnly: true,
+	}
+}
+
+func (v *verifier) phasesOfCurrent() []job.Phase[Tally] {
+	return []job.Phase[Tally]{
+		{Name: "files", List: v.listFiles, Plan: v.planFiles, Run: v.readFiles, End: v.countDay},
+		{Name: "objects", Step: v.checkObjects, NeedsAll: true},
+	}
+}
+
+func (v *verifier) phases() []job.Phase[Tally] {
+	return slices.Concat(
+		v.phasesOfCurrent(),
+		job.If(func(t *Tally) bool { return t.SeeVersions },
+			job.Phase[Tally]{
+				Name: "unmerged", In: v.archive.Versions(),
+				List: v.listUnmerged, Plan: v.planUnmerged, Run: v.countLost,
+			},
+			job.Phase[Tally]{Name: "records", Step: v.checkDeletedRecords, NeedsAll: true}),
+		[]job.Phase[Tally]{{Name: "finish", Step: v.finish}},
+	)
+}
+
+// inspection is a verifier at work on a report.
+type inspection struct {
+	*verifier
+	register map[string]ledger.Erasure
+
+	mu     sync.Mutex
+	report *Report
+}
+
+func (v *verifier) inspect(t *Tally) *inspection { return &inspection{verifier: v, report: &t.Report} }
+
+// checkObjects compares the files with the ledger, and checks all that is no data file. It follows
+// the reading of the files, so it also finds those that were deleted meanwhile.
+func (v *verifier) checkObjects(ctx context.Context, t *Tally) error {
+	survey, err := v.surveyOnce(ctx)
 	if err != nil {
 		return err
 	}
+	i := v.inspect(t)
+	i.checkFiles(survey, t.Flawed)
+	t.Flawed = nil
 	if problem := v.archive.SettingsLost(); problem != nil {
-		v.report.Problems = append(v.report.Problems, problem)
+		t.Problems = append(t.Problems, problem)
 	}
-	v.compareWithLedger(survey)
-	if err := v.checkTable(ctx); err != nil {
+	damage, foreign, err := v.archive.CheckTable(ctx)
+	if err != nil {
 		return err
 	}
-	for _, key := range survey.Strays {
-		if athenaReads.MatchString(key) {
-			v.fail(key, errStray)
-		}
-	}
-	if err := v.checkRegister(ctx); err != nil {
+	t.tableDamage = damage
+	t.Problems = slices.Concat(t.Problems, damage, foreign)
+	if err := i.checkRegister(ctx); err != nil || v.options.Quick && !v.options.Versions {
 		return err
 	}
 	if !v.options.Quick {
-		return v.readAll(ctx, survey)
+		if err := cmp.Or(i.verifyQuarantine(ctx), i.verifyMarkers(ctx)); err != nil {
+			return err
+		}
 	}
-	for _, file := range survey.Files() {
-		v.countUnread(file, survey.Ledger.Day(file.Day))
-	}
-	if !v.options.Versions {
-		return nil
-	}
-	if err := v.openProgress(ctx, "verify-versions"); err != nil {
+	if err := i.checkWhatWasDeleted(ctx, survey); err != nil {
 		return err
 	}
-	return v.checkWhatWasDeleted(ctx, survey)
-}
-
-func (v *verifier) checkTable(ctx context.Context) error {
-	damage, foreign, err := v.archive.CheckTable(ctx)
-	v.report.tableDamage = damage
-	v.report.Problems = slices.Concat(v.report.Problems, damage, foreign)
-	return err
-}
-
-func (v *verifier) openProgress(ctx context.Context, name string) (err error) {
-	v.passed, err = archive.OpenProgress[sound](ctx, v.archive, name, v.columns.Spec())
-	if err == nil {
-		v.passed.Optional.Store(true) // the right to read is enough to verify
+	// Without these, what was removed on purpose would look lost. A repair restores them first.
+	hasRecords := v.archive.SettingsLost() == nil && !t.rootLost && t.damagedObjects == nil
+	t.SeeVersions = hasRecords && !t.VersionsDenied
+	t.Unsound = slices.Clone(t.lostDays)
+	for _, entry := range slices.Concat(t.missing, t.damaged) {
+		t.Unsound = append(t.Unsound, archive.FileOf(entry).Day)
 	}
-	return err
-}
-
-func (v *verifier) readAll(ctx context.Context, survey *archive.Survey) error {
-	if err := v.openProgress(ctx, "verify"); err != nil {
-		return err
-	}
-	if err := v.verifyData(ctx, survey); err != nil {
-		return err
-	}
-	if err := v.verifyQuarantine(ctx); err != nil {
-		return err
-	}
-	if err := v.verifyMarkers(ctx); err != nil {
-		return err
-	}
-	if err := v.checkWhatWasDeleted(ctx, survey); err != nil {
-		return err
-	}
-	v.passed.Finish()
 	return nil
 }
 
-// recall returns what is known of an object that has passed, and has not changed since.
-func (v *verifier) recall(object store.Object) (sound, bool) {
-	passed, found := v.passed.Get(object.Key)
-	unchanged := found && passed.Size == object.Size && passed.Tag == object.Tag
-	return passed, unchanged && v.started.Sub(passed.Verified) < resumeWithin
-}
-
-// isDue reports whether an object has yet to be read, and counts it if not.
-func (v *verifier) isDue(object store.Object) bool {
-	found, passed := v.recall(object)
-	if passed && (found.JobID == "" || found.JobID != v.options.JobID) {
-		v.resumed.Add(1)
+func (v *verifier) surveyOnce(ctx context.Context) (_ *archive.Survey, err error) {
+	if v.survey == nil {
+		v.survey, err = v.archive.Survey(ctx, v.options.Days)
 	}
-	return !passed
+	return v.survey, err
 }
 
-func (v *verifier) pass(object store.Object, found sound) {
-	found.Verified = time.Now().UTC()
-	found.Size = object.Size
-	found.Tag = object.Tag
-	found.JobID = v.options.JobID
-	v.passed.Set(object.Key, found)
+func (v *verifier) finish(ctx context.Context, t *Tally) error {
+	store.SortProblems(t.Problems)
+	if v.options.Quick {
+		return nil
+	}
+	if err := v.passed.Clear(ctx); !store.IsDenied(err) { // the next run starts afresh
+		return err
+	}
+	return nil
 }
 
-func (v *verifier) fail(key string, cause error) {
+// sound is the progress of an object that has passed.
+type sound struct {
+	finding
+	Verified time.Time `json:"verified"`
+	Size     int64     `json:"size"`
+	Tag      string    `json:"tag"`
+}
+
+// recall returns what is known of an object that has passed, and has not changed since. Its day must be loaded.
+func (v *verifier) recall(object store.Object) (finding, bool) {
+	passed, found := v.passed.Get(state.DayOf(object.Key), object.Key)
+	unchanged := found && passed.Size == object.Size && passed.Tag == object.Tag
+	return passed.finding, unchanged && v.started.Sub(passed.Verified) < resumeWithin
+}
+
+func (v *verifier) pass(object store.Object, found finding) {
+	passed := sound{finding: found, Verified: time.Now().UTC(), Size: object.Size, Tag: object.Tag}
+	v.passed.Set(state.DayOf(object.Key), object.Key, passed)
+}
+
+func (v *inspection) fail(key string, cause error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.report.Problems = append(v.report.Problems, &store.Problem{URL: v.archive.Store().URL(key), Cause: cause})
-}
-
-// athenaReads matches what lies in a day's folder and has no hidden name.
-var athenaReads = regexp.MustCompile(`^data/dt=([^/]+)(/[^/_.][^/]*)+$`)
-
-var errStray = errors.New("it is no data file of this archive, yet lies where Athena reads every file: move it away")
-
-func (v *verifier) verifyData(ctx context.Context, survey *archive.Survey) error {
-	for _, file := range survey.Files() {
-		if v.isDue(file.Object) {
-			v.files++
-		}
-	}
-	days, err := v.archive.RunJob(ctx, v, survey.Days, nil)
-	if err != nil {
-		return err
-	}
-	for _, day := range days {
-		for _, file := range day.Files {
-			v.countFile(file, day.Problems[file.Key()], survey.Ledger.Day(file.Day))
-		}
-		if day.Relisted {
-			if err := v.surveyAgain(ctx, day.Day.Day); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (v *verifier) countFile(file archive.File, problem *store.Problem, record *ledger.Day) {
-	v.report.Files++
-	v.report.Bytes += file.Size
-	if problem != nil {
-		v.failFile(file, record, problem.Cause)
-		return
-	}
-	v.checkProjection(file)
-	passed, _ := v.recall(file.Object)
-	v.report.Rows += passed.Rows
-	if _, listed := record.File(file.Name()); listed && passed.ForeignIDs {
-		v.report.foreign = append(v.report.foreign, file)
-		if v.archive.WantsTable() {
-			v.fail(file.Key(), errForeignIDs)
-		}
-	}
-	if len(passed.Lacking) > 0 {
-		lacking := slices.Concat(v.report.Lacking[file.Day], passed.Lacking)
-		slices.Sort(lacking)
-		v.report.Lacking[file.Day] = slices.Compact(lacking)
-	}
-}
-
-var errForeignIDs = errors.New("its columns have another archive's field ids, so the Iceberg table shows their " +
-	"values under other names: ttlarchive verify --repair writes it anew")
-
-// damageError is the cause of a Problem that a good copy of the file would end.
-type damageError struct{ cause error }
-
-// The same batch gives the same name, and mends the file. Any other gives a new file beside it.
-func (e damageError) Error() string {
-	return e.cause.Error() + ": run verify --repair, or put back a good copy, or ingest its events again; " +
-		"if verify still names it after that, move it out of the archive and keep it, " +
-		"and run verify --accept-loss"
-}
-
-func (v *verifier) failFile(file archive.File, record *ledger.Day, cause error) {
-	if !archive.IsDamage(&store.Problem{Cause: cause}) {
-		v.fail(file.Key(), cause) // it gives its own next step
-		return
-	}
-	entry, _ := record.File(file.Name())
-	entry.Name = file.Name()
-	v.report.damaged = append(v.report.damaged, entry)
-	v.fail(file.Key(), damageError{withRows(cause, record, file)})
-}
-
-func (v *verifier) checkProjection(file archive.File) {
-	if file.Day != format.Undated && !v.options.Projected.Contain(file.Day) {
-		v.fail(file.Key(), v.unprojected(file.Day))
-	}
-}
-
-func (v *verifier) unprojected(day format.Day) error {
-	projected := v.options.Projected
-	if projected.To != nil && day > *projected.To {
-		return errors.New("its day lies past tomorrow, so Athena does not show its rows yet")
-	}
-	return fmt.Errorf("its day lies before %v, where the projected range starts, so Athena does not show its rows: "+
-		"the stack's maintainer widens the range within the hour; without a stack, lower first_day in archive.json",
-		projected.From)
 }

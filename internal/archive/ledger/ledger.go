@@ -74,6 +74,13 @@ func Open(s store.Store) *Ledger {
 	}
 }
 
+// None returns the ledger of an archive that has none: it is empty, and its changes stay in memory.
+func None() *Ledger {
+	nowhere := store.Overlay(store.NoVersions{})
+	_ = Create(context.Background(), nowhere) // memory does not fail
+	return Open(nowhere)
+}
+
 // Exists reports whether a store has a ledger's root, or has had one.
 func Exists(ctx context.Context, s store.Store) (bool, error) {
 	_, _, err := s.Get(ctx, format.LedgerRootKey)
@@ -239,6 +246,14 @@ func (l *Ledger) AcceptLostRoot(ctx context.Context, now time.Time) error {
 			r.LossesAccepted = append(r.LossesAccepted, now)
 		}
 	})
+}
+
+// Recent is Cached, but reads the day if this process has not seen its month yet.
+func (l *Ledger) Recent(ctx context.Context, day format.Day) (*Day, error) {
+	if l.cachedMonth(PartKey(day)) == nil {
+		return l.ReadDay(ctx, day)
+	}
+	return l.Cached(day), nil
 }
 
 // Cached returns a day as this process last saw it, which may be out of date.

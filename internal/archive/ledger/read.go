@@ -81,6 +81,30 @@ func (l *Ledger) Read(ctx context.Context, days format.Days) (*Snapshot, error) 
 	return snapshot, group.Wait()
 }
 
+// ReadMonths reads the parts that hold some days, for Cached.
+func (l *Ledger) ReadMonths(ctx context.Context, days []format.Day) error {
+	byPart := map[string]bool{}
+	for _, day := range days {
+		byPart[PartKey(day)] = true
+	}
+	if len(byPart) == 0 {
+		return nil
+	}
+	r, err := l.readRoot(ctx)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(partsInFlight)
+	for key := range byPart {
+		group.Go(func() error {
+			_, err := l.readMonth(ctx, key, r)
+			return err
+		})
+	}
+	return group.Wait()
+}
+
 // ReadDay returns one day as it is stored now. The caller must not change it.
 func (l *Ledger) ReadDay(ctx context.Context, day format.Day) (*Day, error) {
 	r, err := l.cachedRoot(ctx)

@@ -16,10 +16,17 @@ type Checked struct {
 	// Untested means that a row lacks an attribute that one of them tests, so
 	// that a tombstone may cover it.
 	Untested bool `json:"untested,omitzero"`
+	// Lives means that a row may stand for a life, which the tombstone of another day's row may cover.
+	Lives bool `json:"lives,omitzero"`
 	// Tombstones are those of its day, or of all days if it has none. They cover none of its rows either.
 	Tombstones Digest `json:"tombstones,omitzero"`
-	// HoldsErased means that another marker does cover a row.
-	HoldsErased bool `json:"holds_erased,omitzero"`
+}
+
+// Clean returns what is known of an object that none of the set's markers covers, nor these tombstones.
+func (s *Set) Clean(tally Tally, tombstones Digest) Checked {
+	return Checked{
+		Markers: s.All(), Untested: tally.Untested+tally.Partial > 0, Lives: tally.Lives > 0, Tombstones: tombstones,
+	}
 }
 
 // Numbers is a set of markers, as sorted ranges of their numbers in the index.
@@ -76,22 +83,22 @@ func (x *index) numbersOf(spans []span) (numbers Numbers) {
 }
 
 // Pending returns the filter of what may still cover a row of an object of any days.
-func (s *Set) Pending(checked Checked) *Filter { return s.pending(checked, s.AllTombstones()) }
+func (s *Set) Pending(checked Checked) *Filter { return s.pending(checked, s.AllTombstones(), true) }
 
 // PendingOn is Pending for an object of one day.
 func (s *Set) PendingOn(day format.Day, checked Checked) *Filter {
-	return s.pending(checked, s.TombstonesOn(day))
+	return s.pending(checked, s.TombstonesOn(day), s.mayBuryLaterRows(day))
 }
 
-func (s *Set) pending(checked Checked, tombstones Digest) *Filter {
+func (s *Set) pending(checked Checked, tombstones Digest, laterRows bool) *Filter {
 	newTombstones := tombstones != 0 && tombstones != checked.Tombstones
-	id := fmt.Sprint(checked.Markers, checked.Untested, newTombstones)
+	id := fmt.Sprint(checked.Markers, checked.Untested, checked.Lives, laterRows, newTombstones)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.filters[id] != nil {
 		return s.filters[id]
 	}
-	f := &Filter{set: s, newTombstones: newTombstones, untested: checked.Untested && s.testsAttribute()}
+	f := &Filter{set: s, untested: checked.Untested && s.testsAttribute()}
 	spans := s.index.spansOf(checked.Markers)
 	for _, e := range s.entries {
 		at := s.index.position(e.number)
@@ -99,23 +106,38 @@ func (s *Set) pending(checked Checked, tombstones Digest) *Filter {
 			f.entries = append(f.entries, e)
 		}
 	}
+	// Once an object has been checked against a marker, only those three kinds of row are left to its tombstones.
+	f.newTombstones = newTombstones && (len(f.entries) > 0 || f.untested || checked.Lives || laterRows)
 	s.filters[id] = f
 	return f
 }
 
 // HasOnly reports whether every marker of the set is among some numbers.
-func (s *Set) HasOnly(numbers Numbers) bool { return s.pending(Checked{Markers: numbers}, 0).Empty() }
+func (s *Set) HasOnly(numbers Numbers) bool {
+	return s.pending(Checked{Markers: numbers}, 0, false).Empty()
+}
 
 // All returns the numbers of all the set's registered markers.
-func (s *Set) All() Numbers { return s.numbersOf(s.entries...) }
+func (s *Set) All() Numbers {
+	s.numbering.Do(func() { s.all = s.numbersOf(s.entries...) })
+	return s.all
+}
 
-// NumberOf returns the number of one marker, or none if it is not registered.
-func (s *Set) NumberOf(m *Marker) Numbers {
-	e := s.find(m.Key())
-	if e == nil {
-		return nil
+// NumbersOf returns the numbers of the markers with some keys, as far as they are registered.
+func (s *Set) NumbersOf(keys ...string) Numbers {
+	var entries []entry
+	for _, key := range keys {
+		if e := s.find(key); e != nil {
+			entries = append(entries, *e)
+		}
 	}
-	return s.numbersOf(*e)
+	return s.numbersOf(entries...)
+}
+
+// Includes reports whether some numbers stand for the marker with a key.
+func (s *Set) Includes(numbers Numbers, key string) bool {
+	own := s.NumbersOf(key)
+	return own != nil && slices.Equal(s.Union(numbers, own), s.Union(numbers, nil))
 }
 
 func (s *Set) numbersOf(entries ...entry) Numbers {

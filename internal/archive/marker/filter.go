@@ -45,9 +45,7 @@ func (f *Filter) NeedsItem() bool {
 
 // Until is the time after which Test keeps every dated row of a day. It may be item.NoTime.
 func (f *Filter) Until(day format.Day) item.Time {
-	tombstones := f.set.tombstones[day]
-	mayBeAhead := f.newTombstones && tombstones != nil && tombstones.earliest < item.TimeOf((day+1).Start())
-	if f.untested || mayBeAhead {
+	if f.untested || f.newTombstones && f.set.mayBuryLaterRows(day) {
 		return endOfTime
 	}
 	until := item.NoTime
@@ -62,6 +60,11 @@ func (f *Filter) Until(day format.Day) item.Time {
 // Reaches reports whether a row of a day can be covered.
 func (f *Filter) Reaches(day format.Day) bool {
 	return f.newTombstones || slices.ContainsFunc(f.entries, func(e entry) bool { return e.marker.Contain(day) })
+}
+
+// Has reports whether one of the filter's markers passes a test.
+func (f *Filter) Has(test func(*Marker) bool) bool {
+	return slices.ContainsFunc(f.entries, func(e entry) bool { return test(e.marker) })
 }
 
 // Covers reports whether a row has been erased.

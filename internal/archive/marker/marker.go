@@ -40,7 +40,7 @@ type Header struct {
 // Spans reports whether a row is within the marker's days and not after its moment.
 func (h *Header) Spans(row *format.Row) bool {
 	deleted := row.DeletedAt
-	if h.ByExpiry && standsForLife(row) {
+	if h.ByExpiry && StandsForLife(row) {
 		deleted = row.ExpiresAt
 	}
 	return deleted <= item.TimeOf(h.Moment) && h.Contain(row.Day()) // NoTime is before every time

@@ -232,6 +232,9 @@ func (h *history) sweep() {
 		finding, err := set.PendingOn(file.day, before).Test(h.Context(), new(query.Candidate).Stored(r.row()))
 		archivetest.Must(h, err)
 		tally.Count(finding.Outcome)
+		if marker.StandsForLife(r.row()) {
+			tally.Lives++
+		}
 		if finding.Outcome != marker.Erased || finding.Copy {
 			continue
 		}
@@ -246,6 +249,7 @@ func (h *history) sweep() {
 	checked := marker.Checked{
 		Markers:    set.Union(before.Markers, set.All()),
 		Untested:   tally.Untested > 0,
+		Lives:      tally.Lives > 0,
 		Tombstones: set.TombstonesOn(file.day),
 	}
 	if len(checked.Markers) > 1 || !set.HasOnly(checked.Markers) {
@@ -311,7 +315,7 @@ func (h *history) compare() {
 	for _, c := range h.claims {
 		claimed := set.Union(c.numbers, nil)
 		for _, m := range h.markers {
-			number := set.NumberOf(m)
+			number := set.NumbersOf(m.Key())
 			among := number != nil && slices.Equal(set.Union(claimed, number), claimed)
 			if among && !slices.Contains(c.keys, m.Key()) {
 				h.Fatalf("the numbers of %q pass for that of %s", c.keys, m.Key())

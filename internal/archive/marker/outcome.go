@@ -37,6 +37,8 @@ type Tally struct {
 	Later    int64 `json:"later,omitzero"`
 	Partial  int64 `json:"partial,omitzero"`
 	Mentions int64 `json:"mentions,omitzero"`
+	// Lives counts the rows that stay and stand for a life.
+	Lives int64 `json:"lives,omitzero"`
 }
 
 // Count counts one outcome.
@@ -61,6 +63,7 @@ func (t *Tally) Add(other Tally) {
 	t.Later += other.Later
 	t.Partial += other.Partial
 	t.Mentions += other.Mentions
+	t.Lives += other.Lives
 }
 
 // A Test says what becomes of a row. It may be called concurrently.
@@ -92,10 +95,7 @@ func (s *Set) TestBy(m *Marker, selector *query.Selector) Test {
 				finding.Outcome = Partial
 			}
 		}
-		if finding.Outcome == Kept && standsForLife(c.Row) {
-			finding.Outcome = Partial
-		}
-		if finding.Outcome == Kept {
+		if finding.Outcome == Kept && !StandsForLife(c.Row) {
 			return finding, nil
 		}
 		return s.consultTombstones(ctx, c, finding)

@@ -18,6 +18,9 @@ type Set struct {
 	// tombstones are listed with the markers, and never change.
 	tombstones map[format.Day]*dayTombstones
 
+	numbering sync.Once
+	all       Numbers
+
 	mu      sync.Mutex
 	filters map[string]*Filter // by what they leave out
 }
@@ -136,6 +139,24 @@ func (s *Set) Keys() []string {
 
 // Header returns the header of the marker with one of the set's keys.
 func (s *Set) Header(key string) Header { return s.find(key).marker.Header }
+
+// Twins returns the keys of those wanted markers that differ from m only in being earlier.
+func (s *Set) Twins(ctx context.Context, m *Marker, wanted func(key string) bool) (keys []string, _ error) {
+	for _, e := range s.entries {
+		other := e.marker
+		if other.Key() == m.Key() || other.Moment.After(m.Moment) || other.ByExpiry != m.ByExpiry || !wanted(other.Key()) {
+			continue
+		}
+		whole, err := e.whole.get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if whole.SelectorDigest() == m.SelectorDigest() {
+			keys = append(keys, other.Key())
+		}
+	}
+	return keys, nil
+}
 
 // Registered reports whether every marker has its number.
 func (s *Set) Registered() bool {

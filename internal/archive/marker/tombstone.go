@@ -51,7 +51,7 @@ func (t *Tombstones) Note(finding Finding, row *format.Row) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.add(finding.By, row)
-	if row.PK == nil || standsForLife(row) {
+	if row.PK == nil || StandsForLife(row) {
 		return
 	}
 	life := format.Row{PK: row.PK, SK: row.SK, Reason: imported, DeletedAt: item.NoTime, ExpiresAt: row.ExpiresAt}
@@ -62,8 +62,8 @@ func (t *Tombstones) Note(finding Finding, row *format.Row) {
 
 var imported = []byte(format.ReasonImported)
 
-// standsForLife reports whether a row is of an item whose deletion nobody saw.
-func standsForLife(row *format.Row) bool {
+// StandsForLife reports whether a row is of an item whose deletion nobody saw.
+func StandsForLife(row *format.Row) bool {
 	return row.DeletedAt == item.NoTime && bytes.Equal(row.Reason, imported)
 }
 

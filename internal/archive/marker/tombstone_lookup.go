@@ -100,6 +100,12 @@ func (s *Set) TombstonesOn(day format.Day) Digest {
 	return 0
 }
 
+// mayBuryLaterRows reports whether a day's tombstones can be of rows that are dated after their marker's moment.
+func (s *Set) mayBuryLaterRows(day format.Day) bool {
+	d := s.tombstones[day]
+	return d != nil && d.earliest < item.TimeOf((day+1).Start())
+}
+
 // AllTombstones is TombstonesOn for all days.
 func (s *Set) AllTombstones() (digest Digest) {
 	for _, d := range s.tombstones {
@@ -108,32 +114,15 @@ func (s *Set) AllTombstones() (digest Digest) {
 	return digest
 }
 
-// TombstonesOf returns one marker's share of TombstonesOn, for each day.
-func (s *Set) TombstonesOf(m *Marker) map[format.Day]Digest {
-	digests := map[format.Day]Digest{}
+// DaysOf returns the days that have tombstones of the markers with some keys.
+func (s *Set) DaysOf(keys ...string) (days []format.Day) {
+	isTheirs := func(t tombstone) bool { return t.of != nil && slices.Contains(keys, t.of.Key()) }
 	for day, d := range s.tombstones {
-		for _, t := range d.objects {
-			if t.of != nil && t.of.Key() == m.Key() {
-				digests[day] += digestOf(t.Key)
-			}
+		if slices.ContainsFunc(d.objects, isTheirs) {
+			days = append(days, day)
 		}
 	}
-	return digests
-}
-
-// DaysBeyond returns the days outside a range that have tombstones of an erasure of that very range.
-func (s *Set) DaysBeyond(days format.Days) map[format.Day]bool {
-	beyond := map[format.Day]bool{}
-	sameDay := func(a, b *format.Day) bool { return a == b || a != nil && b != nil && *a == *b }
-	ofRange := func(t tombstone) bool {
-		return t.of != nil && sameDay(t.of.From, days.From) && sameDay(t.of.To, days.To)
-	}
-	for day, d := range s.tombstones {
-		if !days.Contain(day) && slices.ContainsFunc(d.objects, ofRange) {
-			beyond[day] = true
-		}
-	}
-	return beyond
+	return days
 }
 
 // consultTombstones decides the case of a row that no marker covers by its terms.
@@ -143,7 +132,7 @@ func (s *Set) consultTombstones(ctx context.Context, c *query.Candidate, finding
 		return finding, nil
 	}
 	undecided := finding.Outcome == Untested || finding.Outcome == Partial
-	if !undecided && !standsForLife(c.Row) && c.Row.DeletedAt <= d.earliest {
+	if !undecided && !StandsForLife(c.Row) && c.Row.DeletedAt <= d.earliest {
 		return finding, nil
 	}
 	table, err := d.table.get(ctx)

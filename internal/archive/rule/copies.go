@@ -70,7 +70,7 @@ func fill(row, donor *format.Row) error {
 
 // Remove takes paths out of a row's item, and reports whether it had any of them.
 func Remove(row *format.Row, paths []item.Path) (removed bool, _ error) {
-	if len(paths) == 0 || row.Item == nil {
+	if len(paths) == 0 {
 		return false, nil
 	}
 	var image item.Item

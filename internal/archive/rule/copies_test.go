@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -64,5 +65,128 @@ func TestCombineKeepsWhatEitherHasUnlessOneLacksItAndItIsStillExcluded(t *testin
 		if len(first) == 0 && row.Excluded == nil && !isWhole {
 			t.Fatalf("%q and %q give %s and %s", first, second, row.Item, row.ItemTypes)
 		}
+	}
+}
+
+func TestCombinePrefersACopyWithAnItemAndOneThatIsNotOutdated(t *testing.T) {
+	const old, stub = `{"id":"old"}`, `{"id":"a","z":1}`
+	for _, c := range []struct {
+		items         []string
+		exclude, want string
+		lossy         bool
+	}{
+		{items: []string{"", ""}},
+		{items: []string{stub, ""}, exclude: "z", want: stub},
+		{items: []string{"", stub}, want: stub},
+		{items: []string{"", stub}, exclude: "z", want: `{"id":"a"}`, lossy: true},
+		{items: []string{"", stub, ""}, exclude: "z", want: `{"id":"a"}`, lossy: true},
+		{items: []string{stub, stub}, exclude: "z", want: stub},
+		{items: []string{old, stub}, want: stub},
+		{items: []string{old, old}, want: old},
+	} {
+		day := &rule.Day{Settings: settingsOf(t, settings.Text{ExcludeAttributes: c.exclude})}
+		day.Superseded = func(row *format.Row) ledger.Verdict {
+			if string(row.Item) == old {
+				return ledger.Outdated
+			}
+			return ledger.Stands
+		}
+		copies := make([]*format.Row, len(c.items))
+		for i, text := range c.items {
+			copies[i] = &format.Row{}
+			if text != "" {
+				copies[i].Item = []byte(text)
+			}
+		}
+		row, lossy, err := day.Combine(copies)
+		if err != nil || string(row.Item) != c.want || lossy != c.lossy {
+			t.Errorf("%+v gives %+v, %t, %v", c, row, lossy, err)
+		}
+	}
+}
+
+func TestCombineIsLosslessIfItOnlyFillsIn(t *testing.T) {
+	day := &rule.Day{Settings: settingsOf(t, settings.Text{ExcludeAttributes: "ship"})}
+	first := copyWithout(t, []string{"ship.zip", "ship", "tags"})
+	row, lossy, err := day.Combine([]*format.Row{first, copyWithout(t, []string{"ship"})})
+	if err != nil || lossy || !strings.Contains(string(row.Item), "tags") {
+		t.Errorf("got %+v, %t, %v", row, lossy, err)
+	}
+}
+
+func TestCombineRefusesADamagedCopy(t *testing.T) {
+	for _, exclude := range []string{"", "tags"} {
+		day := &rule.Day{Settings: settingsOf(t, settings.Text{ExcludeAttributes: exclude})}
+		for damaged := range 2 {
+			copies := []*format.Row{copyWithout(t, []string{"tags"}), copyWithout(t, nil)}
+			copies[damaged].Item = []byte(`{"id":`)
+			if _, _, err := day.Combine(copies); err == nil {
+				t.Errorf("copy %d is damaged, and passes under %q", damaged, exclude)
+			}
+		}
+	}
+}
+
+func TestRemoveNamesOnceEachPathThatItHasTakenOut(t *testing.T) {
+	paths := settingsOf(t, settings.Text{ExcludeAttributes: "z,absent"}).Exclude
+	for _, c := range []struct {
+		row, want       format.Row
+		removed, failed bool
+	}{
+		{},
+		{row: format.Row{Item: []byte(`{"a": 1}`)}, want: format.Row{Item: []byte(`{"a": 1}`)}},
+		{row: format.Row{Item: []byte(`{"z":`)}, want: format.Row{Item: []byte(`{"z":`)}, failed: true},
+		{
+			row:     format.Row{Item: []byte(`{"a":1,"z":1}`), Excluded: []string{"z"}},
+			want:    format.Row{Item: []byte(`{"a":1}`), Excluded: []string{"z"}},
+			removed: true,
+		},
+	} {
+		removed, err := rule.Remove(&c.row, paths)
+		isRight := string(c.row.Item) == string(c.want.Item) && slices.Equal(c.row.Excluded, c.want.Excluded)
+		if !isRight || removed != c.removed || (err != nil) != c.failed {
+			t.Errorf("got %s without %q, %t, %v, want %s", c.row.Item, c.row.Excluded, removed, err, c.want.Item)
+		}
+	}
+}
+
+func TestARowHoldsACopyFullyIfItLacksOnlyWhatThatLacksOrIsExcluded(t *testing.T) {
+	day := &rule.Day{Settings: settingsOf(t, settings.Text{ExcludeAttributes: "tags"})}
+	for _, c := range []struct {
+		current, other []string
+		want           bool
+	}{
+		{nil, []string{"ship"}, true},
+		{[]string{"ship.zip", "tags"}, []string{"ship"}, true},
+		{[]string{"ship"}, []string{"ship.zip"}, false},
+		{[]string{"tags", "z"}, nil, false},
+	} {
+		if day.HoldsFully(c.current, c.other) != c.want {
+			t.Errorf("%+v does not hold", c)
+		}
+	}
+}
+
+// Most copies are alike, and most rows lose nothing, so neither may cost a decoding.
+func TestAnItemIsLeftUnreadUnlessSomethingMayChange(t *testing.T) {
+	const unreadable = `{"id":`
+	day := &rule.Day{Settings: settingsOf(t, settings.Text{ExcludeAttributes: "z"})}
+	for _, other := range []*format.Row{{Item: []byte(unreadable), Excluded: []string{"z"}}, {}} {
+		row := &format.Row{Item: []byte(unreadable), Excluded: []string{"z"}}
+		_, removeErr := rule.Remove(row, nil)
+		row, _, err := day.Combine([]*format.Row{row, other})
+		if err := cmp.Or(removeErr, err); err != nil || !slices.Equal(row.Excluded, []string{"z"}) {
+			t.Errorf("with %+v: got %+v, %v", other, row, err)
+		}
+	}
+}
+
+func TestCombineNamesNoPathWithinOneThatItHasNamed(t *testing.T) {
+	day := &rule.Day{Settings: settingsOf(t, settings.Text{})}
+	first, second := copyWithout(t, []string{"ship"}), copyWithout(t, []string{"ship"})
+	second.Excluded = append(second.Excluded, "ship.zip")
+	row, _, err := day.Combine([]*format.Row{first, second})
+	if err != nil || !slices.Equal(row.Excluded, []string{"ship"}) {
+		t.Errorf("got %+v, %v", row, err)
 	}
 }

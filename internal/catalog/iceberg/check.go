@@ -9,14 +9,17 @@ import (
 	"sync"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
 
 const repairAdvice = "ttlarchive verify --repair --yes writes the table anew"
 
-// witnessKey exists while the archive has a table. It lies outside the table's location, which DROP TABLE may empty.
-const witnessKey = format.StatePrefix + "iceberg.json"
+// witness has an entry while the archive has a table. It lies outside the table's location, which DROP TABLE may empty.
+func (t *Table) witness() state.Table[bool] {
+	return state.NewTable[bool](t.archive.State, "iceberg", "")
+}
 
 var (
 	errForeign = errors.New("another engine has written it, and may have copied rows into it. Engines must only " +
@@ -89,11 +92,10 @@ func (t *Table) check(ctx context.Context, h *head, headDamaged bool) (damage, f
 // checkWithoutHead tells a table that was thrown away from one that is yet to be made.
 func (t *Table) checkWithoutHead(ctx context.Context, existed bool) ([]*store.Problem, error) {
 	if !existed {
-		_, _, err := t.store.Get(ctx, witnessKey)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
+		if err := t.archive.State.Load(ctx, state.NoDay); err != nil {
 			return nil, err
 		}
-		existed = err == nil
+		existed, _ = t.witness().Get(state.NoDay, "")
 	}
 	if !existed && t.catalog != nil {
 		location, err := t.catalog.Location(ctx)

@@ -11,7 +11,6 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/catalog/iceberg/icebergtest"
-	"ttlarchive/internal/compact"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store/storetest"
 )
@@ -113,8 +112,11 @@ func TestManyWorkersAllPublish(t *testing.T) {
 			all.Go(func() {
 				a := archivetest.Open(t, distant)
 				iceberg.Attach(a, icebergtest.Catalog{Entry: s.entry, Via: distant})
-				unit := archive.Unit{Kind: "new files", Day: file.Day, Inputs: []archive.File{file}}
-				if _, err := compact.RunUnit(t.Context(), a, compact.Options{}, unit); err != nil {
+				erasures, err := a.Erasures(t.Context())
+				if err == nil {
+					_, err = a.Replace(t.Context(), archive.Replacement{Day: file.Day, Inputs: []archive.File{file}, Erasures: erasures})
+				}
+				if err != nil {
 					t.Error(err)
 				}
 			})

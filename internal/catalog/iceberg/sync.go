@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
@@ -56,10 +56,9 @@ func (t *Table) Sync(ctx context.Context, options archive.SyncOptions) (exists b
 	if err != nil || h == nil {
 		return false, err
 	}
-	if isNew {
-		if err := t.store.Create(ctx, witnessKey, strings.NewReader("{}")); err != nil {
-			return true, err
-		}
+	t.witness().Set(state.NoDay, "", true)
+	if err := t.archive.State.Save(ctx); err != nil && !errors.Is(err, store.ErrUnreadable) {
+		return true, err
 	}
 	return true, t.tidy(ctx, h, listed)
 }
@@ -179,7 +178,11 @@ func (t *Table) remove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, due := range [][]string{append(keys, witnessKey), {headKey}} {
+	t.witness().Delete(state.NoDay, "")
+	if err := t.archive.State.Save(ctx); err != nil && !errors.Is(err, store.ErrUnreadable) {
+		return err
+	}
+	for _, due := range [][]string{keys, {headKey}} {
 		// Another process may have finished the removal, and made a new table since.
 		h, err := t.readHead(ctx)
 		if h == nil || !h.Removing {

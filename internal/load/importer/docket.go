@@ -19,7 +19,6 @@ const daysInFlight = 4
 // docket carries the fates of imported rows to the ledger, and from there to the files.
 type docket struct {
 	archive *archive.Archive
-	ledger  *ledger.Ledger // nil in format 1
 	idOf    func(*format.Row) ledger.CopyID
 
 	standings map[format.Day]map[ledger.CopyID]ledger.Standing
@@ -34,7 +33,6 @@ type docket struct {
 func newDocket(a *archive.Archive, idOf func(*format.Row) ledger.CopyID) *docket {
 	return &docket{
 		archive:   a,
-		ledger:    a.Ledger(),
 		idOf:      idOf,
 		standings: map[format.Day]map[ledger.CopyID]ledger.Standing{},
 		takeBacks: ledger.Rulings{},
@@ -57,11 +55,11 @@ func (d *docket) lookUp(ctx context.Context, l life) (err error) {
 		}
 		w.id = d.idOf(w.Row)
 		day := w.Day()
-		if d.ledger == nil || len(l) == 1 && w.isNew() && !d.ledger.Cached(day).HasSuperseded {
+		if len(l) == 1 && w.isNew() && !d.archive.Ledger().Cached(day).HasSuperseded {
 			continue // most rows of most imports
 		}
 		if d.standings[day] == nil {
-			d.standings[day], err = d.ledger.Standings(ctx, day)
+			d.standings[day], err = d.archive.Ledger().Standings(ctx, day)
 			if err != nil {
 				return err
 			}
@@ -125,7 +123,7 @@ func (d *docket) record(ctx context.Context, rulings ledger.Rulings) error {
 	days, ctx := errgroup.WithContext(ctx)
 	days.SetLimit(daysInFlight)
 	for _, day := range slices.Sorted(maps.Keys(rulings)) {
-		days.Go(func() error { return d.ledger.RecordRulings(ctx, day, rulings) })
+		days.Go(func() error { return d.archive.Ledger().RecordRulings(ctx, day, rulings) })
 	}
 	return days.Wait()
 }

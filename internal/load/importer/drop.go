@@ -42,7 +42,7 @@ func (j *dropper) dropLosers(ctx context.Context, day format.Day) error {
 			fewest = found.count()
 			idle = 0
 		}
-		problems, err := j.replace(ctx, found.units(j.archive.Limits))
+		problems, err := j.replace(ctx, found.merges(j.archive.Limits))
 		j.report.Problems = append(j.report.Problems, problems...)
 		if err != nil && !errors.Is(err, store.ErrNotFound) || len(problems) > 0 {
 			return err
@@ -52,10 +52,10 @@ func (j *dropper) dropLosers(ctx context.Context, day format.Day) error {
 		j.archive.Store().URL(day.Folder(format.DataPrefix)))
 }
 
-func (j *dropper) replace(ctx context.Context, units []archive.Unit) ([]*store.Problem, error) {
-	for _, unit := range units {
-		result, err := j.archive.Replace(ctx, archive.Replacement{Unit: unit, Erasures: j.erasures})
-		j.erasures.NoteReplacement(result)
+func (j *dropper) replace(ctx context.Context, merges [][]archive.File) ([]*store.Problem, error) {
+	for _, inputs := range merges {
+		request := archive.Replacement{Day: inputs[0].Day, Inputs: inputs, Reason: "supersede", Erasures: j.erasures}
+		result, err := j.archive.Replace(ctx, request)
 		if err != nil || len(result.Problems) > 0 {
 			return result.Problems.Sorted(), err
 		}
@@ -79,10 +79,10 @@ type outdatedCopy struct {
 
 // findLosers returns nil if the day has no verdict, or cannot be read.
 func (j *dropper) findLosers(ctx context.Context, day format.Day) (*losers, error) {
-	if _, err := j.ledger.ReadDay(ctx, day); err != nil {
+	if _, err := j.archive.Ledger().ReadDay(ctx, day); err != nil {
 		return nil, err
 	}
-	verdictOn, err := j.ledger.Superseded(ctx, day)
+	verdictOn, err := j.archive.Ledger().Superseded(ctx, day)
 	if err != nil || verdictOn == nil {
 		return nil, err
 	}
@@ -161,7 +161,7 @@ func (j *dropper) reprieve(ctx context.Context, day format.Day, found *losers) e
 	if alone == nil {
 		return nil
 	}
-	standings, err := j.ledger.Standings(ctx, day)
+	standings, err := j.archive.Ledger().Standings(ctx, day)
 	if err != nil {
 		return err
 	}
@@ -173,16 +173,15 @@ func (j *dropper) reprieve(ctx context.Context, day format.Day, found *losers) e
 	return j.record(ctx, reprieves)
 }
 
-// units returns the next replacements. An outdated row goes only in a merge with its better copy, so
+// merges returns the inputs of the next replacements. An outdated row goes only in a merge with its better copy, so
 // their files come first, pair by pair, as many as one unit takes. The next round finds the rest.
-func (l *losers) units(limits archive.Limits) []archive.Unit {
-	const kind = "supersede"
+func (l *losers) merges(limits archive.Limits) [][]archive.File {
 	var due []archive.File
 	if len(l.outdated) == 0 {
 		for _, index := range slices.Sorted(maps.Keys(l.outranked)) {
 			due = append(due, l.files[index])
 		}
-		return limits.Units(kind, due)
+		return limits.Split(due)
 	}
 	taken := map[int]bool{}
 	for _, c := range l.outdated {
@@ -193,9 +192,9 @@ func (l *losers) units(limits archive.Limits) []archive.Unit {
 			}
 		}
 	}
-	unit := limits.Units(kind, due)[0]
-	if len(unit.Inputs) < 2 {
-		unit.Inputs = due[:min(2, len(due))]
+	first := limits.Split(due)[0]
+	if len(first) < 2 {
+		first = due[:min(2, len(due))]
 	}
-	return []archive.Unit{unit}
+	return [][]archive.File{first}
 }

@@ -208,7 +208,7 @@ func TestACompactionDuringAnImportLosesNoRow(t *testing.T) {
 		options := exportAt(t, 2, snapshotLine("a", states[1]))
 		var done atomic.Bool
 		raced := storetest.Hooked{Store: into, Before: func(_ storetest.Op, key string) error {
-			if strings.Contains(key, "state/settled") && !done.Swap(true) {
+			if strings.Contains(key, "state/days/") && !done.Swap(true) {
 				_, err := compact.Run(t.Context(), archivetest.Open(t, into), compact.Options{})
 				return err
 			}
@@ -218,6 +218,9 @@ func TestACompactionDuringAnImportLosesNoRow(t *testing.T) {
 			mustCompact(t, into)
 			expectStates(t, into, "a="+states[0])
 			mustImport(t, into, options)
+		}
+		if !done.Load() {
+			t.Fatal("no compaction ran during the import")
 		}
 		expectStates(t, into, "a="+states[1])
 	}
@@ -283,18 +286,14 @@ func TestADayOfManyFullFilesLosesEveryOutdatedRow(t *testing.T) {
 	expectStates(t, into, want...)
 }
 
-func TestAnArchiveOfFormat1TakesABetterRowOnceItIsCompacted(t *testing.T) {
+func TestAnArchiveOfFormat1IsRaisedAndTakesABetterRow(t *testing.T) {
 	into := new(storetest.Memory)
 	deliver(t, into, "a", expiryDay+1) // files without a ledger make it format 1
 	mustImport(t, into, exportAt(t, 1, snapshotLine("b", "old")))
-	better := exportAt(t, 1, deletionLine("b", "deleted", expiryDay+1))
-	result, err := runImport(t, into, better)
-	if result == nil || result.Conflicts != 1 || !strings.Contains(fmt.Sprint(err), "run ttlarchive compact") {
-		t.Fatalf("got %v and %v", result, err)
+	if !archivetest.Open(t, into).HasLedger() {
+		t.Error("the archive still has format 1")
 	}
-	expectStates(t, into, "a=stream", "b=old")
-	mustCompact(t, into)
-	mustImport(t, into, better)
+	mustImport(t, into, exportAt(t, 1, deletionLine("b", "deleted", expiryDay+1)))
 	expectStates(t, into, "a=stream", "b=deleted")
 }
 

@@ -115,6 +115,12 @@ func (j *job) readAll(ctx context.Context) error {
 		return settings.PartitionKey.Errorf("an item does not say which attribute is its partition key: name it, " +
 			"and with --sort-key the sort key, if the table has one")
 	}
+	// Reading quarantines the damaged items, and counts the erased ones. A new archive starts with a ledger.
+	if !j.DryRun && j.archive.MustExist(ctx) == nil {
+		if err := j.archive.BeginWriting(ctx); err != nil {
+			return fmt.Errorf("%w. Nothing is imported", err)
+		}
+	}
 	if err := j.readSources(ctx, files); err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func (c *copier) addRow(row *format.Row) error {
 
 // standingOf returns what the other archive's ledger knows of a row. The rows come day by day.
 func (c *copier) standingOf(row *format.Row) (_ ledger.Standing, err error) {
-	if !archive.IsImported(row) || c.from.Ledger() == nil {
+	if !archive.IsImported(row) {
 		return ledger.Standing{}, nil
 	}
 	if c.standings == nil || c.day != row.Day() {

@@ -39,9 +39,8 @@ type Result struct {
 	castErrors, keysOnly, undated, future, beyondRetention, ignoredByTTL int
 	// oddTTL counts among the not expired.
 	oddTTL int
-	// rivalItems and needLedger count among the conflicts: those with another item of this import,
-	// and those with a row that an archive of format 1 cannot give up.
-	rivalItems, needLedger int
+	// rivalItems counts among the conflicts: those with another item of this import.
+	rivalItems int
 	// cutShort names the files that end before their scan or query does.
 	cutShort []string
 }
@@ -117,12 +116,10 @@ func (j *job) conflictError() error {
 	r := &j.result
 	var errs []error
 	for _, cause := range []counted{
-		{r.Conflicts - r.rivalItems - r.needLedger, "had the key and expiry of a row of the archive but other " +
+		{r.Conflicts - r.rivalItems, "had the key and expiry of a row of the archive but other " +
 			"attributes, and nothing tells which is later, so the row stays: pass --replace to take the new item"},
 		{r.rivalItems, "had the key and expiry of another item of this import but other attributes, and nothing " +
 			"tells which is later, so only one is archived: import the right one by itself, with --replace"},
-		{r.needLedger, "would supersede a row, which an archive of format 1 cannot record: run ttlarchive compact, " +
-			"or deploy the archive's stack with this release, and then import again"},
 	} {
 		if cause.n > 0 {
 			errs = append(errs, errors.New(ui.Count(cause.n, "item")+" "+cause.text))

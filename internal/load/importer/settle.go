@@ -10,36 +10,26 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/rowsort"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 )
 
-// openSettled opens Settle's progress: a digest of each day's files, as they were when it last read them.
-func openSettled(ctx context.Context, a *archive.Archive, imported []format.Day) (*archive.Progress[string], error) {
-	return archive.OpenProgress[string](ctx, a, "settled", fmt.Sprint(imported))
+// settledDays is Settle's progress: a digest of each day's files, as they were when it last read them.
+func settledDays(a *archive.Archive, imported []format.Day) state.Table[string] {
+	return state.NewTable[string](a.State, "settled", fmt.Sprint(imported))
 }
 
 // unsettle makes Settle start over once the progress is saved. While an import ran, Settle may have passed a row of
 // the stream that the import did not see.
 func (d *docket) unsettle(ctx context.Context) error {
-	imported, err := d.ledger.ImportedDays(ctx)
-	if err != nil {
-		return err
-	}
-	settled, err := openSettled(ctx, d.archive, imported)
-	if err == nil {
-		settled.Finish()
-	}
-	return err
+	return settledDays(d.archive, nil).Clear(ctx)
 }
 
 // Settle drops the imported rows that the rows of some days outrank, as when the stream has brought the deletion of
 // an item that was imported. It reads only the days that have changed, and without imports it makes one request.
 // Its report counts even with an error.
 func Settle(ctx context.Context, a *archive.Archive, days format.Days) (Report, error) {
-	if a.Ledger() == nil {
-		return Report{}, nil
-	}
 	imported, err := a.Ledger().ImportedDays(ctx)
 	if err != nil || len(imported) == 0 {
 		return Report{}, err
@@ -57,8 +47,8 @@ func Settle(ctx context.Context, a *archive.Archive, days format.Days) (Report, 
 	if s.imported == nil {
 		return Report{}, nil
 	}
-	settled, err := openSettled(ctx, a, imported)
-	if err != nil {
+	settled := settledDays(a, imported)
+	if err := a.State.Load(ctx, archive.Dates(listing.Days)...); err != nil {
 		return Report{}, err
 	}
 	err = a.KeepProgress(ctx, func() error { return s.run(ctx, settled, listing.Days, days) })
@@ -73,10 +63,10 @@ type settler struct {
 }
 
 func (s *settler) run(
-	ctx context.Context, settled *archive.Progress[string], listed []archive.Day, wanted format.Days,
+	ctx context.Context, settled state.Table[string], listed []archive.Day, wanted format.Days,
 ) error {
 	changed := slices.DeleteFunc(slices.Clone(listed), func(day archive.Day) bool {
-		digest, _ := settled.Get(day.Day.String())
+		digest, _ := settled.Get(day.Day, "")
 		return digest == digestOf(day) || !wanted.Contain(day.Day)
 	})
 	for _, days := range batches(changed, s.archive.Limits.UnitBytes) {
@@ -90,7 +80,7 @@ func (s *settler) run(
 			continue
 		}
 		for _, day := range days {
-			settled.Set(day.Day.String(), digestOf(day))
+			settled.Set(day.Day, "", digestOf(day))
 		}
 	}
 	return nil

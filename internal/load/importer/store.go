@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
@@ -60,12 +59,6 @@ func (j *job) storeNewRows(ctx context.Context) error {
 
 // record stores what the import has learned in the ledger, and drops the rows that have lost.
 func (j *job) record(ctx context.Context, d *docket) error {
-	if d.ledger == nil && j.intake.Manifest().Format > format.FirstVersion { // this import has started the archive
-		d.ledger = ledger.Open(j.archive.Store())
-	}
-	if d.ledger == nil {
-		return nil
-	}
 	if len(d.rulings) > 0 {
 		if err := d.unsettle(ctx); err != nil {
 			return err
@@ -108,27 +101,21 @@ func (w *writer) prepare(ctx context.Context, days []format.Day) error {
 // carryOut does what has been judged of a life.
 func (w *writer) carryOut(l life) error {
 	result := &w.job.result
-	hasLoser := slices.ContainsFunc(l, func(row *witness) bool { return row.fate == outranked || row.fate == outdated })
-	blocked := hasLoser && w.docket.ledger == nil
-	if !blocked {
-		w.docket.note(l)
-	}
+	w.docket.note(l)
 	for _, row := range l {
-		switch {
-		case row.fate == toStore && blocked:
-			result.Conflicts++
-			result.needLedger++
-		case row.fate == toStore:
+		switch row.fate {
+		case toStore:
 			if err := w.add(row.Row); err != nil {
 				return err
 			}
-		case row.fate == redundant:
+		case redundant:
 			result.Skipped.AlreadyArchived++
-		case row.fate == inConflict:
+		case inConflict:
 			result.Conflicts++
-		case row.fate == inRivalry:
+		case inRivalry:
 			result.Conflicts++
 			result.rivalItems++
+		default:
 		}
 	}
 	return nil

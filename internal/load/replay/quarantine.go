@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
-	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/sink"
@@ -34,25 +35,25 @@ func (r *Replayer) NewQuarantine(ctx context.Context) (left int, err error) {
 		return 0, err
 	}
 	scope := fmt.Sprintf("%s %q", ui.Version(), r.intake.Settings.Text)
-	failed, err := archive.OpenProgress[bool](ctx, r.archive, "replay", scope)
-	if err != nil {
+	failed := state.NewTable[bool](r.archive.State, "replay", scope)
+	listed := map[format.Day][]string{}
+	for _, object := range objects {
+		listed[state.DayOf(object.Key)] = append(listed[state.DayOf(object.Key)], object.Key)
+	}
+	if err := r.archive.State.Load(ctx, slices.Collect(maps.Keys(listed))...); err != nil {
 		return len(objects), err
 	}
-	listed := map[string]bool{}
-	var untried []store.Object
-	for _, object := range objects {
-		listed[object.Key] = true
-		if _, tried := failed.Get(object.Key); !tried {
-			untried = append(untried, object)
-		}
-	}
-	failed.DeleteFunc(func(key string) bool { return !listed[key] })
+	failed.Retain(format.Days{}, listed)
+	untried := slices.DeleteFunc(slices.Clone(objects), func(object store.Object) bool {
+		_, tried := failed.Get(state.DayOf(object.Key), object.Key)
+		return tried
+	})
 
 	// A stuck object is not recorded, so that every run meets it and its alarm stays on.
 	replay := func(ctx context.Context, key string, content []byte) (outcome, error) {
 		done, err := r.replayQuarantined(ctx, key, content)
 		if err == nil && done.kept && done.stuck == nil {
-			failed.Set(key, true)
+			failed.Set(state.DayOf(key), key, true)
 		}
 		return done, err
 	}

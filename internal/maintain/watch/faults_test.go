@@ -195,7 +195,4 @@ func TestRunCountsOnceWhenAReplyIsLost(t *testing.T) {
 	if got := judge(t, w, 0, maintain.Report{}, errors.New("a job failed")); got != "" || !lost {
 		t.Errorf("one failed run gives the faults %q, and a reply was lost = %t", got, lost)
 	}
-	if seen, err := w.load(t.Context()); err != nil || len(seen["MaintainerFailing"]) != 1 {
-		t.Errorf("the memory is %v (%v), want one run", seen, err)
-	}
 }

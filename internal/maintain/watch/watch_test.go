@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 
+	"ttlarchive/internal/format"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
@@ -51,7 +52,7 @@ const dataFile = "data/dt=2026-11-02/rows.parquet"
 
 func TestBlindWatcherFailsTheSecondRunAndNamesEachCause(t *testing.T) {
 	for _, memory := range []string{"", "{", "null", `{"MaintainerFailing":7}`} {
-		w := deniedWatcher(t, map[string]string{dataFile: "rows", memoryKey: memory})
+		w := deniedWatcher(t, map[string]string{dataFile: "rows", format.StateKey: memory})
 		if faults, failure := w.Judge(t.Context(), noon, maintain.Report{}, nil); faults != nil || failure == nil {
 			t.Errorf("memory %q: the first run gives %v and %v, want only a failure", memory, faults, failure)
 		}
@@ -73,17 +74,17 @@ func TestFailureThatCannotBeRememberedIsAFaultAtOnce(t *testing.T) {
 		archive := w.Archive
 		w.Archive = fault.Wrap(archive)
 		faults, _ := w.Judge(t.Context(), noon, maintain.Report{}, nil)
-		if _, _, err := archive.Get(t.Context(), memoryKey); faults == nil && err != nil {
+		if _, _, err := archive.Get(t.Context(), format.StateKey); faults == nil && err != nil {
 			t.Errorf("the failure is neither a fault nor remembered: %v", err)
 		}
 	})
 }
 
-func TestArchiveWithoutRowsStaysEmpty(t *testing.T) {
+func TestArchiveWithoutRowsGetsOnlyWhatARollbackRemoves(t *testing.T) {
 	w := deniedWatcher(t, nil)
 	faults, _ := w.Judge(t.Context(), noon, maintain.Report{}, nil)
 	objects, err := store.Collect(w.Archive.List(t.Context(), ""))
-	if faults == nil || err != nil || len(objects) > 0 {
-		t.Errorf("got the faults %v and the objects %v (%v), want a fault and no object", faults, objects, err)
+	if err != nil || len(objects) != 1 || objects[0].Key != format.StateKey {
+		t.Errorf("got the faults %v and the objects %v (%v), want only %s", faults, objects, err, format.StateKey)
 	}
 }

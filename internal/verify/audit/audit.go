@@ -128,8 +128,6 @@ type auditor struct {
 	erasedAt   map[ledger.Cause]time.Time
 	register   map[string]ledger.Erasure
 	tallies    map[format.Day]*tally
-	// compared is compaction's record, by day, of the ledger's revision up to which no two files share a row.
-	compared *archive.Progress[int64]
 }
 
 // begin reads all that the days have in common.
@@ -193,10 +191,6 @@ func (r *auditor) readArchive(ctx context.Context, days format.Days) (err error)
 		return err
 	}
 	r.erasedAt = momentsOf(r.erasures)
-	r.compared, err = archive.OpenProgress[int64](ctx, r.archive, "distinct-days", "")
-	if err != nil {
-		return err
-	}
 	r.survey, err = r.archive.Survey(ctx, days)
 	if err != nil {
 		return err
@@ -205,10 +199,10 @@ func (r *auditor) readArchive(ctx context.Context, days format.Days) (err error)
 	for _, day := range r.survey.Days {
 		r.files[day.Day] = day.Files
 	}
-	if l := r.archive.Ledger(); l != nil && !r.erasures.Empty() {
-		r.register, err = l.Erasures(ctx)
+	if !r.erasures.Empty() {
+		r.register, err = r.archive.Ledger().Erasures(ctx)
 	}
-	return err
+	return cmp.Or(err, r.archive.State.Load(ctx, archive.Dates(r.survey.Days)...))
 }
 
 // findFirstDay also asks the files and the ledger, since the archiver never updates archive.json.

@@ -193,10 +193,11 @@ func (r *auditor) trustsLedger(c *census, files dayFiles) bool {
 
 // areDistinct reports whether no deletion is in two of a day's merged files.
 func (r *auditor) areDistinct(day format.Day, merged []ledger.File) bool {
-	compared, _ := r.compared.Get(day.String())
+	distinct := r.archive.Distinct(day)
+	isCompared := func(entry ledger.File) bool { return slices.Contains(distinct, archive.FileOf(entry).Hash) }
 	for i, entry := range merged {
 		for _, other := range merged[:i] {
-			if max(entry.Added, other.Added) > compared && archive.MayShareRows(day, entry, other) {
+			if (!isCompared(entry) || !isCompared(other)) && archive.MayShareRows(day, entry, other) {
 				return false
 			}
 		}
@@ -257,7 +258,7 @@ func (r *auditor) readUnmerged(
 ) (all map[deletionID]unmergedRow, damaged bool, _ error) {
 	all = map[deletionID]unmergedRow{}
 	var mu sync.Mutex
-	result, err := archive.EachFile(ctx, files, func(ctx context.Context, file archive.File) error {
+	problems, err := archive.EachFile(ctx, files, func(ctx context.Context, file archive.File) error {
 		pending := r.erasures.PendingFor(file)
 		rows := map[deletionID]unmergedRow{}
 		err := r.archive.Visit(ctx, file, archive.ReadOptions{}, func(c *query.Candidate) error {
@@ -277,7 +278,7 @@ func (r *auditor) readUnmerged(
 		maps.Copy(all, rows)
 		return nil
 	})
-	return all, len(result.Problems) > 0, err
+	return all, len(problems) > 0, err
 }
 
 // lookUp returns the copies that merged files hold of some deletions. It reads only

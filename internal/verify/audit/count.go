@@ -107,8 +107,8 @@ func (r *auditor) takeCensus(ctx context.Context, day format.Day) (*census, erro
 		return c, err
 	}
 	for range maxCounts {
-		if err := r.countByReading(ctx, c); err != nil || r.archive.Ledger() == nil {
-			return c, err
+		if err := r.countByReading(ctx, c); err != nil {
+			return nil, err
 		}
 		now, err := r.archive.Ledger().ReadDay(ctx, day)
 		if err != nil {

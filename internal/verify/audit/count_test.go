@@ -35,8 +35,12 @@ func TestEachTTLDeletionCountsOnce(t *testing.T) {
 		f.deleted(someDay, 12)
 		f.expect(someDay, "complete archived=10 quarantined=2")
 
-		_, err := compact.Run(t.Context(), f.open(), compact.Options{})
-		f.must(err)
+		if version == format.FirstVersion {
+			f.mergeWithoutLedger(someDay, 0, 10)
+		} else {
+			_, err := compact.Run(t.Context(), f.open(), compact.Options{})
+			f.must(err)
+		}
 		f.expect(someDay, "complete archived=10 quarantined=2")
 	}
 }
@@ -93,10 +97,9 @@ func TestUncountedErasuresMakeAShortfallUnknown(t *testing.T) {
 	archivetest.PutMarker(t, f.store, archivetest.ByKeys(keys[0]), someDay.Start().Add(time.Minute))
 	f.expect(someDay, "complete archived=9 erased=1")
 
-	f.now = someDay.Start().Add(time.Hour)
-	f.erase(keys[0])
+	f.mergeWithoutLedger(someDay, 1, 10)
 	f.now = (someDay + 5).Start()
-	f.deleted(someDay+1, 1) // after the erasures
+	f.deleted(someDay+1, 1) // after the erasure
 	f.expectText(f.expect(someDay, "unknown archived=9", "short missing=1").Reason, "erasure")
 
 	f.must(f.open().Raise(t.Context()))
@@ -106,7 +109,7 @@ func TestUncountedErasuresMakeAShortfallUnknown(t *testing.T) {
 // expireAll deletes every data file, and records that as retention does.
 func (f *fixture) expireAll() {
 	for _, file := range archivetest.Files(f.t, f.store) {
-		if f.open().Ledger() != nil {
+		if f.open().HasLedger() {
 			f.changeRecord(file.Day, func(record *ledger.Day) {
 				record.Expire([]ledger.File{{Name: file.Key(), Size: file.Size}}, nil, f.now)
 				record.FinishExpiry()

@@ -130,10 +130,24 @@ func (f *fixture) feed(day format.Day, from, to int) []string {
 // feedMerged leaves a day with one merged file.
 func (f *fixture) feedMerged(day format.Day, rows int) []string {
 	keys := f.feed(day, 0, rows)
+	if !f.open().HasLedger() {
+		f.mergeWithoutLedger(day, 0, rows)
+		return keys
+	}
 	f.feed(day, 0, 1)
 	_, err := compact.Run(f.t.Context(), f.open(), compact.Options{Days: format.OneDay(day)})
 	f.must(err)
 	return keys
+}
+
+// mergeWithoutLedger replaces a day's files by one with some of feed's rows, as a release of format 1 did.
+func (f *fixture) mergeWithoutLedger(day format.Day, from, to int) {
+	scratch := new(storetest.Memory)
+	archivetest.Feed(f.t, scratch, day, from, to)
+	content, _, err := scratch.Get(f.t.Context(), archivetest.Files(f.t, scratch)[0].Key())
+	f.must(err)
+	f.must(f.store.Delete(f.t.Context(), archivetest.Keys(f.t, f.store, day.Folder(format.DataPrefix))...))
+	archivetest.StoreContent(f.t, f.store, day, 1, content)
 }
 
 func (f *fixture) deliver(text settings.Text, records ...string) {

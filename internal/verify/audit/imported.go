@@ -133,17 +133,13 @@ func (r *auditor) countStandIns(ctx context.Context, from, to format.Day) error 
 
 // readImported returns the identities of a day's imported rows, unless the ledger has them as removed or outranked.
 func (r *auditor) readImported(ctx context.Context, day format.Day) (rows []*format.Row, err error) {
-	removed := new(ledger.Removed)
-	var verdictOn func(*format.Row) ledger.Verdict
-	if l := r.archive.Ledger(); l != nil {
-		removed, err = l.ReadRemoved(ctx, day)
-		if err != nil {
-			return nil, err
-		}
-		verdictOn, err = l.Superseded(ctx, day)
-		if err != nil {
-			return nil, err
-		}
+	removed, err := r.archive.Ledger().ReadRemoved(ctx, day)
+	if err != nil {
+		return nil, err
+	}
+	verdictOn, err := r.archive.Ledger().Superseded(ctx, day)
+	if err != nil {
+		return nil, err
 	}
 	use := func(row *format.Row) error {
 		if !isImported(row) || verdictOn != nil && verdictOn(row) == ledger.Outranked {
@@ -239,7 +235,7 @@ func (r *auditor) rivalsOf(ctx context.Context, day format.Day) ([]shortfall, er
 // on the days between. It looks only if that can matter for a short day, or a later one.
 func (r *auditor) skipHistory(ctx context.Context, short format.Day) error {
 	limit := r.today
-	if r.archive.Ledger() != nil {
+	if r.archive.HasLedger() {
 		limit = format.Today(r.survey.Ledger.Created) - 1 // a new stack's first day
 	}
 	if short > limit+mendingDays {

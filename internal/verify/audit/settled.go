@@ -6,6 +6,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 )
 
@@ -22,7 +23,7 @@ const (
 	tolerance = 1000
 )
 
-// outcome is what state/audit.json keeps of a day, so that most runs need nothing else.
+// outcome is what the archive's state keeps of a day, so that most runs need nothing else.
 type outcome struct {
 	// Round is the day of the audit, taken to begin at settleHour.
 	Round format.Day `json:"round"`
@@ -36,18 +37,18 @@ type outcome struct {
 // missing from the last 7 days and call for an alarm: with an error, as far as is known.
 func Settled(ctx context.Context, a *archive.Archive, options Options) (missing int64, err error) {
 	options = options.withDefaults(a)
-	if a.Ledger() == nil || options.Table == "" || a.Manifest.FirstDay == nil {
+	if !a.HasLedger() || options.Table == "" || a.Manifest.FirstDay == nil {
 		return 0, nil
 	}
-	outcomes, err := archive.OpenProgress[outcome](ctx, a, "audit", options.Table)
-	if err != nil {
+	outcomes := state.NewTable[outcome](a.State, "audit", options.Table)
+	if err := a.State.Load(ctx, state.NoDay); err != nil {
 		return 0, err
 	}
 	today := format.Today(options.Now)
 	round := format.Today(options.Now.Add(-settleHour))
 	var due []format.Day
 	for day := max(today-auditedDays, *a.Manifest.FirstDay); day <= round-settleDays; day++ {
-		last, audited := outcomes.Get(day.String())
+		last, audited := outcomes.Get(state.NoDay, day.String())
 		if !audited || last.Short && last.Round < round {
 			due = append(due, day)
 		}
@@ -56,7 +57,7 @@ func Settled(ctx context.Context, a *archive.Archive, options Options) (missing 
 		err = a.KeepProgress(ctx, func() error { return auditDue(ctx, a, options, due, outcomes) })
 	}
 	for day := today - alarmedDays; day < today; day++ {
-		last, _ := outcomes.Get(day.String())
+		last, _ := outcomes.Get(state.NoDay, day.String())
 		// If another job has read the ledger, an accepted loss need not wait for the next round.
 		if !hasLostRows(a.Ledger().Cached(day)) {
 			missing += last.Alarming
@@ -67,7 +68,7 @@ func Settled(ctx context.Context, a *archive.Archive, options Options) (missing 
 
 // auditDue stores each day's result before it counts the next, so that a run that is cut short gets somewhere.
 func auditDue(
-	ctx context.Context, a *archive.Archive, options Options, due []format.Day, outcomes *archive.Progress[outcome],
+	ctx context.Context, a *archive.Archive, options Options, due []format.Day, outcomes state.Table[outcome],
 ) error {
 	used, err := hasHadRows(ctx, a)
 	if !used {
@@ -78,8 +79,11 @@ func auditDue(
 	if err != nil {
 		return err
 	}
-	oldest := (r.today - auditedDays).String()
-	outcomes.DeleteFunc(func(day string) bool { return day < oldest })
+	var recent []string
+	for day := r.today - auditedDays; day <= r.today; day++ {
+		recent = append(recent, day.String())
+	}
+	outcomes.Retain(format.Days{}, map[format.Day][]string{state.NoDay: recent})
 	for _, day := range due {
 		days, err := r.audit(ctx, day, day)
 		if err != nil {
@@ -89,7 +93,7 @@ func auditDue(
 		if err := r.store(ctx, result); err != nil {
 			return err
 		}
-		outcomes.Set(day.String(), outcome{
+		outcomes.Set(state.NoDay, day.String(), outcome{
 			Round:    format.Today(r.Now.Add(-settleHour)),
 			Short:    result.Verdict == Short,
 			Alarming: r.alarming(result),

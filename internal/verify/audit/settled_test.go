@@ -29,7 +29,7 @@ func (f *fixture) expectAlarm(now time.Time, want int64) {
 
 func (f *fixture) expectIdle() {
 	f.t.Helper()
-	if !slices.Equal(f.requests, []string{"Get state/audit.json"}) || f.awsCalls > 0 {
+	if !slices.Equal(f.requests, []string{"Get " + format.StateKey}) || f.awsCalls > 0 {
 		f.t.Errorf("with nothing new, it made the requests %q and %d others", f.requests, f.awsCalls)
 	}
 }

@@ -45,7 +45,7 @@ func (r *auditor) whyUncounted(day format.Day, record *ledger.Day) string {
 	for _, key := range r.erasures.Keys() {
 		header := r.erasures.Header(key)
 		spansDay := header.Contain(day) && day <= format.Today(header.Moment)
-		if spansDay && (r.archive.Ledger() == nil || r.register[key].Uncounted) {
+		if spansDay && (!r.archive.HasLedger() || r.register[key].Uncounted) {
 			return "an erasure that was made without a ledger may have removed rows, and did not count them"
 		}
 	}
@@ -72,7 +72,7 @@ func (r *auditor) expiredWithoutLedger(day format.Day, record *ledger.Day) bool 
 	if days == 0 {
 		return false
 	}
-	if r.archive.Ledger() == nil {
+	if !r.archive.HasLedger() {
 		return day <= r.today.LastExpired(days)
 	}
 	unrecorded := record.Retention == nil && len(record.Files) == 0 && !hasLostRows(record)
@@ -176,7 +176,7 @@ func (r *auditor) stepForShort(t *tally) string {
 // starts 24 hours back, so those are the day of the deploy and the day before.
 // Kinesis may reach further back, and then it is the day of its oldest record.
 func (r *auditor) isStartingDay(day format.Day) bool {
-	if r.archive.Ledger() == nil {
+	if !r.archive.HasLedger() {
 		return false
 	}
 	created := format.Today(r.survey.Ledger.Created)

@@ -6,12 +6,68 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
 )
+
+// recordPlace is where stream records wait to be replayed, a batch to an object.
+type recordPlace struct {
+	name   string
+	store  store.Store
+	prefix string
+	// ours reports whether a key is named like one of the place's objects.
+	ours func(key string) bool
+	// split parts an object's erased records from the rest, which is nil if there are none. Its
+	// error says why the object could not be read to its end.
+	split func(ctx context.Context, key string, content []byte, tester *recordTester) (*remainder, error)
+	// count adds an object that held erased records to the receipt.
+	count func(r *Receipt, records int64)
+}
+
+// remainder is an object of the records that stay of another.
+type remainder struct {
+	key     string
+	content []byte
+}
+
+func quarantinePlace(a *archive.Archive) recordPlace {
+	return recordPlace{
+		name:   "quarantine",
+		store:  a.Store(),
+		prefix: format.QuarantinePrefix,
+		ours: func(key string) bool {
+			_, named := format.ParseQuarantineKey(key)
+			return named
+		},
+		split: splitQuarantine,
+		count: func(r *Receipt, records int64) {
+			r.QuarantineObjects++
+			r.QuarantineRecords += records
+		},
+	}
+}
+
+func splitQuarantine(ctx context.Context, key string, content []byte, t *recordTester) (*remainder, error) {
+	day, entries, err := format.ReadQuarantine(key, content)
+	if err != nil {
+		return nil, err
+	}
+	var record stream.Record
+	rest := slices.DeleteFunc(ingest.Unwrap(entries), func(entry format.Quarantined) bool {
+		return t.erases(ctx, ingest.Restore(&record, entry))
+	})
+	if len(rest) == 0 {
+		return nil, nil
+	}
+	content = format.EncodeQuarantine(rest)
+	return &remainder{key: format.QuarantineKey(day, content), content: content}, nil
+}
 
 // sweptFolder holds what is left of failure objects that held an erased record.
 const sweptFolder = "swept/"
@@ -24,14 +80,16 @@ var (
 		"left: check --failures, or erase from that table's archive")
 )
 
-func (s *sweeper) failurePlace(failures store.Store) recordPlace {
+func failurePlace(a *archive.Archive, failures store.Store) recordPlace {
 	return recordPlace{
 		name:  "failures",
 		store: failures,
 		ours: func(key string) bool {
 			return strings.HasPrefix(key, "aws/lambda/") || strings.HasPrefix(key, sweptFolder)
 		},
-		split: s.splitFailure,
+		split: func(ctx context.Context, _ string, content []byte, t *recordTester) (*remainder, error) {
+			return splitFailure(ctx, a.Manifest.Table, content, t)
+		},
 		count: func(r *Receipt, records int64) {
 			r.FailureObjects++
 			r.FailureRecords += records
@@ -39,12 +97,9 @@ func (s *sweeper) failurePlace(failures store.Store) recordPlace {
 	}
 }
 
-func (s *sweeper) splitFailure(
-	ctx context.Context, _ string, content []byte, t *recordTester,
-) (*remainder, error) {
+func splitFailure(ctx context.Context, table string, content []byte, t *recordTester) (*remainder, error) {
 	var rest [][]byte
 	otherTable := false
-	table := s.archive.Manifest.Table
 	read := stream.Read
 	shared := stream.OwnerOf(content, table) == stream.ThisTable
 	if shared {
