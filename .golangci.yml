@@ -225,18 +225,17 @@ linters:
           files: ["**/cmd/archiver/**", "!$test"]
           deny:
             - {pkg: github.com/aws/aws-sdk-go-v2/config, desc: it links four more service clients}
-            - {pkg: ttlarchive/internal/marker, desc: the function only ever puts objects}
             - {pkg: ttlarchive/internal/archive, desc: the function only ever puts objects}
         one-json:
           list-mode: lax
-          files: ["!$test", "!**/bench/**", "!**/internal/{archive,erase,stepfn}/**"]
+          files: ["!$test", "!**/bench/**"]
           deny:
             - {pkg: encoding/json, desc: "use github.com/go-json-experiment/json, or its v1 for the same behaviour"}
         without-iceberg:
           list-mode: lax
           files: ["**/cmd/{archiver,catalog}/**", "**/internal/catalog/*.go", "!$test"]
           deny:
-            - {pkg: ttlarchive/internal/iceberg, desc: the archiver and the catalog function do not link Iceberg's library}
+            - {pkg: ttlarchive/internal/catalog/iceberg, desc: the archiver and the catalog function do not link Iceberg's library}
             - {pkg: github.com/apache/iceberg-go, desc: the archiver and the catalog function do not link it}
     errcheck:
       # A failed write to a terminal has nowhere to be reported; buffered output reports it on Flush.

@@ -62,7 +62,7 @@ func (s *icebergStack) deploy(text settings.Text) {
 	must(s.T, err)
 	_, err = archive.UpdateManifest(s.Context(), s.stored, func(m *archive.Manifest) error {
 		m.Database = database
-		return m.Deploy(s.Context(), s.stored, stack.String(), "", parsed)
+		return catalog.Deploy(s.Context(), m, s.stored, stack.String(), "", parsed)
 	})
 	must(s.T, err)
 	claim := catalog.Claim{Names: catalog.Names{Database: database}, Stack: stack, ArchiveURL: s.stored.URL("")}
@@ -106,9 +106,7 @@ func (s *icebergStack) expectRows(want int) {
 
 // open opens the archive as a command does.
 func (s *icebergStack) open(client catalog.Glue) *archive.Archive {
-	opened := archivetest.Open(s, s.stored)
-	iceberg.Attach(opened, catalog.IcebergOf(opened, client))
-	return opened
+	return archivetest.Open(s, s.stored, iceberg.InGlue(client))
 }
 
 // expectFinding takes empty words for none.

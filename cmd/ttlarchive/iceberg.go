@@ -7,25 +7,24 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/catalog/iceberg"
+	"ttlarchive/internal/load"
 	"ttlarchive/internal/settings"
 )
 
 const icebergDialect = "iceberg"
 
-// attachTable makes an archive keep its Iceberg table in step. It sends no request.
-func (t *target) attachTable(ctx context.Context, opened *archive.Archive) error {
+// icebergCatalog returns where the stack, if there is one, registers the archive's table. It sends no request.
+func (t *target) icebergCatalog(ctx context.Context, opened *archive.Archive) (iceberg.Catalog, error) {
 	client, err := t.catalogOf(ctx, opened.Store(), opened.Manifest)
 	if client == nil || err != nil {
-		iceberg.Attach(opened, nil)
-		return err
+		return nil, err
 	}
-	iceberg.Attach(opened, catalog.IcebergOf(opened, client))
-	return nil
+	return catalog.IcebergOf(opened, client), nil
 }
 
 // metadataLocation takes an archive that openArchive has returned.
 func metadataLocation(ctx context.Context, opened *archive.Archive) (string, error) {
-	return opened.Table.(*iceberg.Table).MetadataLocation(ctx)
+	return opened.Table().(*iceberg.Table).MetadataLocation(ctx)
 }
 
 func (a *app) printMetadataLocation(ctx context.Context) error {
@@ -45,7 +44,7 @@ func (a *app) printMetadataLocation(ctx context.Context) error {
 func (t *target) setIceberg(
 	ctx context.Context, opened *archive.Archive, value string, dryRun bool,
 ) (*archive.Archive, error) {
-	intake, err := opened.Intake(ctx, archive.Overrides{settings.Iceberg: value})
+	intake, err := load.NewIntake(ctx, opened, load.Overrides{settings.Iceberg: value})
 	if err != nil {
 		return nil, err
 	}

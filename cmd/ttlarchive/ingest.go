@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/load"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/settings/pathcheck"
@@ -97,8 +97,8 @@ func addIngestFlags(cmd *cobra.Command) ingestFlags {
 }
 
 // overrides returns the settings that the flags give.
-func (f ingestFlags) overrides() archive.Overrides {
-	overrides := archive.Overrides{}
+func (f ingestFlags) overrides() load.Overrides {
+	overrides := load.Overrides{}
 	for _, field := range settings.Fields {
 		if flag := f.cmd.Flag(field.Flag); flag != nil && flag.Changed {
 			overrides[field] = flag.Value.String()
@@ -112,7 +112,7 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 	if err != nil {
 		return err
 	}
-	intake, err := opened.Intake(ctx, request.flags.overrides())
+	intake, err := load.NewIntake(ctx, opened, request.flags.overrides())
 	if err != nil {
 		return err
 	}

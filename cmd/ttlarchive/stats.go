@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/stats"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/ui"
@@ -49,7 +50,7 @@ func (a *app) runStats(ctx context.Context, days format.Days, asJSON bool) error
 	bar := a.progress("days", -1)
 	damage := &damage{Reporter: bar}
 	q := archive.Query{Selector: query.Selector{Days: days}, SkipDamaged: true}
-	found, err := opened.Stats(ui.With(ctx, damage), q)
+	found, err := stats.Of(ui.With(ctx, damage), opened, q)
 	bar.finish()
 	if err != nil {
 		return err
@@ -57,8 +58,8 @@ func (a *app) runStats(ctx context.Context, days format.Days, asJSON bool) error
 	return cmp.Or(printList(a, asJSON, found, a.statsTable), damage.err())
 }
 
-func (a *app) statsTable(days []archive.DayStats) string {
-	var total archive.DayStats
+func (a *app) statsTable(days []stats.Day) string {
+	var total stats.Day
 	busiest := int64(1)
 	for _, day := range days {
 		total.Deletions += day.Deletions

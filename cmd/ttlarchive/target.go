@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/store"
 )
 
@@ -99,11 +100,7 @@ func (t *target) openArchive(ctx context.Context) (*archive.Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := archive.Open(ctx, stored)
-	if err != nil {
-		return nil, err
-	}
-	return opened, t.attachTable(ctx, opened)
+	return archive.Open(ctx, stored, iceberg.With(t.icebergCatalog))
 }
 
 // openExisting opens an archive that must exist.

@@ -14,6 +14,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
+	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/stepfn"
@@ -101,7 +102,7 @@ func (a *app) openToVerify(ctx context.Context, flags verifyFlags) (*archive.Arc
 	if errors.Is(err, archive.ErrSettingsDamaged) {
 		var stored store.Store
 		if stored, err = a.archiveStore(ctx); err == nil {
-			opened, err = archive.OpenDamaged(ctx, stored)
+			opened, err = archive.OpenDamaged(ctx, stored, iceberg.With(a.icebergCatalog))
 		}
 	}
 	switch {
@@ -123,7 +124,6 @@ func (a *app) runVerify(
 		Options:      verify.Options{Days: days, Quick: flags.quick},
 		UndoRewrites: flags.undoRewrites,
 		Write:        flags.yes,
-		Attach:       func(again *archive.Archive) error { return a.attachTable(ctx, again) },
 	}
 	options.Projected, err = a.projectedDays(ctx, opened)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package archive opens an archive, lists and reads its data files, replaces
-// them, and runs jobs over them. It works in bounded memory and without locks.
+// Package archive opens an archive, lists and reads its data files, and
+// replaces them. It works in bounded memory and without locks.
 //
 // One rule makes that safe. A file is deleted only after its rows are stored,
 // and read back, in a file whose name sorts later. So a reader that lists in
@@ -7,10 +7,12 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -69,13 +71,12 @@ var DefaultLimits = Limits{
 type Archive struct {
 	// Manifest is archive.json as it was when the archive was opened.
 	Manifest *Manifest
-	// Limits may be changed before the archive is used.
-	Limits Limits
+	Limits   Limits
 	// State is the progress of jobs.
 	State *state.Cache
-	// Table must be set before the archive is changed, if it may have an Iceberg table.
-	Table Table
 
+	options    []Option
+	iceberg    Table // or nil
 	store      store.Store
 	noncurrent bool // store holds versions; see Versions
 	*shared
@@ -95,8 +96,45 @@ type shared struct {
 	advances   atomic.Int64
 }
 
+// An Option is a part of opening an archive. It runs last, and so may use the archive.
+type Option func(context.Context, *Archive) error
+
+// WithLimits takes the place of DefaultLimits, unless the limits are zero.
+func WithLimits(limits Limits) Option {
+	return func(_ context.Context, a *Archive) error {
+		a.Limits = cmp.Or(limits, a.Limits)
+		return nil
+	}
+}
+
+// WithTable gives the archive its publisher. Without one, an archive that has an Iceberg table can only be read.
+func WithTable(newTable func(context.Context, *Archive) (Table, error)) Option {
+	return func(ctx context.Context, a *Archive) (err error) {
+		a.iceberg, err = newTable(ctx, a)
+		return err
+	}
+}
+
 // Open reads archive.json. The archive need not exist yet: see MustExist.
-func Open(ctx context.Context, s store.Store) (*Archive, error) {
+func Open(ctx context.Context, s store.Store, options ...Option) (*Archive, error) {
+	a, err := openStored(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return a, a.apply(ctx, options)
+}
+
+func (a *Archive) apply(ctx context.Context, options []Option) error {
+	a.options = options
+	for _, option := range options {
+		if err := option(ctx, a); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func openStored(ctx context.Context, s store.Store) (*Archive, error) {
 	m, err := LoadManifest(ctx, s)
 	if err != nil {
 		return nil, err
@@ -148,18 +186,14 @@ func open(ctx context.Context, s store.Store, m *Manifest) (*Archive, error) {
 	return a, err
 }
 
-// Reopen opens the archive again in a store, with the same limits and table.
+// Reopen opens the archive again in a store, with the same options.
 func (a *Archive) Reopen(ctx context.Context, s store.Store) (*Archive, error) {
-	again, err := Open(ctx, s)
+	options := append(slices.Clip(a.options), WithLimits(a.Limits))
+	again, err := Open(ctx, s, options...)
 	if errors.Is(err, ErrSettingsDamaged) {
-		again, err = OpenDamaged(ctx, s)
+		return OpenDamaged(ctx, s, options...)
 	}
-	if err != nil {
-		return nil, err
-	}
-	again.Limits = a.Limits
-	again.Table = a.Table
-	return again, nil
+	return again, err
 }
 
 // MustExist returns an error if nothing is stored, so that a mistyped name does

@@ -294,3 +294,29 @@ func (a *Archive) EachRow(
 	m.close()
 	return m.problems, err
 }
+
+// A Counter is shown the reason and the times of each row.
+type Counter interface {
+	Add(*format.Row)
+	// Reset forgets the rows since the last EndDay.
+	Reset()
+	EndDay(Day)
+}
+
+// Count is Find for a Counter. Of a day that has one file, it reads only those columns.
+func (a *Archive) Count(ctx context.Context, q Query, counter Counter) error {
+	q.WithoutItems = true
+	q.afterDay = counter.EndDay
+	q.onSoleFile = func(file File) bool {
+		options := &ReadOptions{onlyTimes: true, groupsAhead: groupsAhead}
+		if err := a.eachStoredRow(ctx, file, options, counter.Add); err != nil {
+			counter.Reset()
+			return false // Find meets the fault again, and knows what to do about it
+		}
+		return true
+	}
+	return a.Find(ctx, &q, func(row *format.Row) error {
+		counter.Add(row)
+		return nil
+	})
+}

@@ -7,6 +7,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/archive/stats"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store/storetest"
 )
@@ -19,7 +20,7 @@ func TestAQueryWithoutSkipDamagedFailsAndNamesTheFile(t *testing.T) {
 	}
 	files := archivetest.Open(t, stored)
 	ignore := func(*format.Row) error { return nil }
-	_, statsErr := files.Stats(t.Context(), archive.Query{})
+	_, statsErr := stats.Of(t.Context(), files, archive.Query{})
 	for name, err := range map[string]error{
 		"Find":       files.Find(t.Context(), &archive.Query{}, ignore),
 		"FindLatest": files.FindLatest(t.Context(), &archive.Query{}, ignore),

@@ -10,6 +10,7 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/stats"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -105,7 +106,7 @@ func TestStatsCountImportedRowsAndTakeNoLagFromThem(t *testing.T) {
 	}
 	archivetest.StoreRows(t, stored, dated)
 	archivetest.StoreRows(t, stored, archivetest.ImportedRows(atHour(24), 0, 1))
-	days, err := archivetest.Open(t, stored).Stats(t.Context(), archive.Query{})
+	days, err := stats.Of(t.Context(), archivetest.Open(t, stored), archive.Query{})
 	archivetest.Must(t, err)
 	got := []int64{days[0].Deletions, days[0].Imported, *days[0].P99Lag, days[1].Deletions, days[1].Imported}
 	if want := []int64{18, 16, 3600, 1, 1}; !slices.Equal(got, want) || days[1].MedianLag != nil {

@@ -96,7 +96,7 @@ func (a *Archive) storeFirstManifest(ctx context.Context) error {
 		}
 		m.Format = format.FirstVersion // or the ledger would come first
 		m.Salt = a.Manifest.Salt
-		days, err := earliestDays(ctx, a.store)
+		days, err := EarliestDays(ctx, a.store)
 		m.Cover(days...)
 		return cmp.Or(err, m.Apply(ctx, a.store, s))
 	})
@@ -216,4 +216,13 @@ func FileOf(entry ledger.File) File {
 // replacement. Call it before the last copy of them is deleted.
 func (a *Archive) RecordRemovals(ctx context.Context, removals *ledger.Removals) error {
 	return a.Ledger().RecordRemovals(ctx, removals)
+}
+
+// UpdateManifest changes archive.json. If that starts the archive, it has a ledger from then on.
+func (a *Archive) UpdateManifest(ctx context.Context, change func(*Manifest) error) (*Manifest, error) {
+	m, err := UpdateManifest(ctx, a.store, change)
+	if err == nil && m.Format > format.FirstVersion && !a.HasLedger() {
+		a.useLedger()
+	}
+	return m, err
 }

@@ -229,3 +229,17 @@ func (r *relister) relist(ctx context.Context, day *Day, gone error) error {
 	day.Files = files
 	return nil
 }
+
+// EarliestDays returns the days of the data files, up to the first dated one.
+func EarliestDays(ctx context.Context, archive store.Store) (days []format.Day, err error) {
+	for file, err := range walk(ctx, archive, format.Days{}, nil) {
+		if err != nil {
+			return nil, err
+		}
+		days = append(days, file.Day)
+		if file.Day != format.Undated {
+			break
+		}
+	}
+	return days, nil
+}

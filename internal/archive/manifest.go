@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
@@ -50,7 +51,7 @@ func (m *Manifest) Stored() bool { return m.stored }
 func LoadManifest(ctx context.Context, archive store.Store) (*Manifest, error) {
 	content, _, err := archive.Get(ctx, format.ManifestKey)
 	if errors.Is(err, store.ErrNotFound) {
-		return newManifest(), nil
+		return NewManifest(), nil
 	}
 	if err != nil {
 		return nil, err
@@ -58,19 +59,20 @@ func LoadManifest(ctx context.Context, archive store.Store) (*Manifest, error) {
 	return decodeManifest(archive, content)
 }
 
-func newManifest() *Manifest {
+// NewManifest returns that of an archive that is yet to be made.
+func NewManifest() *Manifest {
 	return &Manifest{Format: format.FirstVersion, Columns: format.Columns{}, Salt: rand.Text()}
 }
 
 // firstManifest is for a store without archive.json. A new archive gets format 2.
 // Files without a ledger are of format 1, and old functions may still be at work on them.
 func firstManifest(ctx context.Context, archive store.Store) (*Manifest, error) {
-	m := newManifest()
+	m := NewManifest()
 	hasLedger, err := ledger.Exists(ctx, archive)
 	if err != nil {
 		return nil, err
 	}
-	days, err := earliestDays(ctx, archive)
+	days, err := EarliestDays(ctx, archive)
 	if hasLedger || len(days) == 0 {
 		m.Format = format.Version
 	}
@@ -153,4 +155,10 @@ func (m *Manifest) Cover(days ...format.Day) {
 // Covers reports whether Cover would leave the first day as it is.
 func (m *Manifest) Covers(day format.Day) bool {
 	return day == format.Undated || m.FirstDay != nil && *m.FirstDay <= day
+}
+
+// Deployment is what a stack asks of its archive.
+type Deployment struct {
+	Table    string        `json:"table"`
+	Settings settings.Text `json:"settings"`
 }

@@ -43,13 +43,14 @@ func (a *Archive) lockWrites(state error) {
 }
 
 // OpenDamaged opens, for a repair, an archive whose archive.json does not parse.
-func OpenDamaged(ctx context.Context, s store.Store) (*Archive, error) {
-	a, err := open(ctx, s, newManifest())
-	if err == nil {
-		a.store = s
-		a.lockWrites(fmt.Errorf("%w or damaged", ErrMissing))
+func OpenDamaged(ctx context.Context, s store.Store, options ...Option) (*Archive, error) {
+	a, err := open(ctx, s, NewManifest())
+	if err != nil {
+		return nil, err
 	}
-	return a, err
+	a.store = s
+	a.lockWrites(fmt.Errorf("%w or damaged", ErrMissing))
+	return a, a.apply(ctx, options)
 }
 
 // Unlocked is the archive's store, which a repair may write to even while the settings are lost.
@@ -151,7 +152,7 @@ func (a *Archive) StartSettingsAnew(ctx context.Context) error {
 		}
 	}
 	parsed, parseErr := settings.Parse(text)
-	days, daysErr := earliestDays(ctx, s)
+	days, daysErr := EarliestDays(ctx, s)
 	if err := cmp.Or(err, parseErr, daysErr); err != nil {
 		return err
 	}

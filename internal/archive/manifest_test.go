@@ -11,14 +11,15 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/load"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 )
 
 // set stores one setting, as a flag of ingest does.
-func set(t *testing.T, stored store.Store, field *settings.Field, value string, refused bool) *archive.Intake {
+func set(t *testing.T, stored store.Store, field *settings.Field, value string, refused bool) *load.Intake {
 	t.Helper()
-	intake, err := archivetest.Open(t, stored).Intake(t.Context(), archive.Overrides{field: value})
+	intake, err := load.NewIntake(t.Context(), archivetest.Open(t, stored), load.Overrides{field: value})
 	if err == nil {
 		err = intake.Prepare(t.Context(), "T", nil)
 	}

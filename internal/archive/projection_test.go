@@ -10,6 +10,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/archive/stats"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
@@ -146,7 +147,7 @@ func TestStatsRefuseAFileWithARepeatedOrMisplacedRow(t *testing.T) {
 			}
 			stored := new(storetest.Memory)
 			archivetest.StoreRows(t, stored, rows)
-			_, err := archivetest.Open(t, stored).Stats(t.Context(), archive.Query{})
+			_, err := stats.Of(t.Context(), archivetest.Open(t, stored), archive.Query{})
 			if !errors.Is(err, archive.ErrIncomplete) {
 				t.Errorf("%s, with items of %d bytes: got %v", name, itemBytes, err)
 			}
@@ -158,7 +159,7 @@ func TestStatsDoNotFetchLargeItems(t *testing.T) {
 	stored := new(storetest.Memory)
 	file := archivetest.StoreRows(t, stored, archivetest.NoisyRows(1, 0, 130))
 	meter := &byteMeter{Store: stored}
-	days, err := archivetest.Open(t, meter).Stats(t.Context(), archive.Query{})
+	days, err := stats.Of(t.Context(), archivetest.Open(t, meter), archive.Query{})
 	if err != nil || days[0].Deletions != 130 || meter.bytes.Load() > file.Size/5 {
 		t.Errorf("got %+v and %v from %d of %d bytes", days, err, meter.bytes.Load(), file.Size)
 	}
@@ -182,7 +183,7 @@ func TestStatsOfALargeFileCountEachDeletionOnce(t *testing.T) {
 			stored := new(storetest.Memory)
 			archivetest.StoreRows(t, stored, archivetest.NoisyRows(1, 0, count))
 			c.change(t, stored)
-			days, err := archivetest.Open(t, stored).Stats(t.Context(), archive.Query{})
+			days, err := stats.Of(t.Context(), archivetest.Open(t, stored), archive.Query{})
 			if err != nil || days[0].Deletions != c.want {
 				t.Errorf("got %+v and %v, want %d deletions", days, err, c.want)
 			}
@@ -198,7 +199,7 @@ func TestAFaultInStatsGivesAnErrorOrTheRightCount(t *testing.T) {
 		if err != nil {
 			return
 		}
-		days, err := a.Stats(t.Context(), archive.Query{})
+		days, err := stats.Of(t.Context(), a, archive.Query{})
 		if err == nil && days[0].Deletions != 130 || err != nil && !fault.Struck() {
 			t.Errorf("got %+v and %v", days, err)
 		}

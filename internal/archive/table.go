@@ -35,15 +35,18 @@ var errNoTable = errors.New("the archive has an Iceberg table, and this program 
 // WantsTable reports whether the setting Iceberg was on when the archive was opened.
 func (a *Archive) WantsTable() bool { return a.Manifest.Settings.Iceberg == settings.On }
 
+// Table returns the publisher with which the archive was opened, or nil.
+func (a *Archive) Table() Table { return a.iceberg }
+
 // table returns nil if there is nothing to keep in step.
 func (a *Archive) table() (Table, error) {
 	switch {
 	case !a.HasLedger():
 		return nil, nil
-	case a.Table == nil && a.WantsTable():
+	case a.iceberg == nil && a.WantsTable():
 		return nil, errNoTable
 	}
-	return a.Table, nil
+	return a.iceberg, nil
 }
 
 // Publish is Table.Publish. It asks even if the setting is off, as that may just have changed.

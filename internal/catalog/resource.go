@@ -142,14 +142,14 @@ func (r *Resource) applyOnce(ctx context.Context, stack arn.ARN, p Properties) e
 			return err
 		}
 		if p.Old != nil && !m.Stored() { // the stack has run before, and can roll back to that
-			if err := m.KeepFormat(ctx, stored); err != nil {
+			if err := keepFormat(ctx, m, stored); err != nil {
 				return err
 			}
 		}
 		m.Database = p.Names.Database
 		m.TablePrefix = p.Names.Prefix
 		m.Cover(yesterday)
-		return m.Deploy(ctx, stored, stack.String(), p.Table, s)
+		return Deploy(ctx, m, stored, stack.String(), p.Table, s)
 	})
 	if errors.Is(err, errArchiveInUse) && r.isUndoingUpdate(ctx, stack) {
 		// Refusing a rollback would leave the stack stuck. So the stack gets its

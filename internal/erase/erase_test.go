@@ -17,6 +17,7 @@ import (
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/load"
 	"ttlarchive/internal/load/replay"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/query"
@@ -276,7 +277,7 @@ func TestErasedRowsDoNotReturn(t *testing.T) {
 		strings.Contains(texts(t, stored), secret) {
 		t.Errorf("got %+v, and left %s", r, texts(t, stored))
 	}
-	intake, err := archivetest.Open(t, stored).Intake(t.Context(), nil)
+	intake, err := load.NewIntake(t.Context(), archivetest.Open(t, stored), nil)
 	archivetest.Must(t, err)
 	summary, err := intake.Ingester().Batch(t.Context(),
 		[]byte(archivetest.Expiry(someDay, "a", theirs)+archivetest.Expiry(someDay, "c", theirs,

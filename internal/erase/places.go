@@ -3,11 +3,12 @@ package erase
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"

@@ -3,7 +3,8 @@ package erase
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"

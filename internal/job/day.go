@@ -32,6 +32,7 @@ type Day struct {
 	// The rest is the driver's.
 	Queue []Task          `json:"queue,omitempty"`
 	Marks map[string]bool `json:"marks,omitempty"`
+	Ran   map[string]bool `json:"ran,omitempty"`
 	// Gone is why the day must be listed again, and SameListings how often that has changed nothing.
 	Gone         string `json:"gone,omitempty"`
 	SameListings int    `json:"same_listings,omitzero"`
@@ -59,24 +60,25 @@ func (d *Day) Usable(test func(archive.File) bool) []archive.File {
 func (d *Day) Has(kind string, file archive.File) bool { return d.Marks[markOf(kind, file.Key())] }
 
 // Mark remembers something of a file, for as long as the phase works on the day.
-func (d *Day) Mark(kind string, file archive.File) { d.mark(markOf(kind, file.Key())) }
+func (d *Day) Mark(kind string, file archive.File) { d.Marks = with(d.Marks, markOf(kind, file.Key())) }
 
 // Made reports whether a task of this phase has written a file.
 func (d *Day) Made(file archive.File) bool { return d.Has(markMade, file) }
 
-// HasRun reports whether this very task has been done.
-func (d *Day) HasRun(task Task) bool { return d.Marks[task.id()] }
+// HasRun reports whether this very task has been done since the day was listed.
+func (d *Day) HasRun(task Task) bool { return d.Ran[task.id()] }
 
 // Add tells the day of a file that another process has written.
 func (d *Day) Add(file archive.File) {
 	d.Files = archive.Change{Added: []archive.File{file}}.Apply(d.Files)
 }
 
-func (d *Day) mark(mark string) {
-	if d.Marks == nil {
-		d.Marks = map[string]bool{}
+func with(set map[string]bool, member string) map[string]bool {
+	if set == nil {
+		set = map[string]bool{}
 	}
-	d.Marks[mark] = true
+	set[member] = true
+	return set
 }
 
 func markOf(parts ...string) string { return format.HashOf([]byte(strings.Join(parts, "\n"))) }
@@ -144,7 +146,7 @@ func (d *Day) record(task Task, o outcome) {
 	switch o.Ending {
 	case Done:
 		d.Proposed = append(d.Proposed, o.Proposed...)
-		d.mark(task.id())
+		d.Ran = with(d.Ran, task.id())
 		for _, file := range task.Files {
 			d.Mark(task.Kind, file)
 		}
@@ -186,6 +188,7 @@ func (d *Day) relist(ctx context.Context, in *archive.Archive) error {
 	}
 	d.Files = files
 	d.Proposed = nil
+	d.Ran = nil // or what those tasks have proposed would be lost
 	d.Gone = ""
 	return nil
 }

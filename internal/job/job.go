@@ -47,7 +47,8 @@ type Phase[R any] struct {
 	// Plan returns the tasks that are due. It is called again once they have run, until it returns none.
 	// It is called for several days at once.
 	Plan func(ctx context.Context, day *Day) ([]Task, error)
-	// Run does one task. Its Result counts even with an error. After store.ErrNotFound the day is
+	// Run does one task. Its Result counts even with an error, unless a worker then tries it again.
+	// After store.ErrNotFound the day is
 	// listed and planned again. After any other error the task's files are set aside, and the rest goes on.
 	Run func(ctx context.Context, task Task) (Result[R], error)
 	// End, if set, is told of each listed day once no more is done on it, even if that was nothing.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"ttlarchive/internal/archive"
@@ -235,6 +236,33 @@ func TestADayIsListedAgainAsOftenAsAnInputIsReplaced(t *testing.T) {
 		got, err := run(t, replacing(t, filled(t, 2), 25), readAll)
 		archivetest.Must(t, err)
 		expect(t, got, "read 1", "read 1", "day 1: 2 files, 2 usable, 0 problems, finished true, relisted true")
+	})
+}
+
+func TestANewListingDoesNotLoseWhatATaskHasProposed(t *testing.T) {
+	everyWay(t, func(t *testing.T, run way) {
+		var wasGone atomic.Bool
+		got, err := run(t, filled(t, 1), phases(func(a *archive.Archive) []phase {
+			p := reading(a)
+			p.Plan = func(_ context.Context, day *job.Day) ([]job.Task, error) {
+				if look := job.Split(a, "look", day.Files); !day.HasRun(look[0]) {
+					return look, nil
+				}
+				return day.Proposed, nil
+			}
+			p.Run = func(_ context.Context, task job.Task) (r result, _ error) {
+				if task.Kind == "look" {
+					r.Proposed = job.Split(a, "merge", task.Files)
+				} else if !wasGone.Swap(true) {
+					return r, store.ErrNotFound
+				}
+				r.Report.note("%s", task.Kind)
+				return r, nil
+			}
+			return []phase{p}
+		}))
+		archivetest.Must(t, err)
+		expect(t, got, "look", "look", "merge")
 	})
 }
 

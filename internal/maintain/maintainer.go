@@ -112,7 +112,7 @@ func (m *Maintainer) Run(ctx context.Context) (Report, error) {
 	r := &run{
 		Maintainer: m, spent: map[string]time.Duration{}, advanced: map[string]bool{}, stalled: map[string]error{},
 	}
-	a, err := archive.Open(workCtx, m.Archive)
+	a, err := archive.Open(workCtx, m.Archive, iceberg.InGlue(m.Glue))
 	if err == nil && a.SettingsLost() != nil {
 		r.report.Missing = []*store.Problem{a.SettingsLost()}
 		err = a.MustHaveSettings()
@@ -120,7 +120,6 @@ func (m *Maintainer) Run(ctx context.Context) (Report, error) {
 	if err != nil {
 		return r.report, errors.Join(err, r.checkStream(workCtx))
 	}
-	iceberg.Attach(a, catalog.IcebergOf(a, m.Glue))
 	r.archive = a
 
 	r.lookUpLastJob(workCtx)

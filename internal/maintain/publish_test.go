@@ -10,7 +10,6 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
-	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/catalog/iceberg/icebergtest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
@@ -62,11 +61,12 @@ func (p *publishing) guarded() store.Store { return icebergtest.Guard(p.t, p.sto
 
 // run works as one process does. Every merged file counts as large, so only a comparison finds a duplicate.
 func (p *publishing) run(via store.Store, do work) error {
-	return opened(func(ctx context.Context, a *archive.Archive) error {
-		a.Limits.FullBytes = 1
-		iceberg.Attach(a, icebergtest.Catalog{Entry: p.entry, Via: via})
-		return do(ctx, a)
-	})(p.t.Context(), via)
+	a, err := archive.Open(p.t.Context(), via, icebergtest.Catalog{Entry: p.entry, Via: via}.Option())
+	if err != nil {
+		return err
+	}
+	a.Limits.FullBytes = 1
+	return do(p.t.Context(), a)
 }
 
 // expectSettled compacts, and checks the table against the ledger, and against find.

@@ -1,7 +1,6 @@
 package stepfn
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,12 +104,10 @@ func (w *Worker) noteFailure(ctx context.Context, key string, failure error) err
 }
 
 func (w *Worker) open(ctx context.Context) (*archive.Archive, error) {
-	a, err := archive.Open(ctx, w.Archive)
+	a, err := archive.Open(ctx, w.Archive, iceberg.InGlue(w.Glue), archive.WithLimits(w.Limits))
 	if err != nil {
 		return nil, err
 	}
-	iceberg.Attach(a, catalog.IcebergOf(a, w.Glue))
-	a.Limits = cmp.Or(w.Limits, a.Limits)
 	return a, a.MustExist(ctx)
 }
 

@@ -22,8 +22,6 @@ type RepairOptions struct {
 	UndoRewrites bool
 	// Write makes the repairs. Otherwise they are only previewed.
 	Write bool
-	// Attach, if set, gives the archive its Iceberg table again once its settings are back.
-	Attach func(*archive.Archive) error
 }
 
 // Repaired is an object that was brought back, or would be.
@@ -148,10 +146,7 @@ func (r *repairer) preview(ctx context.Context) (*Report, error) {
 
 func (r *repairer) reopen(ctx context.Context, s store.Store) (err error) {
 	r.archive, err = r.archive.Reopen(ctx, s)
-	if err != nil || r.Attach == nil {
-		return err
-	}
-	return r.Attach(r.archive)
+	return err
 }
 
 // mend returns what was wrong once the records of the decisions were back.

@@ -25,9 +25,9 @@ func Must(t testing.TB, err error) {
 }
 
 // Open opens the archive in a store that does not fail.
-func Open(t testing.TB, s store.Store) *archive.Archive {
+func Open(t testing.TB, s store.Store, options ...archive.Option) *archive.Archive {
 	t.Helper()
-	a, err := archive.Open(t.Context(), s)
+	a, err := archive.Open(t.Context(), s, options...)
 	Must(t, err)
 	return a
 }

@@ -10,11 +10,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"

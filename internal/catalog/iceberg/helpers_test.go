@@ -8,7 +8,6 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
-	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/catalog/iceberg/icebergtest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
@@ -95,9 +94,8 @@ func (s *site) set(text settings.Text) {
 // open gives an archive in which every merged file counts as large.
 func (s *site) open() *archive.Archive {
 	via := storetest.Hooked{Store: icebergtest.Guard(s.t, s.stored, s.entry), Before: s.hook}
-	a := archivetest.Open(s.t, via)
+	a := archivetest.Open(s.t, via, icebergtest.Catalog{Entry: s.entry, Via: via}.Option())
 	a.Limits.FullBytes = 1
-	iceberg.Attach(a, icebergtest.Catalog{Entry: s.entry, Via: via})
 	return a
 }
 

@@ -45,11 +45,23 @@ type Table struct {
 	publisher *store.GroupCommit[string] // of the keys of parts of the ledger
 }
 
-// Attach makes the archive keep its table in step. The catalog is nil if no stack registers the table.
-func Attach(a *archive.Archive, c Catalog) *Table {
+// With opens an archive so that it keeps its table in step. catalogOf gives nil if no stack registers the table.
+func With(catalogOf func(context.Context, *archive.Archive) (Catalog, error)) archive.Option {
+	return archive.WithTable(func(ctx context.Context, a *archive.Archive) (archive.Table, error) {
+		c, err := catalogOf(ctx, a)
+		return New(a, c), err
+	})
+}
+
+// InGlue is With for the functions of a stack.
+func InGlue(client catalog.Glue) archive.Option {
+	return With(func(_ context.Context, a *archive.Archive) (Catalog, error) { return catalog.IcebergOf(a, client), nil })
+}
+
+// New returns an archive's table. The catalog may be nil.
+func New(a *archive.Archive, c Catalog) *Table {
 	t := &Table{archive: a, store: a.Store(), catalog: c}
 	t.publisher = store.NewGroupCommit(t.publishParts)
-	a.Table = t
 	return t
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
-	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/catalog/iceberg/icebergtest"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store/storetest"
@@ -110,8 +109,7 @@ func TestManyWorkersAllPublish(t *testing.T) {
 		var all sync.WaitGroup
 		for _, file := range archivetest.Files(t, s.stored) {
 			all.Go(func() {
-				a := archivetest.Open(t, distant)
-				iceberg.Attach(a, icebergtest.Catalog{Entry: s.entry, Via: distant})
+				a := archivetest.Open(t, distant, icebergtest.Catalog{Entry: s.entry, Via: distant}.Option())
 				erasures, err := a.Erasures(t.Context())
 				if err == nil {
 					_, err = a.Replace(t.Context(), archive.Replacement{Day: file.Day, Inputs: []archive.File{file}, Erasures: erasures})

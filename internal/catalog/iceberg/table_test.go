@@ -148,13 +148,13 @@ func TestOldArchivesGetATableAndCanMove(t *testing.T) {
 
 			s.must(os.Rename(path, path+" no more"))
 			s.stored = store.Dir(path + " no more")
-			_, err = iceberg.Attach(s.open(), nil).MetadataLocation(t.Context())
+			_, err = iceberg.New(s.open(), nil).MetadataLocation(t.Context())
 			if err == nil || !strings.Contains(err.Error(), "run ttlarchive compact") {
 				t.Errorf("after the move, got %v", err)
 			}
 			s.compact()
 			s.expect(len(keys))
-			location, err := iceberg.Attach(s.open(), nil).MetadataLocation(t.Context())
+			location, err := iceberg.New(s.open(), nil).MetadataLocation(t.Context())
 			if err != nil || location != s.entry.Get() {
 				t.Errorf("got %q and %v, want %q", location, err, s.entry.Get())
 			}

@@ -23,6 +23,7 @@ import (
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/load"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/settings/pathcheck"
@@ -34,7 +35,7 @@ import (
 type Options struct {
 	Sources   []string
 	Finder    input.Finder
-	Overrides archive.Overrides
+	Overrides load.Overrides
 	AnyTable  bool // accept an export or an archive of another table than the archive's
 	Plain     bool // the items have no type tags
 	Replace   bool // a new item wins where nothing tells whether it is later than the archive's
@@ -57,7 +58,7 @@ type job struct {
 	reporter ui.Reporter // hears only of the files of items, and of their bad records
 	Options
 	archive  *archive.Archive
-	intake   *archive.Intake
+	intake   *load.Intake
 	settings settings.Settings // the intake's, with the names of the keys filled in
 	// sortKeyKnown is false if nothing says whether the table has a sort key.
 	sortKeyKnown bool
@@ -133,7 +134,7 @@ func (j *job) readAll(ctx context.Context) error {
 }
 
 func (j *job) prepare(ctx context.Context) (err error) {
-	j.intake, err = j.archive.Intake(ctx, j.Overrides)
+	j.intake, err = load.NewIntake(ctx, j.archive, j.Overrides)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/load"
 	"ttlarchive/internal/load/importer"
 	"ttlarchive/internal/load/importer/importertest"
 	"ttlarchive/internal/query"
@@ -41,7 +42,7 @@ func folderOf(t *testing.T, files fs.FS) importer.Options {
 	return importer.Options{
 		Sources:   []string{dir},
 		Finder:    input.Finder{OpenStore: openDir},
-		Overrides: archive.Overrides{settings.PartitionKey: "SessionID", settings.SortKey: ""},
+		Overrides: load.Overrides{settings.PartitionKey: "SessionID", settings.SortKey: ""},
 		Now:       now,
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/load"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
@@ -168,7 +169,7 @@ func (c *copier) copyQuarantine() error {
 	if err != nil || len(objects) == 0 {
 		return err
 	}
-	theirs, err := c.from.Intake(c.ctx, nil)
+	theirs, err := load.NewIntake(c.ctx, c.from, nil)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/load"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
 	"ttlarchive/internal/ui"
@@ -39,7 +40,7 @@ func (r Report) String() string {
 
 // Options says how to replay.
 type Options struct {
-	Overrides archive.Overrides
+	Overrides load.Overrides
 	// AnyTable accepts records that name another table than the archive's.
 	AnyTable bool
 	// These are asked for a client only if a failure object lacks records.
@@ -52,7 +53,7 @@ type Replayer struct {
 	Options
 
 	archive  *archive.Archive
-	intake   *archive.Intake
+	intake   *load.Intake
 	ingester *ingest.Ingester
 
 	mu     sync.Mutex
@@ -62,7 +63,7 @@ type Replayer struct {
 
 // New returns a Replayer that goes by the archive's settings and erasures.
 func New(ctx context.Context, a *archive.Archive, options Options) (*Replayer, error) {
-	intake, err := a.Intake(ctx, options.Overrides)
+	intake, err := load.NewIntake(ctx, a, options.Overrides)
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item/itemtest"
+	"ttlarchive/internal/load"
 	"ttlarchive/internal/load/replay"
 	"ttlarchive/internal/load/replay/replaytest"
 	"ttlarchive/internal/settings"
@@ -332,7 +333,7 @@ func TestFaultSweepThroughIngest(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			intake, err := a.Intake(t.Context(), nil)
+			intake, err := load.NewIntake(t.Context(), a, nil)
 			if err == nil {
 				_, err = intake.Ingester().Batch(t.Context(), replaytest.Event(b.shard.Records...))
 			}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"sync"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
+	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/store"
 )
 
@@ -105,4 +107,9 @@ func (c Catalog) Drop(ctx context.Context) error {
 	}
 	c.Entry.Set("")
 	return nil
+}
+
+// Option opens an archive with its table in this catalog.
+func (c Catalog) Option() archive.Option {
+	return iceberg.With(func(context.Context, *archive.Archive) (iceberg.Catalog, error) { return c, nil })
 }

@@ -1,4 +1,4 @@
-package archive_test
+package stats_test
 
 import (
 	"math/rand/v2"
@@ -8,6 +8,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/archive/stats"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/store/storetest"
 )
@@ -30,7 +31,7 @@ func TestStatsAgreeWithSorting(t *testing.T) {
 	rank := func(p int) *int64 { return &lags[(len(lags)*p+99)/100-1] }
 	noTTL := archivetest.NumberedRows(2, 0, 1)
 	noTTL[0].ExpiresAt = item.NoTime
-	want := []archive.DayStats{
+	want := []stats.Day{
 		{
 			Day:       1,
 			Deletions: 1234,
@@ -42,7 +43,7 @@ func TestStatsAgreeWithSorting(t *testing.T) {
 		},
 		{Day: 2, Deletions: 1, Files: 1, Bytes: archivetest.StoreRows(t, stored, noTTL).Size},
 	}
-	got, err := archivetest.Open(t, stored).Stats(t.Context(), archive.Query{})
+	got, err := stats.Of(t.Context(), archivetest.Open(t, stored), archive.Query{})
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v and %v, want %+v", got, err, want)
 	}

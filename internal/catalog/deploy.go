@@ -1,20 +1,15 @@
-package archive
+package catalog
 
 import (
 	"context"
 	"fmt"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 )
-
-// Deployment is what a stack asks of its archive.
-type Deployment struct {
-	Table    string        `json:"table"`
-	Settings settings.Text `json:"settings"`
-}
 
 // Deploy gives the archive to a stack, with its table and settings, and makes
 // the first day cover the stored rows. It refuses what Apply refuses, and
@@ -24,13 +19,15 @@ type Deployment struct {
 // A stack may always undo its last update, even if rows have since arrived
 // under the new names: CloudFormation does not say which update is a rollback,
 // and a refused one would leave the stack stuck.
-func (m *Manifest) Deploy(ctx context.Context, archive store.Store, stack, table string, s *settings.Settings) error {
-	days, err := earliestDays(ctx, archive)
+func Deploy(
+	ctx context.Context, m *archive.Manifest, stored store.Store, stack, table string, s *settings.Settings,
+) error {
+	days, err := archive.EarliestDays(ctx, stored)
 	if err != nil {
 		return err
 	}
-	current := Deployment{m.Table, m.Settings}
-	wanted := Deployment{table, s.Text}
+	current := archive.Deployment{Table: m.Table, Settings: m.Settings}
+	wanted := archive.Deployment{Table: table, Settings: s.Text}
 	switch {
 	case m.Stack != stack:
 		m.Rollback = nil
@@ -46,32 +43,18 @@ func (m *Manifest) Deploy(ctx context.Context, archive store.Store, stack, table
 	}
 	if m.Table != "" && m.Table != table && len(days) > 0 {
 		return fmt.Errorf("%s holds items of the table %q, not of %q: "+
-			"keep that table, or give this one another bucket or prefix", archive.URL(""), m.Table, table)
+			"keep that table, or give this one another bucket or prefix", stored.URL(""), m.Table, table)
 	}
 	m.Stack = stack
 	m.Table = table
 	m.Cover(days...)
-	return m.Apply(ctx, archive, s)
+	return m.Apply(ctx, stored, s)
 }
 
-// earliestDays returns the days of the data files, up to the first dated one.
-func earliestDays(ctx context.Context, archive store.Store) (days []format.Day, err error) {
-	for file, err := range walk(ctx, archive, format.Days{}, nil) {
-		if err != nil {
-			return nil, err
-		}
-		days = append(days, file.Day)
-		if file.Day != format.Undated {
-			break
-		}
-	}
-	return days, nil
-}
-
-// KeepFormat keeps a new archive.json at format 1, unless there is a ledger
+// keepFormat keeps a new archive.json at format 1, unless there is a ledger
 // already. It is for a deploy that can roll back to functions that know no other.
-func (m *Manifest) KeepFormat(ctx context.Context, archive store.Store) error {
-	hasLedger, err := ledger.Exists(ctx, archive)
+func keepFormat(ctx context.Context, m *archive.Manifest, stored store.Store) error {
+	hasLedger, err := ledger.Exists(ctx, stored)
 	if !hasLedger {
 		m.Format = format.FirstVersion
 	}

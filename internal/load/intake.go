@@ -1,4 +1,5 @@
-package archive
+// Package load is the way into an archive for those who can read it: ingest, replay and import.
+package load
 
 import (
 	"cmp"
@@ -6,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
@@ -30,7 +32,7 @@ type Intake struct {
 	Settings *settings.Settings // the stored ones, with the overrides
 	Options  ingest.Options
 
-	archive    *Archive
+	archive    *archive.Archive
 	store      store.Store
 	erased     ledger.Removals
 	tombstones marker.Tombstones
@@ -38,16 +40,16 @@ type Intake struct {
 	dryRun     bool
 
 	mu     sync.Mutex
-	latest *Manifest
+	latest *archive.Manifest
 	saved  bool
 }
 
-// Intake returns the way into the archive, if the overrides may replace its settings.
-func (a *Archive) Intake(ctx context.Context, overrides Overrides) (*Intake, error) {
+// NewIntake returns the way into the archive, if the overrides may replace its settings.
+func NewIntake(ctx context.Context, a *archive.Archive, overrides Overrides) (*Intake, error) {
 	if err := a.MustHaveSettings(); err != nil {
 		return nil, err
 	}
-	in := &Intake{archive: a, store: a.store, overrides: overrides, latest: newManifest()}
+	in := &Intake{archive: a, store: a.Store(), overrides: overrides, latest: archive.NewManifest()}
 	if a.Manifest.Stored() {
 		in.latest = new(*a.Manifest)
 	}
@@ -57,14 +59,14 @@ func (a *Archive) Intake(ctx context.Context, overrides Overrides) (*Intake, err
 	}
 	in.Settings = s
 	in.Options = ingest.Options{OneTable: true, Table: in.latest.Table, Prepare: in.Prepare}
-	markers, err := a.loadMarkers(ctx)
+	markers, err := a.Erasures(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !markers.Empty() {
 		all := markers.Pending(marker.Checked{})
 		guessing := markers.Only(func(m *marker.Marker) bool { return !m.ByExpiry })
-		firstDays := firstDaysOf(markers)
+		firstDays := firstDaysOf(markers.Set)
 		in.Options.Erased = func(c *query.Candidate) (bool, error) {
 			finding, err := all.Test(ctx, c)
 			in.tombstones.Note(finding, c.Row)
@@ -147,7 +149,7 @@ func (in *Intake) Store() store.Store { return in.store }
 // Ingester returns an ingester with the options as they are now.
 func (in *Intake) Ingester() *ingest.Ingester { return ingest.New(in.store, in.Settings, in.Options) }
 
-func (in *Intake) override(ctx context.Context, m *Manifest) (*settings.Settings, error) {
+func (in *Intake) override(ctx context.Context, m *archive.Manifest) (*settings.Settings, error) {
 	text := m.Settings
 	for field, value := range in.overrides {
 		*field.In(&text) = value
@@ -167,7 +169,7 @@ func (in *Intake) override(ctx context.Context, m *Manifest) (*settings.Settings
 }
 
 // Manifest is archive.json as it was last read or written.
-func (in *Intake) Manifest() *Manifest {
+func (in *Intake) Manifest() *archive.Manifest {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return in.latest
@@ -181,7 +183,7 @@ func (in *Intake) Prepare(ctx context.Context, table string, days []format.Day) 
 	if in.dryRun || in.saved && !uncovered && (table == "" || in.latest.Table != "") {
 		return nil
 	}
-	m, err := UpdateManifest(ctx, in.store, func(m *Manifest) error {
+	m, err := in.archive.UpdateManifest(ctx, func(m *archive.Manifest) error {
 		m.Cover(days...)
 		if m.Table == "" {
 			m.Table = table
@@ -191,9 +193,6 @@ func (in *Intake) Prepare(ctx context.Context, table string, days []format.Day) 
 	})
 	if err != nil {
 		return err
-	}
-	if m.Format > format.FirstVersion && !in.archive.HasLedger() { // this has started the archive
-		in.archive.useLedger()
 	}
 	in.latest = m
 	in.saved = true

@@ -1,4 +1,4 @@
-package archive
+package stats
 
 import "testing"
 

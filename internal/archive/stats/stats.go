@@ -1,0 +1,62 @@
+// Package stats describes the days of an archive.
+package stats
+
+import (
+	"context"
+
+	"ttlarchive/internal/archive"
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
+)
+
+// Day describes one day.
+type Day struct {
+	Day       format.Day `json:"dt"`
+	Deletions int64      `json:"deletions"` // each once
+	Imported  int64      `json:"imported"`  // of the deletions
+	Files     int        `json:"files"`
+	Bytes     int64      `json:"bytes"`
+	// The lag from expiry to deletion, in seconds; nil if no expired row has both times.
+	MedianLag *int64 `json:"lag_p50_seconds"`
+	P99Lag    *int64 `json:"lag_p99_seconds"`
+}
+
+// Of describes each day of a query's rows.
+func Of(ctx context.Context, a *archive.Archive, q archive.Query) ([]Day, error) {
+	counter := &dayCounter{days: []Day{}}
+	err := a.Count(ctx, q, counter)
+	return counter.days, err
+}
+
+// dayCounter implements archive.Counter.
+type dayCounter struct {
+	days                []Day
+	deletions, imported int64
+	lags                histogram
+}
+
+func (c *dayCounter) EndDay(day archive.Day) {
+	c.days = append(c.days, Day{
+		Day: day.Day, Deletions: c.deletions, Imported: c.imported,
+		Files: len(day.Files), Bytes: archive.SizeOf(day.Files),
+		MedianLag: c.lags.percentile(50), P99Lag: c.lags.percentile(99),
+	})
+	c.Reset()
+}
+
+func (c *dayCounter) Add(row *format.Row) {
+	c.deletions++
+	hasTimes := row.DeletedAt != item.NoTime && row.ExpiresAt != item.NoTime
+	switch {
+	case format.Reason(row.Reason) == format.ReasonImported: // an export does not say who deleted an item
+		c.imported++
+	case hasTimes && format.Reason(row.Reason) != format.ReasonApplication:
+		c.lags.add(int64(row.DeletedAt-row.ExpiresAt) / 1000)
+	}
+}
+
+func (c *dayCounter) Reset() {
+	c.deletions = 0
+	c.imported = 0
+	c.lags.reset()
+}
