@@ -3,7 +3,13 @@ package archive
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/rowsort"
@@ -159,3 +165,115 @@ func (o *outputs) discard() {
 		file.temp.Remove()
 	}
 }
+
+// FitOneFile reports whether rows of two layouts can share a file and keep their values.
+func FitOneFile(a, b *format.Layout) bool {
+	return a.Keys == b.Keys && a.Columns.Agree(b.Columns)
+}
+
+// outputLayouts maps the layout of each input to that of the files that its
+// rows go to. Inputs share one wherever they can.
+func (r *Replacement) outputLayouts(inputs []*format.Layout) map[*format.Layout]*format.Layout {
+	byInput := map[*format.Layout]*format.Layout{}
+	var layouts []*format.Layout
+	for _, input := range inputs {
+		if byInput[input] != nil {
+			continue
+		}
+		wanted := &format.Layout{Keys: input.Keys, Columns: r.columnsFor(input.Columns)}
+		i := slices.IndexFunc(layouts, func(layout *format.Layout) bool { return FitOneFile(layout, wanted) })
+		if i < 0 {
+			i = len(layouts)
+			layouts = append(layouts, wanted)
+		}
+		layouts[i].Columns = layouts[i].Columns.Union(wanted.Columns)
+		byInput[input] = layouts[i]
+	}
+	return byInput
+}
+
+// columnsFor returns the typed columns for rows that are stored with the given
+// ones. Except in a rewrite, a stored column keeps its definition.
+func (r *Replacement) columnsFor(stored format.Columns) format.Columns {
+	if r.OnlyColumns {
+		return r.Columns
+	}
+	columns := slices.Clone(r.Columns).Union(stored)
+	for _, column := range stored {
+		columns[columns.Index(column.Name)] = column
+	}
+	return columns
+}
+
+// layoutCache makes equal layouts one, so that ten thousand files do not keep
+// ten thousand copies in memory.
+type layoutCache struct {
+	mu   sync.Mutex
+	last *format.Layout
+}
+
+func (c *layoutCache) share(_ File, file *format.File) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last == nil || !c.last.Equal(file.Layout) {
+		c.last = file.Layout
+	}
+	file.Layout = c.last
+	return nil
+}
+
+// MarshalJSON implements json.Marshaler. The name follows from the key.
+func (f File) MarshalJSON() ([]byte, error) { return json.Marshal(f.Object) }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (f *File) UnmarshalJSON(content []byte) error {
+	var stored store.Object
+	if err := json.Unmarshal(content, &stored); err != nil {
+		return err
+	}
+	key, _ := store.SplitVersionKey(stored.Key)
+	name, isData := format.ParseDataKey(key)
+	if !isData {
+		return fmt.Errorf("%q is not the key of a data file", stored.Key)
+	}
+	*f = File{Object: stored, DataName: name}
+	return nil
+}
+
+// storedProblem keeps of a Problem's cause its text, and what IsDamage says of it.
+type storedProblem struct {
+	URL    string `json:"object"`
+	Cause  string `json:"problem"`
+	Damage bool   `json:"damage"`
+}
+
+// MarshalJSON implements json.Marshaler.
+func (p Problems) MarshalJSON() ([]byte, error) {
+	stored := make(map[string]storedProblem, len(p))
+	for key, problem := range p {
+		stored[key] = storedProblem{URL: problem.URL, Cause: problem.Cause.Error(), Damage: IsDamage(problem)}
+	}
+	return json.Marshal(stored, jsontext.AllowInvalidUTF8(true)) // a cause can quote a damaged file
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *Problems) UnmarshalJSON(content []byte) error {
+	var stored map[string]storedProblem
+	if err := json.Unmarshal(content, &stored); err != nil {
+		return err
+	}
+	*p = Problems{}
+	for key, problem := range stored {
+		cause := errors.New(problem.Cause)
+		if !problem.Damage {
+			cause = notDamageError{cause}
+		}
+		(*p)[key] = &store.Problem{URL: problem.URL, Cause: cause}
+	}
+	return nil
+}
+
+// notDamageError is the cause of a problem that a good copy of the file would not end.
+type notDamageError struct{ error }
+
+func (notDamageError) Is(target error) bool { return target == store.ErrUnreadable }

@@ -7,7 +7,8 @@
 //	sweep.go     the phases of a sweep, and its report
 //	search.go    which objects are read, and what their rows are tested for
 //	records.go   the failure bucket and the quarantine, and their noncurrent versions
-//	files.go     the data files, and then their noncurrent versions
+//	files.go     the data files
+//	versions.go  the noncurrent versions of data files
 //	remover.go   the deletes, which a preview leaves out
 package erase
 

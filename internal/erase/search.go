@@ -73,7 +73,8 @@ func (s *search) reaches(pending *marker.Filter) bool {
 	return !pending.Empty() && (s.day == anyDay || pending.Reaches(s.day))
 }
 
-// others returns the markers that may cover a row, but for the one that is asked about. A user's preview shows no others.
+// others returns the markers that may cover a row, but for the one that is asked about.
+// A user's preview shows no others.
 func (s *search) others() *marker.Filter {
 	switch {
 	case s.asked == nil:

@@ -34,7 +34,8 @@ type Report struct {
 	// the markers and tombstones that there were when it last started.
 	Pass  int    `json:"pass,omitzero"`
 	Began string `json:"began,omitempty"`
-	// Removed means that this pass has removed something, and Unchecked that it has stored an object that it has not read.
+	// Removed means that this pass has removed something, and
+	// Unchecked that it has stored an object that it has not read.
 	Removed   bool `json:"removed,omitzero"`
 	Unchecked bool `json:"unchecked,omitzero"`
 	// Markers holds the keys of those that the sweep has set out to apply.
@@ -82,7 +83,8 @@ func (r *Report) Final() Receipt {
 	return receipt
 }
 
-// Swept returns the keys of the markers that a sweep has applied to all of its objects, if it has ended without an error.
+// Swept returns the keys of the markers that a sweep has applied to all of
+// its objects, if it has ended without an error.
 func (r *Report) Swept() []string {
 	if r.Preview || len(r.Problems)+len(r.Unparsed)+len(r.Unsound) > 0 {
 		return nil
@@ -131,7 +133,10 @@ func newSweep(a *archive.Archive, preview bool) *sweep {
 func (s *sweep) phases() []job.Phase[Report] {
 	return []job.Phase[Report]{
 		{Name: "begin", Step: s.beginPass},
-		{Name: "files", List: s.listFiles, Plan: s.planFiles, Run: s.sweepFiles, End: endFiles, Counted: s.asked != nil},
+		{
+			Name: "files", Counted: s.asked != nil,
+			List: s.listFiles, Plan: s.planFiles, Run: s.sweepFiles, End: endFiles,
+		},
 		{
 			Name: "versions", In: s.archive.Versions(),
 			List: s.listVersions, Plan: s.planVersions, Run: s.sweepVersions, End: endVersions,

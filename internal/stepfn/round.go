@@ -135,8 +135,8 @@ func (w *Worker) hopeless(receipts []job.Receipt, limit int) error {
 		return nil
 	}
 	first := receipts[0]
-	return fmt.Errorf("all %d units of a round failed every try, so the job has left the rest. The first starts at %s: %s",
-		len(receipts), w.Archive.URL(first.Order.Files[0].Key()), first.Cause)
+	return fmt.Errorf("all %d units of a round failed every try, so the job has left the rest. "+
+		"The first starts at %s: %s", len(receipts), w.Archive.URL(first.Order.Files[0].Key()), first.Cause)
 }
 
 func (w *Worker) readRound(ctx context.Context, dir folder, number int) (round storedRound, _ error) {
@@ -150,7 +150,8 @@ func (w *Worker) readRound(ctx context.Context, dir folder, number int) (round s
 		if offset == 0 {
 			err = json.Unmarshal(line, &round.head)
 		} else {
-			round.places = append(round.places, UnitPlace{Number: len(round.orders), Offset: offset, Bytes: int64(len(line))})
+			place := UnitPlace{Number: len(round.orders), Offset: offset, Bytes: int64(len(line))}
+			round.places = append(round.places, place)
 			round.orders = append(round.orders, job.Order{})
 			err = json.Unmarshal(line, &round.orders[len(round.orders)-1])
 		}

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
@@ -144,7 +147,8 @@ func (s *Set) Header(key string) Header { return s.find(key).marker.Header }
 func (s *Set) Twins(ctx context.Context, m *Marker, wanted func(key string) bool) (keys []string, _ error) {
 	for _, e := range s.entries {
 		other := e.marker
-		if other.Key() == m.Key() || other.Moment.After(m.Moment) || other.ByExpiry != m.ByExpiry || !wanted(other.Key()) {
+		isEarlier := other.Key() != m.Key() && !other.Moment.After(m.Moment)
+		if !isEarlier || other.ByExpiry != m.ByExpiry || !wanted(other.Key()) {
 			continue
 		}
 		whole, err := e.whole.get(ctx)
@@ -183,4 +187,41 @@ func (s *Set) Only(wanted func(*Marker) bool) *Filter {
 		}
 	}
 	return f
+}
+
+// lazy is a value that is loaded on first use. Unlike sync.OnceValues, it tries
+// again after an error, which may have been only one caller's deadline.
+type lazy[T any] struct {
+	load    func(context.Context) (*T, error)
+	loading *semaphore.Weighted // a lock that a caller can stop waiting for
+	value   atomic.Pointer[T]
+}
+
+func newLazy[T any](load func(context.Context) (*T, error)) *lazy[T] {
+	return &lazy[T]{load: load, loading: semaphore.NewWeighted(1)}
+}
+
+func loaded[T any](value *T) *lazy[T] {
+	l := new(lazy[T])
+	l.value.Store(value)
+	return l
+}
+
+func (l *lazy[T]) get(ctx context.Context) (*T, error) {
+	if value := l.value.Load(); value != nil {
+		return value, nil
+	}
+	if err := l.loading.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer l.loading.Release(1)
+	if value := l.value.Load(); value != nil {
+		return value, nil
+	}
+	value, err := l.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l.value.Store(value)
+	return value, nil
 }

@@ -5,6 +5,8 @@ package rowsort
 import (
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"sync"
 
 	"ttlarchive/internal/format"
@@ -99,3 +101,82 @@ func (s *Sorter) Close() {
 	}
 	s.rows = nil
 }
+
+// A Cursor returns sorted rows one by one, and then nil.
+type Cursor func() (*format.Row, error)
+
+type head struct {
+	row  *format.Row
+	next Cursor
+}
+
+// Merge calls use for the rows of all cursors, in order.
+func Merge(cursors []Cursor, compare func(a, b *format.Row) int, use func(*format.Row) error) error {
+	// The cursors stay sorted by their next row, the least last. They are few,
+	// so moving one into place costs less than a heap would.
+	var heads []head
+	descending := func(h head, row *format.Row) int { return compare(row, h.row) }
+	advance := func(next Cursor) error {
+		row, err := next()
+		if row != nil {
+			i, _ := slices.BinarySearchFunc(heads, row, descending)
+			heads = slices.Insert(heads, i, head{row: row, next: next})
+		}
+		return err
+	}
+	for _, next := range cursors {
+		if err := advance(next); err != nil {
+			return err
+		}
+	}
+	for len(heads) > 0 {
+		least := heads[len(heads)-1]
+		heads = heads[:len(heads)-1]
+		if err := use(least.row); err != nil {
+			return err
+		}
+		if err := advance(least.next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// TempFile is a temporary file for rows. It only grows.
+type TempFile struct {
+	file *os.File
+	size int64
+}
+
+// NewTempFile creates an empty file under TMPDIR. Remove must be called.
+func NewTempFile() (*TempFile, error) {
+	file, err := os.CreateTemp("", "ttlarchive-")
+	if err != nil {
+		return nil, err
+	}
+	// The file holds items, and without a name it cannot outlive a crash.
+	// Windows refuses to remove an open file, so Remove tries again.
+	_ = os.Remove(file.Name())
+	return &TempFile{file: file}, nil
+}
+
+func (f *TempFile) Write(p []byte) (int, error) {
+	n, err := f.file.Write(p)
+	f.size += int64(n)
+	return n, err
+}
+
+// ReadAt implements io.ReaderAt.
+func (f *TempFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
+
+// Size is the number of bytes written.
+func (f *TempFile) Size() int64 { return f.size }
+
+// Remove frees the file's space. It may be called more than once.
+func (f *TempFile) Remove() {
+	_ = f.file.Close() // nothing in it is wanted any more
+	_ = os.Remove(f.file.Name())
+}
+
+// WriteAt overwrites bytes that Write has added.
+func (f *TempFile) WriteAt(p []byte, offset int64) (int, error) { return f.file.WriteAt(p, offset) }

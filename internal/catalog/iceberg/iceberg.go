@@ -55,7 +55,9 @@ func With(catalogOf func(context.Context, *archive.Archive) (Catalog, error)) ar
 
 // InGlue is With for the functions of a stack.
 func InGlue(client catalog.Glue) archive.Option {
-	return With(func(_ context.Context, a *archive.Archive) (Catalog, error) { return catalog.IcebergOf(a, client), nil })
+	return With(func(_ context.Context, a *archive.Archive) (Catalog, error) {
+		return catalog.IcebergOf(a, client), nil
+	})
 }
 
 // New returns an archive's table. The catalog may be nil.

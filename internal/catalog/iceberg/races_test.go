@@ -112,7 +112,8 @@ func TestManyWorkersAllPublish(t *testing.T) {
 				a := archivetest.Open(t, distant, icebergtest.Catalog{Entry: s.entry, Via: distant}.Option())
 				erasures, err := a.Erasures(t.Context())
 				if err == nil {
-					_, err = a.Replace(t.Context(), archive.Replacement{Day: file.Day, Inputs: []archive.File{file}, Erasures: erasures})
+					request := archive.Replacement{Day: file.Day, Inputs: []archive.File{file}, Erasures: erasures}
+					_, err = a.Replace(t.Context(), request)
 				}
 				if err != nil {
 					t.Error(err)
