@@ -199,7 +199,9 @@ func (v *verifier) countLost(ctx context.Context, task job.Task) (result job.Res
 		}
 	}
 	for _, version := range task.Files {
-		if !hasLost[version.Key()] {
+		problem := account.Problems[version.Key()]
+		mayBeReadLater := problem != nil && !archive.IsDamage(problem)
+		if !hasLost[version.Key()] && !mayBeReadLater {
 			v.noteAccountedFor(kindUnmerged, version.Object)
 		}
 	}
