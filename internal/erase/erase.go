@@ -177,12 +177,16 @@ func (e *Erasure) readMarker(ctx context.Context, a *archive.Archive) (*marker.M
 	return marker.Read(ctx, a.Store(), store.Object{Key: e.Marker, Size: e.MarkerBytes})
 }
 
-// End follows the job. It looks again at the records, since the job's tombstones may identify more.
+// End follows the job. If that has started over, its tombstones may identify more
+// records, and the erasure is finished only once those have gone too.
 func (e *Erasure) End(ctx context.Context, report Report) (Receipt, error) {
 	if report.Preview || report.Pass == 0 {
 		return report.Final(), nil
 	}
 	err := e.sweep.records(ctx, e.failures, &report)
+	if err == nil {
+		err = e.sweep.markFinished(ctx, &report)
+	}
 	return report.Final(), err
 }
 
@@ -235,7 +239,7 @@ func (s *sweep) jobOf(start Report) job.Job[Report] {
 	}
 }
 
-// vouch records that the erasure is finished, if nothing casts doubt on that.
+// vouch ends the job. It finishes the erasure too, unless End has records to look at.
 func (s *sweep) vouch(ctx context.Context, report *Report) error {
 	// An engine that has written to the Iceberg table may have copied rows.
 	_, foreign, err := s.archive.CheckTable(ctx)
@@ -243,21 +247,25 @@ func (s *sweep) vouch(ctx context.Context, report *Report) error {
 	if err != nil || report.Preview {
 		return err
 	}
-	key := s.asked.marker.Key()
 	if report.Relisted { // another process has removed some rows, or a worker that could not say so
 		removed, err := removedByCause(ctx, s.archive)
 		if err != nil {
 			return err
 		}
-		report.Rows = max(report.Rows, removed[ledger.ErasedRow(key)])
+		report.Rows = max(report.Rows, removed[ledger.ErasedRow(s.asked.marker.Key())])
 	}
-	if err := s.remover.removePartialFiles(ctx); err != nil {
+	if err := s.remover.removePartialFiles(ctx); err != nil || report.Pass > 0 {
 		return err
 	}
+	return s.markFinished(ctx, report)
+}
+
+// markFinished records that the erasure is finished, if nothing casts doubt on that.
+func (s *sweep) markFinished(ctx context.Context, report *Report) error {
 	if final := report.Final(); len(final.Problems) > 0 || final.Later > 0 {
 		return nil
 	}
-	return s.archive.Ledger().MarkFinished(ctx, append(slices.Clip(s.asked.twins), key))
+	return s.archive.Ledger().MarkFinished(ctx, append(slices.Clip(s.asked.twins), s.asked.marker.Key()))
 }
 
 // storeMarker puts an erasure in force. An archive of format 1 is raised first,

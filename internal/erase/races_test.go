@@ -98,11 +98,13 @@ func TestATombstoneReachesAVersionOfTheQuarantine(t *testing.T) {
 	const mark = `"mark":{"S":"their-address"}`
 	stored := new(storetest.Versioned)
 	excluding := settings.Text{ExcludeAttributes: "user"}
-	archivetest.Must(t, archivetest.Deliver(t, stored, excluding, archivetest.Expiry(someDay, "a", theirs, mark, flaw)))
+	archivetest.Must(t, archivetest.Deliver(t, stored, excluding, sameDeletion(theirs, mark, flaw)))
 	archivetest.Must(t, stored.Delete(t.Context(), archivetest.Keys(t, stored, format.QuarantinePrefix)...))
-	deliver(t, stored, archivetest.Expiry(someDay, "a", theirs, mark))
+	deliver(t, stored, sameDeletion(theirs, mark))
 	r := mustErase(t, stored, ofUser(nil))
-	expectGoneOrReported(t, r, "their-address", stored.Noncurrent())
+	if r.Untested > 0 || strings.Contains(texts(t, stored.Noncurrent()), "their-address") {
+		t.Errorf("the record is still stored, and the receipt is %+v", r)
+	}
 }
 
 func TestAResumedErasureDoesNotVouchForAnotherFailureBucket(t *testing.T) {

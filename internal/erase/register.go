@@ -73,6 +73,9 @@ func removedByCause(ctx context.Context, a *archive.Archive) (map[ledger.Cause]i
 // MarkFinished records the erasures that a sweep of the records and one of all
 // the data have both seen to the end.
 func MarkFinished(ctx context.Context, a *archive.Archive, records, data Report) error {
+	if !records.SawSameAs(data) || len(data.Strays) > 0 { // a stray may hold any row
+		return nil
+	}
 	finished := slices.DeleteFunc(slices.Clone(records.Swept()), func(key string) bool {
 		_, swept := slices.BinarySearch(data.Swept(), key)
 		return !swept

@@ -92,9 +92,17 @@ func (r *Report) Swept() []string {
 	return r.Markers
 }
 
+// SawSameAs reports whether two sweeps have gone by the same markers and tombstones.
+// If not, the later one's tombstones may identify what the earlier has passed.
+func (r *Report) SawSameAs(other Report) bool { return r.Began == other.Began }
+
 // SweepRecords takes erased records out of the quarantine and the failure bucket, which may be nil.
+// Its report counts even with an error, but then has swept no marker.
 func SweepRecords(ctx context.Context, a *archive.Archive, failures store.Store) (report Report, _ error) {
 	err := newSweep(a, false).records(ctx, failures, &report)
+	if err != nil {
+		report.Markers = nil
+	}
 	return report, err
 }
 

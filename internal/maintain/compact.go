@@ -72,7 +72,7 @@ func finishErasures(ctx context.Context, a *archive.Archive, data erase.Report) 
 	if err != nil || a.Manifest.Stack != "" {
 		return err
 	}
-	if records.QuarantineRecords > 0 || records.Versions > 0 { // their lives may have imported rows
+	if !records.SawSameAs(data) { // the lives of erased records may have imported rows
 		data, err = erase.SweepData(ctx, a, format.Days{})
 		if err != nil {
 			return err

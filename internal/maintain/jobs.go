@@ -177,6 +177,11 @@ func (r *run) sweepData(ctx context.Context) error {
 	if err != nil || r.lastJob.Running { // then only some days were swept
 		return err
 	}
+	if r.swept.Swept() != nil && !r.swept.SawSameAs(receipt) { // new tombstones may identify more records
+		if err := r.sweepRecords(ctx); err != nil {
+			return err
+		}
+	}
 	return erase.MarkFinished(ctx, r.archive, r.swept, receipt)
 }
 
