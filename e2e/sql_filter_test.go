@@ -74,6 +74,8 @@ func TestSQLAgreesWithTheEvaluator(t *testing.T) {
 		{"--filter", `a[*].a IN ['a', 'b'] OR contains(b, 'set') OR ` +
 			`"odd name".c IS MISSING OR size(a) BETWEEN 2 AND 5`},
 		{"--filter", "NOT a[*].a[*].b[0] = 1 AND exists(a[*][*])"},
+		{"--filter", "size(pk) = 3"},
+		{"--filter", "a <> 'a' AND pk <> 'aa' AND b IS NOT MAP AND exists(n) = true"},
 		{"--pk-prefix", "aa", "--pk-prefix", "a%", "--pk-prefix", "a\ufffd", "--sk-prefix", "1"},
 		{"--from", second, "--to", second, "--reason", "ttl", "--reason", "application"},
 		{"--reason", "application"},

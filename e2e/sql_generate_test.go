@@ -5,7 +5,9 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"math/big"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
@@ -143,13 +145,20 @@ func (g inventor) filter(depth int) string {
 		return g.pick("", "NOT ") + "(" + g.filter(depth-1) + g.pick(" AND ", " OR ", " OR ") + g.filter(depth-1) + ")"
 	}
 	path := g.path()
+	texts := []string{g.pick(stringPool...), g.pick(stringPool...)}
+	numbers := []string{number(), number()}
+	slices.SortFunc(numbers, func(a, b string) int {
+		left, _ := new(big.Rat).SetString(a)
+		right, _ := new(big.Rat).SetString(b)
+		return left.Cmp(right)
+	})
 	return g.pick("", "", "NOT ") + g.pick(
 		path+operator+number(),
 		path+operator+number(),
 		path+operator+text(),
 		path+g.pick(" = ", " <> ")+g.pick("true", "false", "null"),
-		path+" BETWEEN "+number()+" AND "+number(),
-		path+" BETWEEN "+text()+" AND "+text(),
+		path+" BETWEEN "+numbers[0]+" AND "+numbers[1],
+		path+" BETWEEN "+sqlString(slices.Min(texts))+" AND "+sqlString(slices.Max(texts)),
 		path+" IN ["+constant()+", "+constant()+", "+constant()+"]",
 		path+g.pick(" IS MISSING", " IS NOT MISSING", " IS NULL", " IS NOT NULL"),
 		"size("+path+")"+operator+g.pick("0", "1", "2", "4", "1.5", "'1'"),

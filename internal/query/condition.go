@@ -3,14 +3,13 @@ package query
 import (
 	"bytes"
 	"slices"
-	"strconv"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 )
 
 // Condition is a node of the one tree that every way of selecting rows becomes.
-// Its kinds are the types in this file, and Term and *Mentions.
+// Its kinds are the types in this file and in compare.go, and Term and *Mentions.
 type Condition interface {
 	// Test evaluates the condition on a row.
 	Test(*Candidate) Verdict
@@ -48,51 +47,6 @@ type Reasons []format.Reason
 // Period holds for a row whose Time lies within it, both ends included. An
 // end that is item.NoTime is open. A row without a time is in no period.
 type Period struct{ From, To item.Time }
-
-// Operator is that of a Comparison.
-type Operator string
-
-// The operators, as SQL writes them.
-const (
-	Equal          Operator = "="
-	NotEqual       Operator = "<>"
-	Less           Operator = "<"
-	LessOrEqual    Operator = "<="
-	Greater        Operator = ">"
-	GreaterOrEqual Operator = ">="
-)
-
-// Operand is what a condition looks at: each value at a path, or the size of each.
-//
-// The size of a string is its bytes in UTF-8, that of a binary its bytes, and
-// that of a map, list or set its members. Any other value has no size.
-type Operand struct {
-	Path Path
-	Size bool
-}
-
-// Constant is a value in a filter. Its Type is S, N, BOOL or NULL, and its Text
-// is the string, the plain decimal, true, false or null.
-type Constant struct {
-	Type item.Type
-	Text string
-}
-
-// Comparison holds if a value of the operand has the constant's type, and
-// compares so. Strings compare by their bytes, and numbers by value. A Boolean
-// and NULL are only equal or not.
-type Comparison struct {
-	Operand  Operand
-	Operator Operator
-	Constant Constant
-}
-
-// Between holds if one value of the operand lies between two constants of its
-// type, both included. They are strings or numbers.
-type Between struct {
-	Operand   Operand
-	Low, High Constant
-}
 
 // BeginsWith holds if a value at the path is a string with the prefix.
 type BeginsWith struct {
@@ -178,23 +132,6 @@ func (p Period) Test(c *Candidate) Verdict {
 }
 
 // Test implements Condition.
-func (n Comparison) Test(c *Candidate) Verdict {
-	return c.anyAt(n.Operand.Path, n.Operand.reach(), func(value item.Value) bool {
-		order, sameType := n.Operand.compare(value, n.Constant)
-		return sameType && n.Operator.accepts(order)
-	})
-}
-
-// Test implements Condition.
-func (n Between) Test(c *Candidate) Verdict {
-	return c.anyAt(n.Operand.Path, n.Operand.reach(), func(value item.Value) bool {
-		low, likeLow := n.Operand.compare(value, n.Low)
-		high, likeHigh := n.Operand.compare(value, n.High)
-		return likeLow && likeHigh && low >= 0 && high <= 0
-	})
-}
-
-// Test implements Condition.
 func (n BeginsWith) Test(c *Candidate) Verdict {
 	return c.anyAt(n.Path, theValue, func(value item.Value) bool {
 		return value.Type() == item.S && bytes.HasPrefix(value.Text(), []byte(n.Prefix))
@@ -203,6 +140,9 @@ func (n BeginsWith) Test(c *Candidate) Verdict {
 
 // Test implements Condition.
 func (n Contains) Test(c *Candidate) Verdict {
+	if n.Constant.HasMembers() && c.lacksPartOf(n.Path) {
+		return Unknown
+	}
 	reach := oneMember
 	if n.Constant.Type == item.NULL { // which is what an excluded element becomes
 		reach = allMembers
@@ -212,15 +152,7 @@ func (n Contains) Test(c *Candidate) Verdict {
 		if kind == item.S {
 			return n.Constant.Type == item.S && bytes.Contains(value.Text(), []byte(n.Constant.Text))
 		}
-		if kind != item.L && !kind.IsSet() {
-			return false
-		}
-		for member := range value.Members() {
-			if order, sameType := compare(member, n.Constant); sameType && order == 0 {
-				return true
-			}
-		}
-		return false
+		return (kind == item.L || kind.IsSet()) && n.Constant.isIn(value)
 	})
 }
 
@@ -232,75 +164,6 @@ func (n Exists) Test(c *Candidate) Verdict {
 // Test implements Condition.
 func (n HasType) Test(c *Candidate) Verdict {
 	return c.anyAt(n.Path, theValue, func(value item.Value) bool { return value.Type() == n.Type })
-}
-
-func (o Operator) accepts(order int) bool {
-	switch o {
-	case Equal:
-		return order == 0
-	case NotEqual:
-		return order != 0
-	case Less:
-		return order < 0
-	case LessOrEqual:
-		return order <= 0
-	case Greater:
-		return order > 0
-	case GreaterOrEqual:
-		return order >= 0
-	}
-	return false
-}
-
-func (o Operand) reach() reach {
-	if o.Size {
-		return allMembers
-	}
-	return theValue
-}
-
-func (o Operand) compare(value item.Value, constant Constant) (order int, sameType bool) {
-	if !o.Size {
-		return compare(value, constant)
-	}
-	size, hasSize := sizeOf(value)
-	if !hasSize || constant.Type != item.N {
-		return 0, false
-	}
-	var digits [20]byte
-	n, _ := item.ParseNumber(strconv.AppendInt(digits[:0], int64(size), 10))
-	return compareNumber(n, constant), true
-}
-
-func compare(value item.Value, constant Constant) (order int, sameType bool) {
-	if value.Type() != constant.Type {
-		return 0, false
-	}
-	if constant.Type != item.N {
-		return bytes.Compare(value.Text(), []byte(constant.Text)), true
-	}
-	n, inRange := value.Number() // JSON in a string can hold numbers that DynamoDB cannot
-	return compareNumber(n, constant), inRange
-}
-
-func compareNumber(n item.Number, constant Constant) int {
-	other, _ := item.ParseNumber([]byte(constant.Text)) // the parser has checked it
-	return n.Compare(other)
-}
-
-func sizeOf(value item.Value) (size int, hasSize bool) {
-	switch kind := value.Type(); {
-	case kind == item.S:
-		return len(value.Text()), true
-	case kind == item.B:
-		return len(bytes.TrimRight(value.Text(), "=")) * 3 / 4, true
-	case kind == item.M || kind == item.L || kind.IsSet():
-		for range value.Members() {
-			size++
-		}
-		return size, true
-	}
-	return 0, false
 }
 
 // Filter is the settings Only and Skip. The zero Filter keeps every item.

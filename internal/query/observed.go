@@ -85,6 +85,8 @@ func pathsIn(condition Condition) []Path {
 		children = []Condition{n.Condition}
 	case Comparison:
 		return []Path{n.Operand.Path}
+	case Pair:
+		return []Path{n.Left.Path, n.Right.Path}
 	case Between:
 		return []Path{n.Operand.Path}
 	case BeginsWith:

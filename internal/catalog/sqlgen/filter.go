@@ -98,8 +98,10 @@ func (w *sqlWriter) valueComparer(a attribute) comparer {
 			return w.compareNumber(a.value, operator, constant.Text)
 		case item.S:
 			return allOf(compared+w.text(":"+constant.Text), w.hasType(a, item.S))
-		default:
+		case item.BOOL, item.NULL:
 			return allOf(compared+w.text(constant.Text+":"), w.hasType(a, constant.Type))
+		default:
+			return w.refuse("SQL cannot compare a whole list, map or set as DynamoDB does" + refusalAdvice)
 		}
 	}
 }
@@ -125,11 +127,11 @@ func (w *sqlWriter) sizeComparer(size string) comparer {
 	}
 }
 
-// size is NULL for a value that has none. The tag of a string takes one byte.
+// size is NULL for a value that has none. The tag of a string takes one character.
 func (w *sqlWriter) size(a attribute) string {
 	return when(
 		w.hasType(a, item.B), "CAST(floor((length(rtrim("+a.value+", '=')) - 1) * 0.75) AS bigint)",
-		startsWith(a.value, ":"), w.byteLength(a.value)+" - 1",
+		startsWith(a.value, ":"), w.utf16Length(a.value)+" - 1",
 		w.matches(a.value, `^[\[{]`), w.jsonSize(a.value))
 }
 

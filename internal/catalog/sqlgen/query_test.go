@@ -108,6 +108,9 @@ func TestWhatSQLCannotSayIsRefused(t *testing.T) {
 		refusal string // or none
 	}{
 		{duckDB, func(s *query.Selector) { s.Anywhere([]string{"a"}, false) }, "--anywhere"},
+		{duckDB, filter(t, "a <> b"), "two attributes"},
+		{athena, filter(t, "a IN [1, <<1>>]"), "whole list"},
+		{athena, filter(t, "NOT contains(a, {})"), "whole list"},
 		{athena, prefix("\xff"), "not UTF-8"},
 		{athena, keys(query.Key{PK: "\xff"}), ""},
 		{athena, steps(maxAthenaSteps), ""},

@@ -75,6 +75,9 @@ func (w *sqlWriter) condition(condition query.Condition, negated bool) string {
 		return "NOT coalesce(" + w.condition(c.Condition, !negated) + ", false)"
 	case query.Comparison:
 		return w.leaf(w.comparisons([]query.Comparison{c}), negated)
+	case query.Pair:
+		return w.refuse("SQL cannot compare two attributes as DynamoDB does. If one is meant as a string, " +
+			"put it in 'single quotes'. If not" + refusalAdvice)
 	case query.Between:
 		return w.leaf(w.between(c), negated)
 	case query.BeginsWith:

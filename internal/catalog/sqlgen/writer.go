@@ -206,8 +206,9 @@ func (w *sqlWriter) jsonSize(json string) string {
 		call("greatest", call("json_array_length", json), call("len", call("json_keys", json))))
 }
 
-func (w *sqlWriter) byteLength(text string) string {
-	return w.choose("length(to_utf8("+text+"))", "strlen("+text+")")
+// utf16Length counts twice each character that takes two code units.
+func (w *sqlWriter) utf16Length(text string) string {
+	return call("length", w.replaceAll(text, `[\x{10000}-\x{10FFFF}]`, ".."))
 }
 
 // jsonElements makes an array of what body gives for each element of a JSON array, which it gets as jsonText does.

@@ -2,6 +2,7 @@ package partiql
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -37,10 +38,13 @@ func only[List interface {
 }
 
 func negatedIf(not bool, condition query.Condition) query.Condition {
-	if not {
-		return query.Not{Condition: condition}
+	if !not {
+		return condition
 	}
-	return condition
+	if negated, isNegated := condition.(query.Not); isNegated {
+		return negated.Condition
+	}
+	return query.Not{Condition: condition}
 }
 
 func (f *factor) condition() (query.Condition, error) {
@@ -52,38 +56,24 @@ func (f *factor) condition() (query.Condition, error) {
 		return f.Group.condition()
 	case f.Call != nil:
 		return f.Call.condition()
-	case f.Reversed != nil:
-		operand, err := f.Reversed.Operand.operand()
-		if err != nil {
-			return nil, err
-		}
-		mirrored := map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-		return comparison(operand, cmp.Or(mirrored[f.Reversed.Operator], f.Reversed.Operator), &f.Reversed.Constant)
 	}
-	operand, err := f.Predicate.Operand.operand()
-	if err != nil {
-		return nil, err
-	}
-	return f.Predicate.Test.condition(operand)
+	return f.Predicate.Test.condition(&f.Predicate.Operand)
 }
 
-func (t *test) condition(operand query.Operand) (query.Condition, error) {
+func (t *test) condition(left *operand) (query.Condition, error) {
 	switch {
-	case t.Constant != nil:
-		return comparison(operand, t.Operator, t.Constant)
-	case t.Is != "" && operand.Size:
-		return nil, mistakeAt(t.Pos, "IS tests an attribute, and not its size")
-	case strings.EqualFold(t.Is, "MISSING"):
-		return negatedIf(!t.IsNot, query.Exists{Path: operand.Path}), nil
+	case t.Other != nil:
+		return comparison(left, t.Operator, t.Other)
 	case t.Is != "":
-		return negatedIf(t.IsNot, query.HasType{Path: operand.Path, Type: item.NULL}), nil
+		is, err := t.is(left)
+		return negatedIf(t.IsNot, is), err
 	case t.Between != nil:
-		between, err := between(operand, &t.Between[0], &t.Between[1])
+		between, err := between(left, &t.Between[0], &t.Between[1])
 		return negatedIf(t.Not, between), err
 	}
 	var choices query.Or
 	for i := range t.In {
-		choice, err := comparison(operand, "=", &t.In[i])
+		choice, err := comparison(left, "=", &t.In[i])
 		if err != nil {
 			return nil, err
 		}
@@ -92,28 +82,91 @@ func (t *test) condition(operand query.Operand) (query.Condition, error) {
 	return negatedIf(t.Not, only(choices)), nil
 }
 
-func comparison(operand query.Operand, symbol string, c *constant) (query.Condition, error) {
-	operator := query.Operator(strings.Replace(symbol, "!=", "<>", 1))
-	value, err := c.ordered()
-	if operator == query.Equal || operator == query.NotEqual {
-		value, err = c.constant()
-	}
-	return query.Comparison{Operand: operand, Operator: operator, Constant: value}, err
+// typeNames are the words after IS, in PartiQL's terms and in DynamoDB's.
+var typeNames = map[string]item.Type{
+	"NULL": item.NULL, "BOOL": item.BOOL, "BOOLEAN": item.BOOL, "STRING": item.S,
+	"NUMBER": item.N, "NUMERIC": item.N, "DECIMAL": item.N, "BINARY": item.B, "BLOB": item.B,
+	"LIST": item.L, "MAP": item.M, "TUPLE": item.M, "STRUCT": item.M,
 }
 
-func between(operand query.Operand, from, to *constant) (query.Condition, error) {
-	low, err := from.ordered()
+func (t *test) is(left *operand) (query.Condition, error) {
+	if left.Path == nil {
+		return nil, mistakeAt(t.Pos, "IS tests an attribute, and not a size or a value")
+	}
+	path, err := left.Path.path()
 	if err != nil {
 		return nil, err
 	}
-	high, err := to.ordered()
-	if err == nil && low.Type != high.Type {
-		err = mistakeAt(to.Pos, "the ends of BETWEEN must both be strings, or both be numbers")
+	word := strings.ToUpper(t.Is)
+	if word == "MISSING" {
+		return query.Not{Condition: query.Exists{Path: path}}, nil
 	}
-	return query.Between{Operand: operand, Low: low, High: high}, err
+	kind, known := typeNames[word]
+	if !known {
+		return nil, mistakeAt(t.Pos, "IS takes MISSING, NULL, BOOL, STRING, NUMBER, BINARY, LIST or MAP. "+
+			"For a set there is attribute_type(path, 'SS')")
+	}
+	return query.HasType{Path: path, Type: kind}, nil
+}
+
+var mirrored = map[string]string{"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
+func comparison(left *operand, symbol string, right *operand) (query.Condition, error) {
+	switch {
+	case symbol == "<>" || symbol == "!=":
+		equal, err := comparison(left, "=", right)
+		return query.Not{Condition: equal}, err
+	case left.isConstant() && right.isConstant():
+		return nil, mistakeAt(left.Pos, "this compares two values: write an attribute's name bare, "+
+			`or in "double quotes"`)
+	case left.isConstant():
+		return comparison(right, mirrored[symbol], left)
+	}
+	operator := query.Operator(symbol)
+	subject, err := left.operand()
+	if err != nil {
+		return nil, err
+	}
+	if !right.isConstant() {
+		other, err := right.operand()
+		return query.Pair{Left: subject, Operator: operator, Right: other}, err
+	}
+	value, err := right.ordered()
+	if operator == query.Equal {
+		value, err = right.constant()
+	}
+	return query.Comparison{Operand: subject, Operator: operator, Constant: value}, err
+}
+
+func between(left, from, to *operand) (query.Condition, error) {
+	if left.isConstant() || !from.isConstant() || !to.isConstant() {
+		above, lowErr := comparison(left, ">=", from)
+		below, highErr := comparison(left, "<=", to)
+		return query.And{above, below}, cmp.Or(lowErr, highErr)
+	}
+	subject, err := left.operand()
+	low, lowErr := from.ordered()
+	high, highErr := to.ordered()
+	if err := cmp.Or(err, lowErr, highErr); err != nil {
+		return nil, err
+	}
+	switch order, sameType := low.Compare(high); {
+	case !sameType:
+		return nil, mistakeAt(to.Pos, "the ends of BETWEEN must both be strings, or both be numbers")
+	case order > 0:
+		return nil, mistakeAt(from.Pos, "the ends of BETWEEN are reversed: give the lower one first")
+	}
+	return query.Between{Operand: subject, Low: low, High: high}, nil
 }
 
 func (c *call) condition() (query.Condition, error) {
+	condition, err := c.function()
+	isFalse := strings.EqualFold(c.Truth, "FALSE")
+	differs := c.Operator == "<>" || c.Operator == "!="
+	return negatedIf(isFalse != differs, condition), err
+}
+
+func (c *call) function() (query.Condition, error) {
 	path, err := c.Path.path()
 	if err != nil {
 		return nil, err
@@ -143,6 +196,8 @@ func (c *call) condition() (query.Condition, error) {
 	return nil, mistakeAt(c.Pos, "the functions are begins_with(path, 'prefix'), contains(path, value), "+
 		"attribute_type(path, 'SS'), exists(path) and size(path)")
 }
+
+func (o *operand) isConstant() bool { return o.Size == nil && o.Path == nil }
 
 func (o *operand) operand() (query.Operand, error) {
 	path, err := cmp.Or(o.Size, o.Path).path()
@@ -186,31 +241,83 @@ func unquote(token string) string {
 	return strings.ReplaceAll(token[1:len(token)-1], quote+quote, quote)
 }
 
-func (c *constant) constant() (query.Constant, error) {
-	if c.String != "" {
-		return query.Constant{Type: item.S, Text: unquote(c.String)}, nil
-	}
-	if c.Number != "" {
-		n, inRange := item.ParseNumber([]byte(c.Number))
+func (o *operand) constant() (query.Constant, error) {
+	switch {
+	case o.String != "":
+		return query.Constant{Type: item.S, Text: unquote(o.String)}, nil
+	case o.Number != "":
+		n, inRange := item.ParseNumber([]byte(o.Number))
 		if !inRange {
-			return query.Constant{}, mistakeAt(c.Pos, "this number is far out of DynamoDB's range")
+			return query.Constant{}, mistakeAt(o.Pos, "this number is far out of DynamoDB's range")
 		}
 		return query.Constant{Type: item.N, Text: string(n.AppendPlain(nil))}, nil
+	case strings.EqualFold(o.Word, "NULL"):
+		return query.Constant{Type: item.NULL, Text: "null"}, nil
+	case o.Word != "":
+		return query.Constant{Type: item.BOOL, Text: strings.ToLower(o.Word)}, nil
+	case o.IsList:
+		elements, err := constants(o.List)
+		return query.Constant{Type: item.L, Members: elements}, err
+	case o.IsMap:
+		return mapOf(o.Map)
+	case o.Set != nil:
+		return setOf(o.Set)
 	}
-	switch word := strings.ToLower(c.Name.Word); word {
-	case "true", "false":
-		return query.Constant{Type: item.BOOL, Text: word}, nil
-	case "null":
-		return query.Constant{Type: item.NULL, Text: word}, nil
+	return query.Constant{}, mistakeAt(o.Pos, "a value is needed here: put a string in 'single quotes'")
+}
+
+func constants(operands []operand) ([]query.Constant, error) {
+	var all []query.Constant
+	for _, o := range operands {
+		value, err := o.constant()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, value)
 	}
-	return query.Constant{}, mistakeAt(c.Pos, "a value is needed here: put a string in 'single quotes'")
+	return all, nil
+}
+
+func mapOf(members []member) (query.Constant, error) {
+	whole := query.Constant{Type: item.M}
+	named := map[string]bool{}
+	for _, m := range members {
+		value, err := m.Value.constant()
+		if err != nil {
+			return whole, err
+		}
+		value.Name = unquote(m.Name)
+		if named[value.Name] {
+			return whole, mistakeAt(m.Pos, "the map has this name twice")
+		}
+		named[value.Name] = true
+		whole.Members = append(whole.Members, value)
+	}
+	return whole, nil
+}
+
+func setOf(operands []operand) (query.Constant, error) {
+	members, err := constants(operands)
+	if err != nil {
+		return query.Constant{}, err
+	}
+	kind, isSet := map[item.Type]item.Type{item.S: item.SS, item.N: item.NS}[members[0].Type]
+	for i, value := range members {
+		if !isSet || value.Type != members[0].Type {
+			return query.Constant{}, mistakeAt(operands[i].Pos, "a set holds only strings, or only numbers")
+		}
+		if slices.ContainsFunc(members[:i], func(earlier query.Constant) bool { return earlier.Text == value.Text }) {
+			return query.Constant{}, mistakeAt(operands[i].Pos, "the set has this member twice")
+		}
+	}
+	return query.Constant{Type: kind, Members: members}, nil
 }
 
 // ordered is constant for a test that needs an order.
-func (c *constant) ordered() (query.Constant, error) {
-	value, err := c.constant()
-	if err == nil && value.Type != item.S && value.Type != item.N {
-		err = mistakeAt(c.Pos, "only strings and numbers have an order: test this with = or <>")
+func (o *operand) ordered() (query.Constant, error) {
+	value, err := o.constant()
+	if err == nil && !value.HasOrder() {
+		err = mistakeAt(o.Pos, "only strings and numbers have an order: test this with = or <>")
 	}
 	return value, err
 }

@@ -8,13 +8,14 @@ import (
 )
 
 var tokens = []lexer.SimpleRule{
-	{Name: "Space", Pattern: `\s+`},
+	{Name: "Space", Pattern: `\s+|--[^\r\n]*|/\*(?s:.*?)\*/`}, // or a comment
 	{Name: "String", Pattern: `'(?:[^']|'')*'`},
 	{Name: "Quoted", Pattern: `"(?:[^"]|"")*"`},
 	{Name: "Number", Pattern: `[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?`},
 	{Name: "Word", Pattern: `[\pL_][\pL\pM\pN_]*`},
+	{Name: "SetBracket", Pattern: `<<|>>`},
 	{Name: "Operator", Pattern: `<>|!=|<=|>=|[=<>]`},
-	{Name: "Punctuation", Pattern: `[][(),.*]`},
+	{Name: "Punctuation", Pattern: `[][(){},.:*]`},
 }
 
 // parser is built on first use, because that takes milliseconds which most commands can save.
@@ -39,23 +40,17 @@ type conjunction struct {
 type factor struct {
 	Not       *factor      `parser:"  'NOT' @@"`
 	Group     *disjunction `parser:"| '(' @@ ')'"`
-	Reversed  *reversed    `parser:"| (?= String | Number) @@"`
-	Predicate *predicate   `parser:"| (?= 'size' | Quoted | Word (?! '(')) @@"`
-	Call      *call        `parser:"| @@"`
+	Call      *call        `parser:"| (?! 'size') (?= Word '(') @@"`
+	Predicate *predicate   `parser:"| @@"`
 }
 
 type call struct {
 	Pos      lexer.Position
-	Name     string    `parser:"@Word '('"`
-	Path     path      `parser:"@@"`
-	Argument *constant `parser:"(',' @@)? ')'"`
-}
-
-// reversed is a comparison with the constant first.
-type reversed struct {
-	Constant constant `parser:"@@"`
-	Operator string   `parser:"@Operator"`
-	Operand  operand  `parser:"@@"`
+	Name     string   `parser:"@Word '('"`
+	Path     path     `parser:"@@"`
+	Argument *operand `parser:"(',' @@)? ')'"`
+	Operator string   `parser:"( @('=' | '<>' | '!=')"`
+	Truth    string   `parser:"  @('TRUE' | 'FALSE') )?"`
 }
 
 type predicate struct {
@@ -65,18 +60,34 @@ type predicate struct {
 
 type test struct {
 	Pos      lexer.Position
-	Operator string     `parser:"  @Operator"`
-	Constant *constant  `parser:"  @@"`
-	IsNot    bool       `parser:"| 'IS' @'NOT'?"`
-	Is       string     `parser:"  @('MISSING' | 'NULL')"`
-	Not      bool       `parser:"| @'NOT'?"`
-	Between  []constant `parser:"  ( 'BETWEEN' @@ 'AND' @@"`
-	In       []constant `parser:"  | 'IN' ('[' @@ (',' @@)* ']' | '(' @@ (',' @@)* ')') )"`
+	Operator string    `parser:"  @Operator"`
+	Other    *operand  `parser:"  @@"`
+	IsNot    bool      `parser:"| 'IS' @'NOT'?"`
+	Is       string    `parser:"  @Word"`
+	Not      bool      `parser:"| @'NOT'?"`
+	Between  []operand `parser:"  ( 'BETWEEN' @@ 'AND' @@"`
+	In       []operand `parser:"  | 'IN' ('[' @@ (',' @@)* ']' | '(' @@ (',' @@)* ')') )"`
 }
 
+// operand is an attribute, its size, or a constant.
 type operand struct {
-	Size *path `parser:"  (?= 'size' '(') 'size' '(' @@ ')'"`
-	Path *path `parser:"| @@"`
+	Pos    lexer.Position
+	Size   *path     `parser:"  (?= 'size' '(') 'size' '(' @@ ')'"`
+	String string    `parser:"| @String"`
+	Number string    `parser:"| @Number"`
+	Word   string    `parser:"| (?= ('TRUE' | 'FALSE' | 'NULL') (?! '.' | '[')) @Word"`
+	IsList bool      `parser:"| @'['"`
+	List   []operand `parser:"  (@@ (',' @@)*)? ']'"`
+	IsMap  bool      `parser:"| @'{'"`
+	Map    []member  `parser:"  (@@ (',' @@)*)? '}'"`
+	Set    []operand `parser:"| '<<' @@ (',' @@)* '>>'"`
+	Path   *path     `parser:"| @@"`
+}
+
+type member struct {
+	Pos   lexer.Position
+	Name  string  `parser:"@String ':'"`
+	Value operand `parser:"@@"`
 }
 
 type path struct {
@@ -95,12 +106,4 @@ type step struct {
 	Any    bool   `parser:"| '[' ( @'*'"`
 	Index  string `parser:"      | @Number"`
 	String string `parser:"      | @String ) ']'"`
-}
-
-// constant also takes a name, which is most likely a string without its quotes.
-type constant struct {
-	Pos    lexer.Position
-	String string `parser:"  @String"`
-	Number string `parser:"| @Number"`
-	Name   *name  `parser:"| @@"`
 }

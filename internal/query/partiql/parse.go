@@ -18,7 +18,7 @@ import (
 const (
 	// MaxBytes is DynamoDB's own limit on a statement.
 	MaxBytes = 8192
-	// MaxDepth bounds the nesting of parentheses and NOT.
+	// MaxDepth bounds the nesting of brackets and NOT.
 	MaxDepth = 64
 )
 
@@ -86,11 +86,11 @@ func checkDepth(text string) error {
 	base := 0 // the depth of the innermost parenthesis, without the NOTs since
 	for _, token := range all {
 		switch strings.ToUpper(token.Value) {
-		case "(":
+		case "(", "[", "{", "<<":
 			open = append(open, base)
 			depth++
 			base = depth
-		case ")":
+		case ")", "]", "}", ">>":
 			if n := len(open); n > 0 {
 				base = open[n-1]
 				open = open[:n-1]
@@ -115,6 +115,9 @@ func explain(err participle.Error, rest string) string {
 	if _, unreadable := errors.AsType[*lexer.Error](err); unreadable {
 		if strings.HasPrefix(rest, "'") || strings.HasPrefix(rest, `"`) {
 			return "this quote is never closed"
+		}
+		if strings.HasPrefix(rest, "/*") {
+			return "this comment is never closed"
 		}
 		return "this character has no meaning here: put a string in 'single quotes', " +
 			`and a name that is not a plain word in "double quotes"`

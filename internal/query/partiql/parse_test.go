@@ -14,8 +14,9 @@ var order = &format.Row{
 	Layout: new(format.Layout),
 	Item: []byte(`{"Type":"order","Total":1E2,"Big":12345678901234567890123456789012345678,"SK":"ORDER#1","size":3,` +
 		`"Tags":["vip","é"],"Scores":[1,2.0],"Raw":"AQI=","Paid":true,"Gone":null,"odd \"name":{"city":"it's"},` +
-		`"Lines":[{"sku":"A-1","qty":1},{"sku":"B-2","qty":9}],"Payload":"{\"a\":[{\"b\":\"[7]\"}]}","Text":"[no"}`),
-	ItemTypes: []byte(`{"Tags":"SS","Scores":"NS","Raw":"B"}`),
+		`"Lines":[{"sku":"A-1","qty":1},{"sku":"B-2","qty":9}],"Payload":"{\"a\":[{\"b\":\"[7]\"}]}","Text":"[no",` +
+		`"Word":"é𝄞","Limit":100,"Later":"+w==","Empty":[],"Nothing":{},"Same":{"city":"it's"}}`),
+	ItemTypes: []byte(`{"Tags":"SS","Scores":"NS","Raw":"B","Later":"B"}`),
 }
 
 func verdict(t *testing.T, text string, row *format.Row) query.Verdict {
@@ -35,10 +36,21 @@ var holding = []string{
 	`Big > 12345678901234567890123456789012345677`, `Type NOT IN ['a']`, `Type > 'Order'`,
 	`Paid = TRUE`, `Paid <> false`, `Gone IS NULL`, `Gone IS NOT MISSING`, `Gone = NULL`, `Type IS NOT NULL`,
 	`contains(Type, 'rde')`, `contains(Scores, 2)`, `Tags[*] = 'é'`, `Lines[1].qty = 9`,
-	`size = 3`, `size(Raw) = 2`, `size(Tags[*]) = 2`, `size("odd ""name") = 1`,
+	`size = 3`, `size(Raw) = 2`, `size(Tags[*]) = 1`, `size("odd ""name") = 1`,
 	`attribute_type(Tags, 'SS')`, `exists(Raw)`, `attribute_not_exists(x)`,
 	`Payload.a[0].b[*] = 7`, `begins_with(Payload, '{')`,
 	`Type = 'x' AND Paid = false OR Total = 100`, `NOT (Type = 'x' OR Absent = 1)`, `NOT NOT Paid = true`,
+	`Total <> '100'`, `Absent <> 1`, `Gone <> 'x'`, `Type <> null`, `Tags[*] <> 'x'`, `size(Total) <> 1`,
+	`size(Word) = 3`, `true = Paid`, `Paid IS BOOL`, `Type is string`, `Total IS NUMBER`, `Raw IS BINARY`,
+	`Lines IS LIST`, `Same IS MAP`, `Tags IS NOT LIST`,
+	`attribute_exists(Raw) = true`, `exists(x) = FALSE`, `contains(Tags, 'vip') <> false`, `missing(Raw) != true`,
+	"-- a note\nType = /* 'x' OR\n */ 'order' -- OR it's", `Type <> '-- /*'`,
+	`Tags = <<'é', 'vip'>>`, `Scores = <<2, 1.0>>`, `Empty = []`, `Nothing = {}`, `Tags <> ['vip', 'é']`,
+	`Lines = [{'qty': 1, 'sku': 'A-1'}, {'sku': 'B-2', 'qty': 9.0}]`, `contains(Lines, {'sku': 'B-2', 'qty': 9})`,
+	`Empty IN [1, []]`, `Total BETWEEN 100 AND 100`,
+	`Total = Limit`, `Total <> Type`, `Total <> Absent`, `Absent <> Absent`, `Lines[0].qty < Lines[1].qty`,
+	`Same = "odd ""name"`, `Tags = Tags`, `Raw < Later`, `size(Lines) = size(Tags)`, `size > size(Lines)`,
+	`5 BETWEEN size AND Total`, `Total IN [size, Limit]`, `Payload.a[0].b[0] < Lines[*].qty`,
 }
 
 func TestConditions(t *testing.T) {
@@ -48,11 +60,14 @@ func TestConditions(t *testing.T) {
 		}
 	}
 	for _, text := range []string{
-		`Total = '100'`, `Total <> '100'`, `Absent <> 1`, `Absent IS NULL`, `type = 'order'`, `Raw = 'AQI='`,
+		`Total = '100'`, `Total <> 100`, `Tags[*] <> 'vip'`, `Absent IS NULL`, `type = 'order'`, `Raw = 'AQI='`,
 		`Big = 12345678901234567890123456789012345679`, `Tags = 'vip'`, `Tags[0] = 'vip'`, `contains(Tags, 'vi')`,
 		`Lines[*].qty BETWEEN 2 AND 8`, `Lines.sku = 'A-1'`, `Lines[2] IS NOT MISSING`, `size(Total) >= 0`,
 		`begins_with(Total, '1')`, `contains(Type, 1)`, `Text[*] IS NOT MISSING`,
 		`Type = 'x' AND (Paid = false OR Total = 100)`, `NOT Paid = true AND Total = 100`,
+		`size(Word) = 6`, `Type IS BOOL`, `exists(Raw) = false`, `Tags = <<'vip'>>`, `Tags = <<'vip', 'é', 'x'>>`,
+		`Lines = [{'sku': 'B-2', 'qty': 9}, {'qty': 1, 'sku': 'A-1'}]`, `Lines[0] = {'sku': 'A-1'}`, `Empty = {}`,
+		`Nothing = {'a': 1}`, `Empty = [1]`, `Absent = Absent`, `Total < Type`, `Paid <= Paid`, `Lines >= Lines`,
 	} {
 		if verdict(t, text, order) != query.No {
 			t.Errorf("%s is not false", text)
@@ -72,6 +87,9 @@ func TestWhatWasExcludedIsUnknown(t *testing.T) {
 		`contains(Pair, 1)`: query.Unknown, `contains(Pair, 2)`: query.Yes, `Pair[*] = 2`: query.Yes,
 		`Email = 'a' OR Type = 'order'`: query.Yes, `Email = 'a' AND Type = 'x'`: query.No,
 		`Lines[*].sku = 'B'`: query.No, `size(Lines) = 1`: query.Yes,
+		`Email <> 'a'`: query.Unknown, `Lines = [{'sku': 'A'}]`: query.Unknown, `Type <> Email`: query.Unknown,
+		`contains(Lines, {'sku': 'A'})`: query.Unknown, `Address = Address`: query.Unknown,
+		`Type = Absent`: query.No,
 	} {
 		if got := verdict(t, text, row); got != want {
 			t.Errorf("%s gives %d, want %d", text, got, want)
@@ -81,8 +99,18 @@ func TestWhatWasExcludedIsUnknown(t *testing.T) {
 
 func TestAMistakeIsPointedAt(t *testing.T) {
 	for marked, cause := range map[string]string{
-		`Type = ‸order`:                         "single quotes",
-		`Type = ‸"order"`:                       "single quotes",
+		`contains(Type, ‸order)`:                "single quotes",
+		`a = [‸"order"]`:                        "single quotes",
+		`‸'Type' = 'order'`:                     "two values",
+		`a BETWEEN ‸10 AND 9`:                   "reversed",
+		`a BETWEEN ‸'b' AND 'a'`:                "reversed",
+		`a = <<1, ‸'b'>>`:                       "a set holds",
+		`a = {'b': 1, ‸'b': 2}`:                 "twice",
+		`a = <<1, ‸1.0>>`:                       "twice",
+		`a < ‸[1]`:                              "have an order",
+		`a ‸IS DATE`:                            "IS takes",
+		`a = 1 ‸/* b`:                           "never closed",
+		"a = " + strings.Repeat("[", 64) + "‸[": "nested",
 		`Type = ‸'order`:                        "never closed",
 		`Type =‸= 'a'`:                          "not expected",
 		`Type = 'a' AND‸`:                       "ends too early",
