@@ -92,9 +92,9 @@ func (c *Cache) Load(ctx context.Context, days ...format.Day) error {
 	return c.loadKeys(ctx, keys)
 }
 
-// loadStored reads the objects of all months.
+// loadStored reads all the objects.
 func (c *Cache) loadStored(ctx context.Context) error {
-	var keys []string
+	keys := []string{keyOf(NoDay)}
 	for object, err := range c.store.List(ctx, monthPrefix) {
 		if err != nil {
 			return err

@@ -214,7 +214,7 @@ func TestTheEntriesOfAnotherArchiveScopeOrTableCountAsNone(t *testing.T) {
 }
 
 func TestRetainForgetsOnlyWithinItsDaysAndClearLeavesNoObject(t *testing.T) {
-	s := saved(t, march, laterInMarch, april)
+	s := saved(t, march, laterInMarch, april, state.NoDay)
 	p := start(s)
 	must(t, p.Load(t.Context(), march))
 	p.Retain(format.OneDay(march), map[format.Day][]string{march: {"b"}})
