@@ -15,6 +15,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/erase"
+	"ttlarchive/internal/query"
 	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/ui"
 )
@@ -51,7 +52,7 @@ archived when it expires, so delete it there first.`,
 		if err != nil {
 			return err
 		}
-		if picked.Terms == nil {
+		if picked.Terms == nil && !cmd.Flag("keys").Changed {
 			return usagef("nothing is selected: give --pk, --keys, a prefix, --where or --anywhere. For whole " +
 				"days, there is the setting RetentionDays")
 		}
@@ -62,8 +63,11 @@ archived when it expires, so delete it there first.`,
 		if err != nil {
 			return err
 		}
-		opened, err := a.openFor(ctx, selection)
+		opened, err := a.openFor(ctx, selection, &picked)
 		if err != nil {
+			return err
+		}
+		if err := refuseImpossible(ctx, opened, &picked); err != nil {
 			return err
 		}
 		failures, err := a.openFailures(ctx, cmd)
@@ -98,6 +102,18 @@ archived when it expires, so delete it there first.`,
 		return a.printErasure(shown, *asJSON, err)
 	})
 	return cmd
+}
+
+// refuseImpossible keeps an erasure that could never match from being recorded as finished.
+func refuseImpossible(ctx context.Context, opened *archive.Archive, picked *query.Selector) error {
+	keys, err := archive.StoredKeys(ctx, opened.Store())
+	if err != nil {
+		return err
+	}
+	if err := picked.CheckPossible(keys); err != nil {
+		return usagef("this erasure cannot match: %w. Nothing was changed", err)
+	}
+	return nil
 }
 
 // eraseRemotely is erase.Run, with the data files left to the stack's workers.

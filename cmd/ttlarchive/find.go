@@ -126,7 +126,7 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 	if err != nil {
 		return err
 	}
-	files, err := a.openFor(ctx, s)
+	files, err := a.openFor(ctx, s, &picked)
 	if err != nil {
 		return err
 	}

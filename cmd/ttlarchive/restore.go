@@ -94,7 +94,7 @@ func (a *app) restoreRequest(ctx context.Context, flags *restoreFlags, s *select
 	if request.Selector, err = s.selector(); err != nil {
 		return request, err
 	}
-	request.Archive, err = a.openFor(ctx, s)
+	request.Archive, err = a.openFor(ctx, s, &request.Selector)
 	if err != nil {
 		return request, err
 	}

@@ -7,14 +7,17 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/query/partiql"
+	"ttlarchive/internal/ui"
 )
 
 // selection is the flags that pick rows.
@@ -140,10 +143,6 @@ func (s *selection) pickKeys(picked *query.Selector) error {
 			keys = append(keys, query.Key{PK: value, SK: sortKey})
 		}
 		picked.Keys(keys)
-	case byFile:
-		if err := s.readKeys(picked); err != nil {
-			return usagef("--keys %s: %w", s.keys, err)
-		}
 	}
 	if sortKeys != nil {
 		picked.Where(query.Field{Of: query.OfSortKey}, sortKeys...)
@@ -254,7 +253,7 @@ func warnOfUnmet[T any](a *app, what string, values []T, met func(T) bool) {
 }
 
 // readKeys narrows picked to what --keys lists.
-func (s *selection) readKeys(picked *query.Selector) error {
+func (s *selection) readKeys(picked *query.Selector, table format.Keys) error {
 	input := s.stdin
 	if s.keys != "-" {
 		file, err := os.Open(s.keys)
@@ -265,13 +264,28 @@ func (s *selection) readKeys(picked *query.Selector) error {
 		input = file
 	}
 	var err error
-	s.keyFile, err = query.ReadKeyFile(input, s.linesPickRows || s.forErasure && !s.wholeKeys)
+	s.keyFile, err = query.ReadKeyFile(input, table, s.linesPickRows || s.forErasure && !s.wholeKeys)
 	if s.linesPickRows {
 		picked.Rows(s.keyFile.Lines)
 	} else {
 		picked.Keys(s.keyFile.Keys())
 	}
 	return err
+}
+
+// hasRow reports whether any stored row is selected, even one that an unfinished erasure hides.
+// A damaged file is left for the verb itself to report.
+func hasRow(ctx context.Context, opened *archive.Archive, asked *query.Selector) (bool, error) {
+	errFound := errors.New("found")
+	var hasErased atomic.Bool
+	search := &archive.Query{Selector: *asked, WithoutItems: true, SkipDamaged: true}
+	err := opened.FindWithErased(ui.Quiet(ctx), search,
+		func(*format.Row) error { return errFound },
+		func(*format.Row, *marker.Marker) { hasErased.Store(true) })
+	if errors.Is(err, errFound) {
+		return true, nil
+	}
+	return hasErased.Load(), err
 }
 
 // namedRows returns the rows that the lines of --keys select, or nil if no line identifies a row.
@@ -284,26 +298,30 @@ func (s *selection) namedRows() *query.Selector {
 	return named
 }
 
-// openFor opens the archive, and holds the selection against what it stores.
-func (a *app) openFor(ctx context.Context, s *selection) (*archive.Archive, error) {
+// openFor opens the archive, and narrows picked to --keys, whose header may name the keys of its table.
+func (a *app) openFor(ctx context.Context, s *selection, picked *query.Selector) (*archive.Archive, error) {
 	opened, err := a.openExisting(ctx)
-	if err != nil || s.keyFile.Lines == nil {
+	if err != nil || !s.cmd.Flag("keys").Changed {
 		return opened, err
-	}
-	if s.keyFile.MayHaveHeader {
-		a.say(`warning: the first line of --keys was read as a key. If it is a header, write "pk" in quotes`)
-	}
-	if s.keyFile.Columns < 2 && !s.forErasure {
-		return opened, nil
 	}
 	keys, err := archive.StoredKeys(ctx, opened.Store())
 	if err != nil {
 		return nil, err
 	}
-	if err := s.keyFile.CheckAgainst(keys); err != nil {
+	if err := s.readKeys(picked, keys); err != nil {
 		return nil, usagef("--keys %s: %w", s.keys, err)
 	}
-	if keys.Sort.Name != "" && slices.ContainsFunc(s.keyFile.Lines,
+	err = s.keyFile.CheckReading(func(asked *query.Selector) (bool, error) { return hasRow(ctx, opened, asked) })
+	if errors.Is(err, query.ErrUnclear) {
+		return nil, usagef("--keys %s: %w", s.keys, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.keyFile.TitleLines > 0 {
+		a.say("--keys has its header in line %d, and what is above it was passed over", s.keyFile.TitleLines+1)
+	}
+	if s.forErasure && keys.Sort.Name != "" && slices.ContainsFunc(s.keyFile.Lines,
 		func(line query.Line) bool { return line.SK == nil }) {
 		a.warn("a line of --keys that has no sk selects every item of its partition")
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -31,9 +32,30 @@ type KeyFile struct {
 	Lines []Line
 	// Columns is how many the header has, or 0 if the file is no CSV.
 	Columns int
-	// MayHaveHeader means that the first line was read as a key, and could as well be a header.
-	MayHaveHeader bool
+	// TitleLines is how many lines were passed over above the header, unless they are all blank.
+	TitleLines int
+
+	// otherKeys are those that the file would select if it were read in another way.
+	otherKeys []otherKey
+	// mayBeCSV means that most lines of a list have a separator in them.
+	mayBeCSV bool
 }
+
+// otherKey is a key that a line may mean, and the refusal if the archive has that key.
+type otherKey struct {
+	Key
+	number int // of the line
+	doubt  string
+}
+
+const (
+	asJSON      = `if the key really is so, write the line as {"pk":"…"}`
+	doubtHeader = `the archive has this whole line as a key, yet the file seems to be CSV: put the header's names ` +
+		`in quotes, or write each key as {"pk":"…"}`
+	doubtTitle = "it is above the header, yet the archive has it as a key: move it below the header, or remove it"
+	doubtSpace = `a key ends with a space, and the archive has it with that space: remove the space, or write ` +
+		`each key as {"pk":"…"}`
+)
 
 // Keys returns the key of each line.
 func (f KeyFile) Keys() (keys []Key) {
@@ -43,63 +65,131 @@ func (f KeyFile) Keys() (keys []Key) {
 	return keys
 }
 
-// ReadKeyFile reads CSV whose header names pk, or else one key a line: pk, or pk,
-// a tab and sk, or a JSON object with those names, as find --json prints. With
-// withRowIDs, it also reads which row of its key a line of JSON or CSV identifies.
-// Errors name the line, never the key.
-func ReadKeyFile(file io.Reader, withRowIDs bool) (keys KeyFile, err error) {
-	text := bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxHeaderBytes)
-	start, _ := text.Peek(maxHeaderBytes) // the next read meets the same error
-	header := findHeader(string(start))
+// ReadKeyFile reads CSV whose header names pk or the table's partition key, or else
+// one key a line: pk, or pk, a tab and sk, or a JSON object with those names, as find
+// --json prints. With withRowIDs, it also reads which row of its key a line of JSON or
+// CSV identifies. Errors name the line, never the key. CheckReading must follow.
+func ReadKeyFile(file io.Reader, table format.Keys, withRowIDs bool) (keys KeyFile, err error) {
+	text, start := plainText(file)
+	header := findHeader(start, table)
 	switch {
 	case header == nil:
-		keys.Lines, err = readList(text, withRowIDs)
+		keys, err = readList(text, withRowIDs)
 	case header.mayBeKey():
-		keys, err = readListOrCSV(text, header, withRowIDs)
+		keys, err = readCSVThatMayBeAList(text, header, withRowIDs)
 	default:
-		keys.Columns = len(header.names)
-		keys.Lines, err = readCSV(text, header, withRowIDs)
+		keys, err = readCSV(text, header, withRowIDs)
 	}
-	if err == nil && len(keys.Lines) == 0 {
-		return keys, errors.New("it holds no keys")
+	if err != nil {
+		return keys, err
 	}
-	return keys, err
+	return keys, keys.checkAgainst(table)
 }
 
-// CheckAgainst refuses CSV whose columns do not fit a table's keys. A sort key in
-// a column of another name would go unseen, and each line select a whole partition.
-func (f KeyFile) CheckAgainst(keys format.Keys) error {
-	hasSortKeys := f.Lines[0].SK != nil // in CSV, all lines have one or none has
+// plainText returns the file in UTF-8, with an LF at the end of each line, and a copy of its start.
+func plainText(file io.Reader) (text io.Reader, start string) {
+	decoded := bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxHeaderBytes)
+	peeked, _ := decoded.Peek(maxHeaderBytes) // the next read meets the same error
+	start = string(peeked)
+	firstLine, _, _ := strings.Cut(start, "\n")
+	if !strings.Contains(strings.TrimRight(firstLine, "\r"), "\r") {
+		return decoded, start
+	}
+	return crToLF{decoded}, strings.ReplaceAll(start, "\r", "\n")
+}
+
+// crToLF reads a file whose lines end with CR alone.
+type crToLF struct{ io.Reader }
+
+func (r crToLF) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
+	return n, err
+}
+
+// checkAgainst refuses lines that do not fit a table's keys. A sort key in a
+// column of another name would go unseen, and each line select a whole partition.
+func (f KeyFile) checkAgainst(table format.Keys) error {
+	withSortKey := slices.IndexFunc(f.Lines, func(line Line) bool { return line.SK != nil })
 	switch {
-	case f.Columns < 2 || keys.Partition.Name == "":
-	case keys.Sort.Name != "" && !hasSortKeys:
-		return fmt.Errorf("no column named sk has the sort key %q: name that column sk. "+
-			"To select whole partitions, keep only the column pk", keys.Sort.Name)
-	case keys.Sort.Name == "" && hasSortKeys:
+	case len(f.Lines) == 0:
+		return errors.New("it holds no keys")
+	case table.Partition.Name == "":
+	case table.Sort.Name != "" && f.Columns > 1 && withSortKey < 0:
+		return fmt.Errorf("no column has the sort key %q: name that column sk. "+
+			"To select whole partitions, keep only the column pk", table.Sort.Name)
+	case table.Sort.Name == "" && f.Columns > 1 && withSortKey >= 0:
 		return errors.New("the table has no sort key, yet the column sk is filled, if only with NULL: remove that " +
 			"column")
+	case table.Sort.Name == "" && withSortKey >= 0:
+		return fmt.Errorf("line %d: it has a sort key, and the table has none: keep only the partition key, "+
+			"or add a header that names its column pk", f.Lines[withSortKey].Number)
 	}
 	return nil
 }
 
-// readListOrCSV prefers the list, in which the first line is a key: to take a key
-// for a header would leave its rows out of an erasure, and nobody would be told.
-func readListOrCSV(text io.Reader, header *csvHeader, withRowIDs bool) (KeyFile, error) {
+// CheckReading refuses a file that the archive's rows show to have another meaning. It calls
+// search only if there is a doubt, to have rows tested until one is selected.
+func (f KeyFile) CheckReading(search func(*Selector) (found bool, err error)) error {
+	if f.mayBeCSV {
+		var asRead Selector
+		asRead.Keys(f.Keys())
+		found, err := search(&asRead)
+		if err != nil {
+			return err
+		}
+		if !found {
+			return fmt.Errorf("%w: its lines look like CSV, and no row has one of them as its key: add a header "+
+				`that names the key's column pk, or if the keys really are so, write each as {"pk":"…"}`, ErrUnclear)
+		}
+	}
+	if f.otherKeys == nil {
+		return nil
+	}
+	var keys []Key
+	for _, other := range f.otherKeys {
+		keys = append(keys, other.Key)
+	}
+	var others Selector
+	others.Keys(keys)
+	if found, err := search(&others); err != nil || !found {
+		return err
+	}
+	met := f.otherKeys[slices.IndexFunc(keys, others.Met)]
+	return fmt.Errorf("%w: line %d: %s", ErrUnclear, met.number, met.doubt)
+}
+
+// ErrUnclear is a refusal by CheckReading.
+var ErrUnclear = errors.New("it can be read in two ways")
+
+// readCSVThatMayBeAList keeps the list as the other reading: to take a key for a
+// header would leave its rows out of an erasure, and nobody would be told.
+func readCSVThatMayBeAList(text io.Reader, header *csvHeader, withRowIDs bool) (KeyFile, error) {
 	content, err := io.ReadAll(text)
 	if err != nil {
 		return KeyFile{}, err
 	}
-	records, csvErr := readCSV(bytes.NewReader(content), header, withRowIDs)
+	file, err := readCSV(bytes.NewReader(content), header, withRowIDs)
 	list, listErr := readList(bytes.NewReader(content), withRowIDs)
-	if listErr != nil || errors.Is(csvErr, errRounded) {
-		return KeyFile{Lines: records, Columns: len(header.names)}, csvErr
+	if err != nil || listErr != nil {
+		return file, err
 	}
-	return KeyFile{Lines: list, MayHaveHeader: true}, nil
+	inCSV := map[int]string{}
+	for _, line := range file.Lines {
+		inCSV[line.Number] = line.PK
+	}
+	for _, line := range list.Lines {
+		if line.PK != inCSV[line.Number] {
+			file.otherKeys = append(file.otherKeys, otherKey{line.Key, line.Number, doubtHeader})
+		}
+	}
+	return file, nil
 }
 
 // readList reads a key from each line that is not blank.
-func readList(text io.Reader, withRowIDs bool) ([]Line, error) {
-	var lines []Line
+func readList(text io.Reader, withRowIDs bool) (KeyFile, error) {
+	var file KeyFile
+	withSeparator := 0
 	scanner := bufio.NewScanner(text)
 	scanner.Buffer(nil, maxLineBytes)
 	for n := 1; scanner.Scan(); n++ {
@@ -109,25 +199,51 @@ func readList(text io.Reader, withRowIDs bool) ([]Line, error) {
 		}
 		key, err := parseKey(content)
 		line := Line{Key: key, Number: n}
-		if err == nil && withRowIDs && strings.HasPrefix(content, "{") {
+		isJSON := strings.HasPrefix(content, "{")
+		if err == nil && withRowIDs && isJSON {
 			line.RowID, err = parseRowID(content)
 		}
 		if isStrayHeader(content) {
 			err = errors.New("it is a CSV header, which must come first: remove the lines above it")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", n, err)
+			return KeyFile{}, fmt.Errorf("line %d: %w", n, err)
 		}
-		lines = append(lines, line)
+		if !isJSON {
+			line.Key = key.convert(trimEnd)
+			file.noteSpaces(line, key)
+		}
+		if !isJSON && strings.ContainsAny(key.PK, separators) {
+			withSeparator++
+		}
+		file.Lines = append(file.Lines, line)
 	}
-	return lines, scanner.Err()
+	file.mayBeCSV = withSeparator > 0 && 2*withSeparator >= len(file.Lines)
+	return file, scanner.Err()
+}
+
+func trimEnd(text string) string { return strings.TrimRight(text, " \u00a0") }
+
+// convert applies a function to both parts of a key.
+func (k Key) convert(f func(string) string) Key {
+	converted := Key{PK: f(k.PK)}
+	if k.SK != nil {
+		converted.SK = new(f(*k.SK))
+	}
+	return converted
+}
+
+// noteSpaces keeps a key as it was written, if the line has it without the spaces at its end.
+func (f *KeyFile) noteSpaces(line Line, written Key) {
+	if written.PK != line.PK || written.SK != nil && *written.SK != *line.SK {
+		f.otherKeys = append(f.otherKeys, otherKey{written, line.Number, doubtSpace})
+	}
 }
 
 // parseKey refuses what would silently select nothing.
 func parseKey(line string) (key Key, err error) {
-	const asJSON = `if the key really is so, write the line as {"pk":"…"}`
 	if !utf8.ValidString(line) || strings.ContainsAny(line, "\x00\r") {
-		return key, errors.New("it is not a line of text: save the file as UTF-8, with LF or CRLF line ends")
+		return key, errors.New("it is not a line of text: save the file as UTF-8, with one kind of line end")
 	}
 	if strings.HasPrefix(line, "{") {
 		var row struct{ PK, SK *string }
@@ -141,8 +257,9 @@ func parseKey(line string) (key Key, err error) {
 		return key, errors.New("it has more than one tab: give pk, or pk, a tab and sk")
 	}
 	for _, field := range fields {
+		field = trimEnd(field)
 		if field == "" || field != strings.TrimSpace(field) {
-			return key, errors.New("a key starts or ends with a space or a tab: remove that, or " + asJSON)
+			return key, errors.New("a key is empty, or has white space around it: remove that, or " + asJSON)
 		}
 		if strings.HasPrefix(field, `"`) && strings.HasSuffix(field, `"`) {
 			return key, errors.New("a key is in quotes: remove them, or " + asJSON +

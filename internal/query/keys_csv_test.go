@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"ttlarchive/internal/format"
 )
 
 func TestReadKeysFromCSV(t *testing.T) {
@@ -23,15 +25,16 @@ func TestReadKeysFromCSV(t *testing.T) {
 	}
 }
 
-func TestAKeyIsNotTakenForAHeader(t *testing.T) {
-	for file, first := range map[string]Key{
-		"pk\n'=a":          {PK: "pk"},
-		"Karachi,PK\nb,c":  {PK: "Karachi,PK"},
-		"country\tPK\nb":   {PK: "country", SK: new("PK")},
-		"1.23457E+17\n007": {PK: "1.23457E+17"},
+func TestAHeaderMayNameTheTablesKeys(t *testing.T) {
+	table := format.Keys{Partition: format.Key{Name: "UserID"}, Sort: format.Key{Name: "event_id"}}
+	for _, file := range []string{
+		"note,USERID,Event_ID\nx,a,b\n",
+		"To \"erase\r\rUserID ;event_id \ra ;b \r",
+		"pk,sk,UserID,event_id\na,b,a,\n",
 	} {
-		got, err := readKeys(strings.NewReader(file))
-		if err != nil || len(got) != 2 || !reflect.DeepEqual(got[0], first) {
+		got, err := ReadKeyFile(strings.NewReader(file), table, true)
+		if want := []Key{{PK: "a", SK: new("b")}}; err != nil || !reflect.DeepEqual(got.Keys(), want) ||
+			got.Lines[0].RowID != (RowID{}) {
 			t.Errorf("%q: got %v, %v", file, got, err)
 		}
 	}
@@ -55,11 +58,11 @@ func TestCSVRefusesWhatWouldSelectOtherRows(t *testing.T) {
 		"pk,sk\na,b\nsecret,":                "line 3: sk is empty in some lines",
 		"pk,sk\n,secret":                     "line 2: pk is empty",
 		"pk,sk\nsecret,a,b":                  "line 2: it has more cells",
-		"pk,sk\na, secret":                   "line 2: sk starts or ends with a space",
+		"pk,sk\na, secret":                   "line 2: sk has white space",
 		"pk,sk\nsecret\xe9,a":                "line 2: pk is not text",
 		"pk,sk\n\"secret,a\nb,c":             "line 2: extraneous or missing",
 		"pk,PK,sk\nsecret,a,b":               "line 1: two columns are named pk",
-		"Keys\npk,sk\nsecret,a":              "line 2: it is a CSV header",
+		"Keys\npk,sk\nsecret,a,b":            "line 3: it has more cells",
 		"pk,sk\n":                            "it holds no keys",
 	} {
 		_, err := readLines(strings.NewReader(file))

@@ -5,12 +5,14 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"ttlarchive/internal/format"
 )
 
 func TestReadKeys(t *testing.T) {
 	want := []Key{{PK: "a b"}, {PK: "c", SK: new("d")}}
 	for _, file := range []string{
-		"a b\nc\td", "\ufeffa b\r\n\r\n \r\nc\td\r\n", "\ufeffa b\n\ufeffc\td\n",
+		"a b\nc\td", "a b  \rc \td \r", "\ufeffa b\r\n\r\n \r\nc\td\r\n", "\ufeffa b\n\ufeffc\td\n",
 		`{"dt":"2024-10-04","pk":"a b","sk":null,"item":{"pk":"x"}}` + "\n" + `{"pk":"c","sk":"d"}`,
 	} {
 		if got, err := readKeys(strings.NewReader(file)); err != nil || !reflect.DeepEqual(got, want) {
@@ -21,7 +23,7 @@ func TestReadKeys(t *testing.T) {
 
 func TestReadKeysRefusesWhatWouldSelectNothing(t *testing.T) {
 	for _, line := range []string{
-		"secret ", " secret", "secret\t", `"secret"`, "secret\ta\tb", "secret\ra", "s\x00ecret", "secret\xe9",
+		" secret", "secret\t", `"secret"`, "secret\ta\tb", "secret\ra", "s\x00ecret", "secret\xe9",
 		`{"pk":"secret"`, `{"id":"secret"}`, `{"pk":"secret","sk":1}`, `{"pk":null}`,
 	} {
 		_, err := readKeys(strings.NewReader("a\n" + line))
@@ -32,11 +34,11 @@ func TestReadKeysRefusesWhatWouldSelectNothing(t *testing.T) {
 }
 
 func readKeys(file io.Reader) ([]Key, error) {
-	keys, err := ReadKeyFile(file, false)
+	keys, err := ReadKeyFile(file, format.Keys{}, false)
 	return keys.Keys(), err
 }
 
 func readLines(file io.Reader) ([]Line, error) {
-	keys, err := ReadKeyFile(file, true)
+	keys, err := ReadKeyFile(file, format.Keys{}, true)
 	return keys.Lines, err
 }
