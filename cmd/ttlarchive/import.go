@@ -10,7 +10,10 @@ import (
 
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/load/importer"
+	"ttlarchive/internal/stream"
+	"ttlarchive/internal/stream/ion"
 	"ttlarchive/internal/ui"
 )
 
@@ -24,6 +27,7 @@ the rows and the quarantine of another archive.
 A SOURCE is a full or incremental DynamoDB export, an archive, or files of items:
 {"Item":...} lines, the output of scan or query, or bare items, one a line or in
 an array. It may be a file, a directory, an s3:// object or prefix, or - for stdin.
+If the items lie inside other JSON, --path says where.
 
 Only items whose TTL has passed are taken, unless --all is given. With --stack,
 those that DynamoDB is going to delete are left to the stream.
@@ -46,6 +50,7 @@ export, then the later export. So importing again is harmless.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Plain, "plain", false,
 		"the items are plain JSON, in which sets and binaries cannot be told from lists and strings")
+	path := flags.String("path", "", "the `path` at which the items lie in each JSON value, such as records.*.data")
 	flags.BoolVar(&options.All, "all", false, "take every item, whether or not its TTL has passed")
 	flags.String("from", "",
 		"the first `time` of expiry: a UTC day such as 2026-12-01, a time in RFC 3339, or 3h or 7d for that long ago")
@@ -63,10 +68,18 @@ export, then the later export. So importing again is harmless.`,
 		options.Finder = a.finder()
 		options.Overrides = settings.overrides()
 		options.AnyTable = *settings.anyTable
+		options.Ion = ion.ToJSON
 		options.Now = time.Now()
 		options.From, options.To, err = dayFlags{cmd: cmd}.ends()
 		if err != nil {
 			return err
+		}
+		if flags.Changed("path") {
+			parsed, err := item.ParsePath(*path)
+			if err != nil {
+				return usagef("--path: %w", err)
+			}
+			options.Path = &parsed
 		}
 		switch absentFrom := flags.Changed("absent-from"); {
 		case absentFrom && options.AbsentFrom == "": // an unset shell variable must not archive live items
@@ -114,6 +127,9 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 	result, sourceErr := importer.Run(ui.With(ctx, badItems), opened, options)
 	bar.finish()
 	if result == nil || result.Records == 0 && sourceErr != nil {
+		if _, misplaced := errors.AsType[*stream.PathError](sourceErr); misplaced {
+			return usageError{sourceErr}
+		}
 		return sourceErr
 	}
 	if result.Archived > 0 && !options.DryRun {

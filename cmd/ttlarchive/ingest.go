@@ -50,6 +50,8 @@ The archive remembers its settings. A flag replaces one, and '' clears it.`,
 	}
 	request := ingestRequest{flags: addIngestFlags(cmd)}
 	timeFlags := addTimeFlags(cmd)
+	cmd.Flags().BoolVar(&request.plain, "plain", false,
+		"the images are plain JSON, in which sets and binaries cannot be told from lists and strings")
 	cmd.Flags().BoolVar(&request.dryRun, "dry-run", false, "read and count the records, and store nothing")
 	asJSON := jsonFlag(cmd, "print the counts as one JSON object")
 
@@ -68,6 +70,7 @@ The archive remembers its settings. A flag replaces one, and '' clears it.`,
 type ingestRequest struct {
 	flags  ingestFlags
 	times  query.Selector // --from and --to
+	plain  bool
 	dryRun bool
 	asJSON bool
 }
@@ -126,6 +129,11 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 	run := intake.Ingester().Start(ui.With(ctx, bad))
 	readErr := a.readInputs(ctx, names, func(file string, record *stream.Record) error {
 		run.Source = file
+		if request.plain {
+			record = record.WithTypes()
+		} else if record.IsPlain() {
+			record.Fault = stream.CausePlain
+		}
 		return run.Add(record)
 	})
 	summary, err := run.Finish()
@@ -152,6 +160,9 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 	}
 	for _, warning := range append(summary.Warnings(), intake.Options.Paths.Warnings()...) {
 		a.warn("%s", warning)
+	}
+	if request.plain && summary.Archived > 0 {
+		a.warn("%s", stream.PlainWarning)
 	}
 	if request.dryRun {
 		a.say("this was a dry run: nothing was stored")

@@ -34,6 +34,28 @@ func ExpiresAt(s *settings.Settings, known query.Known) item.Time {
 	return n.Epoch(item.Seconds)
 }
 
+// ExpiryOf is ExpiresAt for a record. An imported item may have come through a program that made text of its
+// numbers, or from a table that never expired it, so its TTL may also be whatever a timestamp column takes.
+func ExpiryOf(s *settings.Settings, record *stream.Record) item.Time {
+	known := OfRecord(record)
+	if at := ExpiresAt(s, known); at != item.NoTime || !record.Imported {
+		return at
+	}
+	value, _ := known.At(s.TTLAttribute)
+	if value.Type() != item.S {
+		return format.CastTime(value)
+	}
+	n, isNumber := item.ParseNumber(value.Text())
+	if !isNumber {
+		return format.CastTime(value)
+	}
+	// Seconds come first, as for a Number: the last second of the year 9999 stands for "never", and not for 1978.
+	if at := n.Epoch(item.Seconds); at != item.NoTime {
+		return at
+	}
+	return format.CastEpoch(n)
+}
+
 // Why returns the reason for a removal, and whether the settings archive removals with that reason.
 func Why(s *settings.Settings, record *stream.Record, known query.Known) (reason format.Reason, wanted bool) {
 	if record.Imported {

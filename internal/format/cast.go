@@ -124,7 +124,7 @@ func (t Type) cast(value item.Value) (cell Cell, fits bool) {
 		}
 		return cell, kind == item.BOOL
 	case Timestamp:
-		at := castTime(value)
+		at := CastTime(value)
 		cell.low = uint64(at)
 		return cell, at != item.NoTime
 	case Strings:
@@ -177,9 +177,9 @@ func (t Type) castNumber(value item.Value) (cell Cell, fits bool) {
 	}
 }
 
-// castTime reads an epoch or ISO 8601, rounded down to the millisecond. It
+// CastTime reads an epoch or ISO 8601, rounded down to the millisecond. It
 // returns NoTime for anything else.
-func castTime(value item.Value) item.Time {
+func CastTime(value item.Value) item.Time {
 	if value.Type() == item.S {
 		at, _ := item.ParseISO8601(string(value.Text()))
 		return at
@@ -188,6 +188,11 @@ func castTime(value item.Value) item.Time {
 	if !isNumber {
 		return item.NoTime
 	}
+	return CastEpoch(n)
+}
+
+// CastEpoch reads an epoch in the unit that its size shows.
+func CastEpoch(n item.Number) item.Time {
 	switch digits := n.Whole(); {
 	case digits <= 14:
 		return n.Epoch(n.EpochUnit())

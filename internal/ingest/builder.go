@@ -51,7 +51,7 @@ func (b *Builder) Identify(record *stream.Record) *format.Row {
 	b.row = format.Row{
 		Reason:         b.text,
 		DeletedAt:      record.Time,
-		ExpiresAt:      filter.ExpiresAt(b.settings, known),
+		ExpiresAt:      filter.ExpiryOf(b.settings, record),
 		SourceTable:    record.Table,
 		SourceRegion:   record.Region,
 		SequenceNumber: record.SequenceNumber,

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"ttlarchive/internal/item/scan"
 )
 
@@ -160,7 +162,9 @@ func (it *Item) skipIfFull(s *scan.Scanner) bool {
 
 func (it *Item) decodeScalar(s *scan.Scanner, name scan.Text, kind Type) {
 	if s.Peek() != '"' {
-		it.reject(s, name, causeMismatch)
+		if kind != B || !it.decodeBuffer(s, name) {
+			it.reject(s, name, causeMismatch)
+		}
 		return
 	}
 	text, valid := s.String()
@@ -342,6 +346,57 @@ func isBlank(content []byte) bool {
 		return !s.Enter(opening)
 	}
 	return string(content) == "false"
+}
+
+// decodeBuffer reads a binary as Node's JSON.stringify writes it, and otherwise consumes nothing.
+// A Buffer is {"type":"Buffer","data":[104,105]}, and a Uint8Array is {"0":104,"1":105}.
+func (it *Item) decodeBuffer(s *scan.Scanner, name scan.Text) bool {
+	after := *s
+	object := after.Skip()
+	if after.Err() != nil {
+		return false
+	}
+	content, ok := bufferBytes(object)
+	if !ok {
+		content, ok = uint8ArrayBytes(object)
+	}
+	if ok {
+		it.add(name, B, base64.StdEncoding.AppendEncode([]byte{}, content))
+		*s = after
+	}
+	return ok
+}
+
+func bufferBytes(object []byte) (content []byte, ok bool) {
+	var buffer struct {
+		Type string   `json:"type"`
+		Data []*uint8 `json:"data"`
+	}
+	if json.Unmarshal(object, &buffer, json.RejectUnknownMembers(true)) != nil {
+		return nil, false
+	}
+	for _, n := range buffer.Data {
+		if n == nil {
+			return nil, false
+		}
+		content = append(content, *n)
+	}
+	return content, buffer.Type == "Buffer" && buffer.Data != nil
+}
+
+// uint8ArrayBytes refuses {}, which is also what a serializer writes for a binary whose bytes it cannot see.
+func uint8ArrayBytes(object []byte) (content []byte, ok bool) {
+	var byPosition map[int]*uint8
+	if json.Unmarshal(object, &byPosition) != nil {
+		return nil, false
+	}
+	for i := range len(byPosition) {
+		if byPosition[i] == nil {
+			return nil, false
+		}
+		content = append(content, *byPosition[i])
+	}
+	return content, content != nil
 }
 
 // notBase64 is 1 for each byte outside the standard alphabet.

@@ -180,18 +180,7 @@ func (d *decoder) envelope(w *window, depth int) error {
 	var batch *Batch
 	before := d.records
 	whole := true
-	err := w.each('{', func() error {
-		var name string
-		readName := func() {
-			text, _ := w.Name()
-			name = string(text)
-		}
-		if err := w.step(readName); err != nil {
-			return err
-		}
-		if _, err := w.more(); err != nil {
-			return err
-		}
+	err := w.eachMember(func(name string) error {
 		holder := string(canonicalName([]byte(name)))
 		next := w.Peek()
 		switch {
@@ -294,7 +283,7 @@ func describeForeign(value []byte) string {
 			if next == '"' {
 				return causeManifest
 			}
-		case "Item", "Items":
+		case "Item", "Items", "OldImage":
 			if next == '{' || next == '[' {
 				return causeItems
 			}

@@ -1,10 +1,13 @@
 package stream
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
 	"slices"
+
+	"ttlarchive/internal/item"
 )
 
 // The errors of a file in which no item has the partition key.
@@ -15,7 +18,14 @@ var (
 	ErrPlain   = errors.New(`its items are plain JSON, without types such as {"S":"text"}: pass --plain`)
 	ErrTyped   = errors.New(`its items have types such as {"S":"text"}: leave out --plain`)
 	ErrNoKey   = errors.New("none of its items has the key")
+	ErrCSV     = errors.New("this is CSV, which has lost the items' types: export the table to S3 instead, " +
+		"or save the output of aws dynamodb scan, and import that")
+	ErrParquet = errors.New("this is Parquet: if it is part of an archive, name the archive's own folder. " +
+		"If not, write its rows as JSON, one a line, and import that with --plain")
 )
+
+// headBytes is how much of a file's start tells its format.
+const headBytes = 4 << 10
 
 // maxBrokenLines is how many lines of a file may fail to be JSON before the rest is given up.
 const maxBrokenLines = 20
@@ -25,27 +35,64 @@ type ItemOptions struct {
 	PartitionKey, SortKey string
 	Plain                 bool   // the items have no type tags
 	TableARN              string // of the table that they come from, if it is known
+
+	// Path, if set, is where the items lie in each JSON value.
+	Path *item.Path
+	// Ion, if set, turns Ion text into DynamoDB JSON. It is passed in so that no Lambda function links the library.
+	Ion func(io.Reader) io.Reader
 }
 
-// ReadItems is Read for items that have no stream record. The file may hold any number of: {"Item":…},
-// replies of Scan or Query, lines of an incremental export, bare items, or arrays of those.
+// Doubts are the signs that a file, though it was read to its end, did not give all the items that were meant.
+type Doubts struct {
+	CutShort bool // its last reply of Scan or Query says that another page follows
+	OffPath  int  // values that have nothing at the path
+}
+
+// ReadItems is Read for items that have no stream record. The file may hold any number of: {"Item":…}, replies
+// of Scan or Query, lines of an incremental export, the dynamodb members of records, bare items, or arrays of those.
 //
-// Each item is delivered as the OldImage of an Imported record whose Event is Remove. A line of an incremental
-// export that is no deletion has the Event Modify. A line that is not JSON is passed over, and named in the error.
-//
-// cutShort means that the file's last reply of Scan or Query says that another page follows.
-func ReadItems(file io.Reader, options ItemOptions, visit func(*Record) error) (cutShort bool, _ error) {
-	w, err := openWindow(file)
+// Each item is delivered as the OldImage of an Imported record whose Event is Remove. A change that is no deletion
+// has the Event Modify. A line that is not JSON is passed over, and named in the error.
+func ReadItems(file io.Reader, options ItemOptions, visit func(*Record) error) (Doubts, error) {
+	text, err := openText(file)
 	if err != nil {
-		return false, err
+		return Doubts{}, err
 	}
-	r := &itemReader{window: w, decoder: newItemDecoder(options), visit: visit}
-	r.decoder.record.locate = w.locate
+	buffered := bufio.NewReaderSize(text, headBytes)
+	head, _ := buffered.Peek(headBytes) // the window meets an error again, and knows its place
+	head = bytes.Clone(head)
+	text = buffered
+	switch {
+	case bytes.HasPrefix(head, []byte("PAR1")):
+		return Doubts{}, ErrParquet
+	case options.Ion != nil && bytes.HasPrefix(bytes.TrimSpace(head), []byte("$ion_1_0")):
+		text = options.Ion(text)
+	}
+
+	r := &itemReader{window: newWindow(nil, text), decoder: newItemDecoder(options), visit: visit}
+	r.decoder.record.locate = r.locate
 	err = r.values()
+	if !r.recognized && isCSV(head) {
+		return Doubts{}, ErrCSV
+	}
 	if err == nil && !r.recognized && (r.held != nil || r.broken == nil) {
 		err = r.diagnose()
 	}
-	return r.pageFollows, errors.Join(append(r.broken, err)...)
+	return r.doubts, errors.Join(append(r.broken, err)...)
+}
+
+// isCSV reports whether the start of a file without items has lines of separated values.
+func isCSV(head []byte) bool {
+	for _, line := range bytes.FieldsFunc(head, func(c rune) bool { return c == '\n' || c == '\r' }) {
+		// In CSV, a brace comes only inside a field after the header.
+		if bytes.ContainsAny(line, "{[\x00") {
+			return false
+		}
+		if bytes.ContainsAny(bytes.TrimSpace(line), ",;\t") {
+			return true
+		}
+	}
+	return false
 }
 
 type itemReader struct {
@@ -59,9 +106,10 @@ type itemReader struct {
 	recognized bool
 	held       []heldItem
 	heldBytes  int
-	sawPage    bool
+	sawList    bool   // of items, which may be empty
+	first      []byte // the first value that a path was followed into
 
-	pageFollows bool // by the latest reply of Scan or Query
+	doubts Doubts
 }
 
 type heldItem struct {
@@ -75,10 +123,17 @@ func (r *itemReader) values() error {
 		if more, err := r.more(); !more {
 			return err
 		}
-		if err := r.value(0); err != nil {
+		if err := r.outerValue(); err != nil {
 			return err
 		}
 	}
+}
+
+func (r *itemReader) outerValue() error {
+	if path := r.decoder.options.Path; path != nil {
+		return r.envelope(path.Names())
+	}
+	return r.value(0)
 }
 
 func (r *itemReader) value(depth int) error {
@@ -99,6 +154,8 @@ func (r *itemReader) value(depth int) error {
 		return r.page()
 	case kind == eventOfRecords:
 		return ErrRecords
+	case errors.Is(err, errTooLong) && !r.recognized && r.seenAt(r.data[start:]) != nil:
+		return r.seenAt(r.data[start:])
 	case err != nil && depth == 0 && place.Column == 1 && len(r.broken) < maxBrokenLines:
 		return r.skipBrokenLine(start, place, err)
 	case err != nil:
@@ -134,31 +191,24 @@ func (r *itemReader) skipBrokenLine(start int, place Place, cause error) error {
 
 // page reads a reply of Scan or Query, which the AWS CLI makes as long as the table.
 func (r *itemReader) page() error {
-	r.sawPage = true
-	r.pageFollows = false
-	return r.each('{', func() error {
-		var isItems, isCursor bool
-		err := r.step(func() {
-			name, _ := r.Name()
-			isItems = string(name) == "Items"
-			isCursor = string(name) == "LastEvaluatedKey" || string(name) == "NextToken"
-		})
-		if err == nil {
-			_, err = r.more()
-		}
-		switch {
-		case err != nil:
-			return err
-		case isItems && r.Peek() == '[':
+	r.sawList = true
+	r.doubts.CutShort = false
+	return r.eachMember(func(name string) error {
+		if name == "Items" && r.Peek() == '[' {
 			return r.each('[', func() error { return r.value(maxNesting) })
 		}
-		var value []byte
-		err = r.step(func() { value = r.Skip() })
-		if err == nil && isCursor && !isEmpty(value) {
-			r.pageFollows = true
-		}
-		return err
+		return r.skipMember(name)
 	})
+}
+
+// skipMember passes over a member that holds no items, and notes if it says that another page follows.
+func (r *itemReader) skipMember(name string) error {
+	var value []byte
+	err := r.step(func() { value = r.Skip() })
+	if err == nil && (name == "LastEvaluatedKey" || name == "NextToken") && !isEmpty(value) {
+		r.doubts.CutShort = true
+	}
+	return err
 }
 
 // isEmpty reports whether a JSON value is null, "" or {}. Some clients write those on the last page.
@@ -193,7 +243,7 @@ func (r *itemReader) deliver(source []byte) error {
 
 // diagnose says why no item had the key.
 func (r *itemReader) diagnose() error {
-	if r.held == nil && r.sawPage {
+	if r.held == nil && r.sawList && r.doubts.OffPath == 0 {
 		return nil // a scan of an empty table
 	}
 	holdsRecords := func(held heldItem) bool {
@@ -210,8 +260,15 @@ func (r *itemReader) diagnose() error {
 		return ErrTyped
 	case slices.ContainsFunc(r.held, holdsRecords):
 		return ErrRecords
+	}
+	if seen := r.suggestPath(); seen != nil {
+		return seen
+	}
+	switch {
 	case slices.ContainsFunc(r.held, func(held heldItem) bool { return held.source[0] == '{' }):
 		return ErrNoKey
+	case r.doubts.OffPath > 0:
+		return &PathError{Given: r.decoder.options.Path}
 	}
 	return ErrNoItems
 }

@@ -35,7 +35,7 @@ type itemKind uint8
 const (
 	bareItem       itemKind = iota
 	wrappedItem             // {"Item":…}
-	changedItem             // a line of an incremental export
+	changedItem             // a line of an incremental export, or the dynamodb member of a record
 	pageOfItems             // {"Items":[…]}
 	eventOfRecords          // {"Records":[…]}
 )
@@ -46,6 +46,8 @@ type itemDecoder struct {
 	source  Record // only its Table and Region are set
 	record  Record
 	hasKeys bool // the record has the keys that the options name
+	// misread means that an image is plain and should have types, or the reverse. Sound Keys do not make up for that.
+	misread bool
 
 	keys, image []byte // as they came
 	envelope    []byte
@@ -106,18 +108,23 @@ func (d *itemDecoder) reset(start int) {
 	d.keys = nil
 	d.image = nil
 	d.hasKeys = false
+	d.misread = false
 }
 
 // classify goes by the names of a value's members. Any of them may also be the name of an
 // attribute, so whatever has the partition key is an item.
 func (d *itemDecoder) classify(s *scan.Scanner, mayHoldMany bool) itemKind {
 	kind := bareItem
-	var hasKey, hasKeysMember, hasMetadata, hasAttribute bool
+	var hasKey, hasImage, hasTime, hasEvent, hasAttribute bool
 	for name := range members(s) {
 		next := s.Peek()
 		hasKey = hasKey || string(name) == string(scan.Escape(d.options.PartitionKey))
-		hasKeysMember = hasKeysMember || string(name) == "Keys"
-		hasMetadata = hasMetadata || string(name) == "Metadata"
+		if !hasKey {
+			own := string(canonicalName(name))
+			hasImage = hasImage || (own == "Keys" || own == "OldImage" || own == "NewImage") && next == '{'
+			hasTime = hasTime || string(name) == "Metadata" || own == "ApproximateCreationDateTime"
+			hasEvent = hasEvent || own == "eventName"
+		}
 		hasAttribute = hasAttribute || !slices.Contains(pageMembers, string(name))
 		switch {
 		case string(name) == "Item" && next == '{' && kind == bareItem:
@@ -135,7 +142,7 @@ func (d *itemDecoder) classify(s *scan.Scanner, mayHoldMany bool) itemKind {
 	switch {
 	case hasKey, kind == pageOfItems && hasAttribute: // a plain item that lacks its key may have a list called Items
 		return bareItem
-	case kind == bareItem && hasKeysMember && hasMetadata:
+	case kind == bareItem && hasImage && hasTime && !hasEvent: // with eventName it is a flat record
 		return changedItem
 	}
 	return kind
@@ -144,25 +151,42 @@ func (d *itemDecoder) classify(s *scan.Scanner, mayHoldMany bool) itemKind {
 func (d *itemDecoder) decodeMembers(s *scan.Scanner, data []byte) {
 	r := &d.record
 	for name := range members(s) {
-		start := s.Pos()
-		switch {
+		switch own := string(canonicalName(name)); {
 		case s.Peek() == 'n':
 			s.Skip()
-		case string(name) == "Item", string(name) == "OldImage":
+		case string(name) == "Item", own == "OldImage":
 			d.decodeImage(s, data)
-		case string(name) == "Keys":
-			if fault := r.Keys.Decode(s); fault.Cause != "" {
-				r.note(fault.Offset, fault.Cause)
-			}
-			d.keys = data[start:s.Pos()]
-		case string(name) == "NewImage":
+		case own == "Keys":
+			d.decodeKeys(s, data)
+		case own == "NewImage":
 			r.Event = Modify
-			s.Skip()
+			d.misread = isPlain(s.Skip()) != d.options.Plain
+		case own == "ApproximateCreationDateTime":
+			r.decodeTime(s)
 		case string(name) == "Metadata":
 			d.decodeMetadata(s)
 		default:
 			s.Skip()
 		}
+	}
+}
+
+// decodeKeys takes typed keys beside a plain image, since many programs convert only the image.
+func (d *itemDecoder) decodeKeys(s *scan.Scanner, data []byte) {
+	r := &d.record
+	start := s.Pos()
+	decode := r.Keys.Decode
+	plain := d.options.Plain && isPlain(data[start:])
+	if plain {
+		decode = r.Keys.DecodeUntyped
+	}
+	fault := decode(s)
+	d.keys = data[start:s.Pos()]
+	switch {
+	case fault.Cause != "":
+		r.note(fault.Offset, fault.Cause)
+	case plain && s.Err() == nil:
+		d.keys = r.Keys.Root().AppendDynamoDB(nil)
 	}
 }
 
@@ -208,6 +232,10 @@ func (d *itemDecoder) decodeMetadata(s *scan.Scanner) {
 
 func (d *itemDecoder) findKeys() bool {
 	d.hasKeys = d.key(d.options.PartitionKey) != nil && (d.options.SortKey == "" || d.key(d.options.SortKey) != nil)
+	if d.keys != nil && d.image != nil && isPlain(d.image) != d.options.Plain {
+		d.misread = !d.record.OldImage.Root().Member(d.options.PartitionKey).Type().IsKey()
+	}
+	d.hasKeys = d.hasKeys && !d.misread
 	return d.hasKeys
 }
 

@@ -142,8 +142,27 @@ func TestOnlyTheLastPageSaysWhetherAScanWasCutShort(t *testing.T) {
 	} {
 		options := stream.ItemOptions{PartitionKey: "id"}
 		got, err := stream.ReadItems(strings.NewReader(c.text), options, func(*stream.Record) error { return nil })
-		if err != nil || got != c.cutShort {
+		if err != nil || got.CutShort != c.cutShort {
 			t.Errorf("%s: got %v, %v", c.text, got, err)
+		}
+	}
+}
+
+func TestOnlyAWholeBufferIsABinary(t *testing.T) {
+	for buffer, want := range map[string]string{
+		`{"data":[104,105],"type":"Buffer"}`:   `{"id":"a","v":["aGk="]}`,
+		`{"type":"Buffer","data":[]}`:          `{"id":"a","v":[""]}`,
+		`{"1":105,"0":104}`:                    `{"id":"a","v":["aGk="]}`,
+		`{}`:                                   "bad",
+		`{"0":104,"2":105}`:                    "bad",
+		`{"0":256}`:                            "bad",
+		`{"type":"Buffer"}`:                    "bad",
+		`{"type":"Buffer","data":[null]}`:      "bad",
+		`{"type":"Buffer","data":[1],"end":0}`: "bad",
+	} {
+		got, err := readItems(`{"id":{"S":"a"},"v":{"BS":[`+buffer+`]}}`, stream.ItemOptions{})
+		if err != nil || !slices.Equal(got, []string{want}) {
+			t.Errorf("%s: got %q, %v", buffer, got, err)
 		}
 	}
 }

@@ -64,8 +64,17 @@ func newWindow(data []byte, source io.Reader) *window {
 	return w
 }
 
-// openWindow returns a window on a file that may be gzip, and may start with a byte order mark.
+// openWindow returns a window on the text of a file.
 func openWindow(file io.Reader) (*window, error) {
+	text, err := openText(file)
+	if err != nil {
+		return nil, err
+	}
+	return newWindow(nil, text), nil
+}
+
+// openText returns the text of a file that may be gzip, and may start with a byte order mark.
+func openText(file io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(file, readBytes)
 	file = buffered
 	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
@@ -76,7 +85,7 @@ func openWindow(file io.Reader) (*window, error) {
 		}
 	}
 	// Nop, not UTF8: that decoder would replace bad bytes without a word.
-	return newWindow(nil, transform.NewReader(file, unicode.BOMOverride(transform.Nop))), nil
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop)), nil
 }
 
 // step runs parse, which may be run several times, until it has all it needs.
@@ -170,4 +179,22 @@ func (w *window) each(opening byte, visit func() error) error {
 		}
 	}
 	return err
+}
+
+// eachMember calls visit with each name of the object that comes next. Visit consumes the value.
+func (w *window) eachMember(visit func(name string) error) error {
+	return w.each('{', func() error {
+		var name string
+		err := w.step(func() {
+			text, _ := w.Name()
+			name = string(text.Decode())
+		})
+		if err == nil {
+			_, err = w.more()
+		}
+		if err != nil {
+			return err
+		}
+		return visit(name)
+	})
 }

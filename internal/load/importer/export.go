@@ -132,8 +132,8 @@ func (e *export) table() string {
 
 func (e *export) checkUsable(all bool) error {
 	switch {
-	case e.summary.OutputFormat != "DYNAMODB_JSON":
-		return fmt.Errorf("this export's format is %q, and Ion cannot be read: export the table again with "+
+	case e.summary.OutputFormat != "DYNAMODB_JSON" && e.summary.OutputFormat != "ION":
+		return fmt.Errorf("this export's format is %q, which cannot be read: export the table again with "+
 			`--export-format DYNAMODB_JSON, which the console calls "DynamoDB JSON"`, e.summary.OutputFormat)
 	case e.isIncremental() && e.summary.OutputView == "NEW_IMAGE" && !all:
 		return errors.New("this export has only the keys of deleted items: export again with the view type " +

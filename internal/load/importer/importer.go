@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -40,6 +41,11 @@ type Options struct {
 	Plain     bool // the items have no type tags
 	Replace   bool // a new item wins where nothing tells whether it is later than the archive's
 	DryRun    bool
+
+	// Path, if set, is where the items lie in each JSON value.
+	Path *item.Path
+	// Ion is stream.ItemOptions.Ion.
+	Ion func(io.Reader) io.Reader
 
 	// An item is taken if its TTL has passed at Now, or All is set, and its expiry lies between From and To.
 	Now      time.Time

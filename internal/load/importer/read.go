@@ -144,15 +144,18 @@ func (r *reader) readItems(content io.Reader) error {
 	}).Start(ui.With(r.ctx, j.reporter))
 	r.run.Source = r.source.Name
 
-	options := stream.ItemOptions{PartitionKey: j.settings.PartitionKey, SortKey: j.settings.SortKey, Plain: j.Plain}
+	options := stream.ItemOptions{
+		PartitionKey: j.settings.PartitionKey, SortKey: j.settings.SortKey, Plain: j.Plain, Path: j.Path, Ion: j.Ion,
+	}
 	if r.source.export != nil {
 		options.TableARN = r.source.export.summary.TableARN
 	}
-	cutShort, err := stream.ReadItems(content, options, func(record *stream.Record) error {
+	doubts, err := stream.ReadItems(content, options, func(record *stream.Record) error {
 		r.stopped = r.add(record)
 		return r.stopped
 	})
-	if cutShort {
+	r.counts.offPath = doubts.OffPath
+	if doubts.CutShort {
 		r.counts.cutShort = append(r.counts.cutShort, r.source.Name)
 	}
 	summary, writeErr := r.run.Finish()
@@ -206,7 +209,7 @@ func (r *reader) skipCounter(record *stream.Record) *int {
 	if record.Event != stream.Remove {
 		return &skipped.NotDeleted
 	}
-	expiry := filter.ExpiresAt(&j.settings, filter.OfRecord(record))
+	expiry := filter.ExpiryOf(&j.settings, record)
 	if expiry == item.NoTime && record.Fault != "" {
 		return nil // the damage may hide a TTL
 	}

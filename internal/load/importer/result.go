@@ -10,6 +10,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/stream"
 	"ttlarchive/internal/ui"
 )
 
@@ -28,6 +29,8 @@ type Result struct {
 	Conflicts int `json:"conflicts"`
 	// Superseded counts the rows of earlier imports that have given way to better evidence.
 	Superseded int `json:"superseded"`
+	// CompanionFiles counts the files of a backup that hold no items, and were passed over.
+	CompanionFiles int `json:"companion_files"`
 
 	// CopiedQuarantine counts those of Quarantined that were in another archive's quarantine.
 	CopiedQuarantine int `json:"-"`
@@ -43,6 +46,8 @@ type Result struct {
 	rivalItems int
 	// cutShort names the files that end before their scan or query does.
 	cutShort []string
+	// offPath counts the JSON values that have nothing at Options.Path.
+	offPath int
 }
 
 // Skipped counts the items that were not stored, by cause.
@@ -62,6 +67,7 @@ func (r *Result) add(source Result) {
 	r.Quarantined += source.Quarantined
 	r.CopiedQuarantine += source.CopiedQuarantine
 	r.oddTTL += source.oddTTL
+	r.offPath += source.offPath
 	r.cutShort = append(r.cutShort, source.cutShort...)
 	r.Skipped.NotExpired += source.Skipped.NotExpired
 	r.Skipped.Filtered += source.Skipped.Filtered
@@ -107,6 +113,9 @@ func (r *Result) String() string {
 	}
 	if r.Superseded > 0 {
 		text += "; " + ui.Count(r.Superseded, "earlier row") + " superseded"
+	}
+	if r.CompanionFiles > 0 {
+		text += "; " + ui.Count(r.CompanionFiles, "companion file") + " passed over"
 	}
 	return text
 }
@@ -172,9 +181,12 @@ func (j *job) warnings() (warnings []string) {
 	if len(r.cutShort) > 0 {
 		warnings = append(warnings, cutShortWarning(r.cutShort))
 	}
+	if r.offPath > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s had nothing at --path '%s': if there are items elsewhere, "+
+			"import again with their path", ui.Count(r.offPath, "JSON value"), j.Path))
+	}
 	if j.Plain && r.Archived > 0 {
-		warnings = append(warnings, "plain JSON cannot tell a set from a list, or a binary from a string: "+
-			"they are archived, and would be restored, as lists and strings")
+		warnings = append(warnings, stream.PlainWarning)
 	}
 	for _, unmet := range j.ttlPath.Unmet() {
 		warning := fmt.Sprintf("no item has %q, which TtlAttribute names: give the table's TTL attribute in "+
@@ -185,8 +197,8 @@ func (j *job) warnings() (warnings []string) {
 		warnings = append(warnings, warning)
 	}
 	for _, warning := range []counted{
-		{r.oddTTL, "had a TTL that is not a Number of seconds, but for example a string or milliseconds, and counted " +
-			"as not expired: correct the file, or pass --all"},
+		{r.oddTTL, "had a TTL that is neither an epoch nor an ISO 8601 time, and counted as not expired: " +
+			"correct the file, or pass --all"},
 		{r.CopiedQuarantine, "came from the other archive's quarantine, and went into this one's: " +
 			"ttlarchive replay tries each again"},
 		{r.keysOnly, "had no old image, so only the keys are archived"},

@@ -13,6 +13,9 @@ import (
 	"ttlarchive/internal/ui"
 )
 
+// companionFiles are what Hadoop, Data Pipeline and dynamodump put beside the items of a backup.
+var companionFiles = []string{"_SUCCESS", "manifest", "schema.json"}
+
 // source is one file of items.
 type source struct {
 	input.File
@@ -103,6 +106,8 @@ func (j *job) otherFiles(files []input.File, ofExports []source, exportFolders m
 		folder := input.Join(file.Name, "..")
 		switch {
 		case listed[cleanName(file)], exportFolders[folder] && isExportsOwn(input.Base(file.Name)):
+		case len(files) > 1 && slices.Contains(companionFiles, input.Base(file.Name)):
+			j.result.CompanionFiles++
 		case dataFolders[folder]:
 			unlisted++
 		case isExportData(file.Name):
@@ -141,6 +146,9 @@ func (j *job) adopt(e *export) error {
 	}
 	if j.Plain {
 		return fmt.Errorf("%s: the items of an export have types: leave out --plain", e.folder)
+	}
+	if j.Path != nil {
+		return fmt.Errorf("%s: the items of an export are found without a path: leave out --path", e.folder)
 	}
 	return nil
 }
