@@ -81,6 +81,10 @@ func TestSQLAgreesWithTheEvaluator(t *testing.T) {
 		{"--reason", "application"},
 		{"--where", "b.1=null"},
 		{"--where", "a.a=true"},
+		{"--where", "a[*].a=a"},
+		{"--where", "b.*=null"},
+		{"--where", "a[*][*]=1"},
+		{"--filter", "exists(a.0) AND NOT b.1 = 1 OR a.*.a = 'a'"},
 		{"--latest", "--filter", "n > 1"},
 	}
 	for range inventedFilters {

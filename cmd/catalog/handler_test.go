@@ -191,3 +191,18 @@ func TestTheReplyIsRetriedAndItsURLStaysSecret(t *testing.T) {
 		t.Errorf("want an error, and the URL in neither that nor the log: %s", shown)
 	}
 }
+
+func TestADeployDoesNotMakeAStoredSettingDropMore(t *testing.T) {
+	f := newFixture(t)
+	f.expect(create, changes{"Skip": `a\[0]=x`}) // which is how a[0]=x from before full paths is read
+	before := f.manifest().Settings
+	f.expect(update, changes{"Skip": "a[0]=x"}, `write a\[0]=x`, "a.0 for a[0]")
+	f.stacks.statuses[f.stack] = "UPDATE_ROLLBACK_IN_PROGRESS"
+	f.expect(update, changes{"Skip": "a[0]=x"})
+	if after := f.manifest().Settings; after != before {
+		t.Errorf("the settings went from %+v to %+v", before, after)
+	}
+	f.stacks.statuses[f.stack] = "UPDATE_IN_PROGRESS"
+	f.expect(update, changes{"Skip": `a\[0]=x`})
+	f.expect(update, changes{"Skip": "a.0=x"})
+}

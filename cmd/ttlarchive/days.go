@@ -12,23 +12,12 @@ import (
 )
 
 // dayFlags are --from and --to.
-type dayFlags struct {
-	cmd       *cobra.Command
-	datesOnly bool
-}
+type dayFlags struct{ cmd *cobra.Command }
 
 func addDayFlags(cmd *cobra.Command) dayFlags {
 	cmd.Flags().String("from", "", "the first `day` of deletion, in UTC: 2026-12-01, or 7d for 7 days ago")
 	cmd.Flags().String("to", "", "the last `day` of deletion, included, in the same forms")
 	return dayFlags{cmd: cmd}
-}
-
-// addDateFlags is addDayFlags without ages. To find, 7d is an instant, so an erasure of that whole
-// day would remove rows that find does not show.
-func addDateFlags(cmd *cobra.Command) dayFlags {
-	cmd.Flags().String("from", "", "the first `day` of deletion, in UTC, such as 2026-12-01")
-	cmd.Flags().String("to", "", "the last `day` of deletion, included")
-	return dayFlags{cmd: cmd, datesOnly: true}
 }
 
 func (f dayFlags) days() (days format.Days, err error) {
@@ -50,11 +39,7 @@ func (f dayFlags) day(name string) (*format.Day, error) {
 	if !flag.Changed {
 		return nil, nil
 	}
-	parse := parseDayOrAge
-	if f.datesOnly {
-		parse = format.ParseDay
-	}
-	day, err := parse(flag.Value.String())
+	day, err := parseDayOrAge(flag.Value.String())
 	if err != nil {
 		return nil, usagef("--%s: %w", name, err)
 	}
@@ -105,4 +90,28 @@ func (f dayFlags) narrow(picked *query.Selector) error {
 		picked.Between(from, to)
 	}
 	return err
+}
+
+// inWords says what the flags of addTimeFlags select, once they are checked. It is empty if neither is given.
+func (f dayFlags) inWords() string {
+	from, to, _ := f.ends()
+	var ends []string
+	if from.Day != nil {
+		ends = append(ends, "from "+describeEnd(from, "start"))
+	}
+	if to.Day != nil {
+		ends = append(ends, "up to "+describeEnd(to, "end"))
+	}
+	if ends == nil {
+		return ""
+	}
+	return "--from and --to are times of deletion, not of creation or expiry: this takes what was deleted " +
+		strings.Join(ends, " ") + "."
+}
+
+func describeEnd(end query.End, edge string) string {
+	if end.Time != nil {
+		return end.Time.UTC().Format(time.RFC3339)
+	}
+	return fmt.Sprintf("the %s of %v in UTC", edge, end.Day)
 }

@@ -75,7 +75,7 @@ func (a *app) explainOperator(path, value string) {
 	const operators = "<>!~^*="
 	const message = `--where tests only for equality, so the %s is part of the %s "%s". For other comparisons ` +
 		`there is find --filter`
-	if last := path[len(path)-1:]; strings.Contains(operators, last) {
+	if last := path[len(path)-1:]; strings.Contains(operators, last) && !strings.HasSuffix(path, ".*") {
 		a.say(message, last, "name", path)
 	} else if value != "" && strings.ContainsAny(value[:1], "<>~=") {
 		a.say(message, value[:1], "value looked for in", path)

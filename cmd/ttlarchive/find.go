@@ -16,6 +16,7 @@ import (
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/catalog/sqlgen"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/query"
 	"ttlarchive/internal/ui"
 	"ttlarchive/internal/ui/display"
 )
@@ -63,7 +64,7 @@ func addFindFlags(cmd *cobra.Command) *findFlags {
 	flags.BoolVar(&f.asDynamoDB, "dynamodb-json", false, `print one {"Item":…} a line, with DynamoDB's types`)
 	flags.BoolVar(&f.asCSV, "csv", false, "print CSV with a header, with every column")
 	flags.StringArrayVar(&f.fields, "fields", nil,
-		"print only this `list` of columns and attributes, such as pk,deleted_at,item.Total")
+		"print only this `list` of columns and attributes, such as pk,deleted_at,item.Total; item.* is every attribute")
 	flags.Int64Var(&f.limit, "limit", 0, "stop after this many `rows`")
 	flags.BoolVar(&f.latest, "latest", false, "keep only the most recent of each key's selected rows")
 	flags.StringVar(&f.order, "order", "",
@@ -141,10 +142,16 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 	if err != nil {
 		return err
 	}
-	p, err := a.newRowPrinter(flags, declared.Columns)
+	fields, err := flags.parseFields(declared.Columns)
 	if err != nil {
 		return err
 	}
+	if fields.NeedsSurvey() {
+		if err := flags.survey(ctx, files, picked, fields); err != nil {
+			return err
+		}
+	}
+	p := a.newRowPrinter(flags, fields, declared.Columns)
 
 	q := &archive.Query{Selector: picked, WithoutItems: flags.count, SkipDamaged: true}
 	err = flags.search(files)(ui.With(ctx, p), q, p.print)
@@ -190,15 +197,40 @@ func untestedRows(count int) string {
 		" that the selection cannot test, as an attribute was excluded or there is no old image"
 }
 
-func (a *app) newRowPrinter(flags *findFlags, declared format.Columns) (*rowPrinter, error) {
-	p := &rowPrinter{damage: damage{Reporter: a}, flags: flags}
-	if len(flags.fields) > 0 {
-		var err error
-		p.fields, err = display.ParseFields(strings.Join(flags.fields, ","), declared)
-		if err != nil {
-			return nil, usagef("--fields: %w", err)
-		}
+// parseFields returns nil without --fields.
+func (f *findFlags) parseFields(declared format.Columns) (*display.Fields, error) {
+	if len(f.fields) == 0 {
+		return nil, nil
 	}
+	fields, err := display.ParseFields(strings.Join(f.fields, ","), declared)
+	if err != nil {
+		return nil, usagef("--fields: %w", err)
+	}
+	return fields, nil
+}
+
+// survey reads the rows once before they are printed, since a header must name all of their attributes.
+func (f *findFlags) survey(
+	ctx context.Context, files *archive.Archive, picked query.Selector, fields *display.Fields,
+) error {
+	var rows int64
+	q := &archive.Query{Selector: picked, SkipDamaged: true} // the second reading reports damage
+	err := f.search(files)(ui.Quiet(ctx), q, func(row *format.Row) error {
+		rows++
+		if err := fields.Survey(row); err != nil || rows != f.limit {
+			return err
+		}
+		return errLimit
+	})
+	if err != nil && !errors.Is(err, errLimit) {
+		return err
+	}
+	fields.Expand()
+	return nil
+}
+
+func (a *app) newRowPrinter(flags *findFlags, fields *display.Fields, declared format.Columns) *rowPrinter {
+	p := &rowPrinter{damage: damage{Reporter: a}, flags: flags, fields: fields}
 	terminal, onTerminal := terminalOf(a.stdout)
 	switch {
 	case flags.asJSON:
@@ -212,7 +244,7 @@ func (a *app) newRowPrinter(flags *findFlags, declared format.Columns) (*rowPrin
 	default:
 		p.out = display.Text(a.stdout, p.fields)
 	}
-	return p, nil
+	return p
 }
 
 func terminalOf(w io.Writer) (_ display.Terminal, isOne bool) {

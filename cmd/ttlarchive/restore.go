@@ -129,7 +129,7 @@ func (a *app) runRestore(ctx context.Context, request restore.Request, s *select
 	}
 	a.warnOfUnmetKeys(&request.Selector)
 	if !request.Write {
-		err := a.result(asJSON, restorePreview{Plan: job.Plan, options: request.Options})
+		err := a.result(asJSON, restorePreview{Plan: job.Plan, options: request.Options, times: s.inWords()})
 		return stoppedBeforeWriting(ctx, cmp.Or(job.Plan.Refusal(), err))
 	}
 
@@ -192,9 +192,17 @@ func stoppedRestore(ctx context.Context, err error, done string) error {
 type restorePreview struct {
 	restore.Plan
 	options restore.Options
+	times   string // what --from and --to select, if either is given
 }
 
 func (p restorePreview) String() string {
+	if p.times == "" {
+		return p.describePlan()
+	}
+	return p.describePlan() + "\n" + p.times
+}
+
+func (p restorePreview) describePlan() string {
 	if p.Items == 0 && len(p.Refused) > 0 {
 		return "Every selected row is refused."
 	}

@@ -58,7 +58,7 @@ func (a *app) addSelection(cmd *cobra.Command) *selection {
 
 // addErasable adds the flags of erase.
 func (a *app) addErasable(cmd *cobra.Command) *selection {
-	s := &selection{dayFlags: addDateFlags(cmd), stdin: a.stdin, forErasure: true}
+	s := &selection{dayFlags: addTimeFlags(cmd), stdin: a.stdin, forErasure: true}
 	s.addTermFlags()
 	cmd.Flags().BoolVar(&s.wholeKeys, "whole-keys", false,
 		"erase every row of the keys in --keys, even if its lines name only some")
@@ -106,21 +106,13 @@ func reasonNames() []string {
 func (s *selection) selector() (picked query.Selector, err error) {
 	// The cheapest tests come first.
 	for _, step := range []func(*query.Selector) error{
-		s.pickTimes, s.pickKeys, s.pickPrefixes, s.pickReasons, s.pickValues, s.pickAnywhere, s.pickFilters,
+		s.narrow, s.pickKeys, s.pickPrefixes, s.pickReasons, s.pickValues, s.pickAnywhere, s.pickFilters,
 	} {
 		if err := step(&picked); err != nil {
 			return picked, err
 		}
 	}
 	return picked, nil
-}
-
-func (s *selection) pickTimes(picked *query.Selector) (err error) {
-	if !s.forErasure {
-		return s.narrow(picked)
-	}
-	picked.Days, err = s.days()
-	return err
 }
 
 func (s *selection) pickKeys(picked *query.Selector) error {
@@ -187,7 +179,12 @@ func (s *selection) pickValues(picked *query.Selector) error {
 		if err != nil {
 			return usagef("--where: %w", err)
 		}
-		picked.Where(query.Field{Of: query.OfAttribute, Path: path}, value)
+		if s.forErasure && path.Spreads() {
+			return usagef(`erase takes no * in the path of --where, because a marker cannot hold it. Pipe find ` +
+				"into --keys: ttlarchive find --where … --json | ttlarchive erase --keys -\n" +
+				`For an attribute whose name is *, write \*`)
+		}
+		picked.Where(query.Attribute(path), value)
 	}
 	return nil
 }

@@ -137,6 +137,9 @@ func (r *Resource) applyOnce(ctx context.Context, stack arn.ARN, p Properties) e
 		if err := r.checkOwner(ctx, stored.URL(format.ManifestKey), m.Stack, stack); err != nil {
 			return err
 		}
+		if err := s.Text.CheckKeepsMeaning(m.Settings); err != nil {
+			return err
+		}
 		_, err := claim.check(ctx, r.Glue)
 		if err != nil && !r.isRollbackToTakenNames(ctx, stack, err) {
 			return err
@@ -151,9 +154,10 @@ func (r *Resource) applyOnce(ctx context.Context, stack arn.ARN, p Properties) e
 		m.Cover(yesterday)
 		return Deploy(ctx, m, stored, stack.String(), p.Table, s)
 	})
-	if errors.Is(err, errArchiveInUse) && r.isUndoingUpdate(ctx, stack) {
+	refused := errors.Is(err, errArchiveInUse) || errors.Is(err, settings.ErrWouldDropMore)
+	if refused && r.isUndoingUpdate(ctx, stack) {
 		// Refusing a rollback would leave the stack stuck. So the stack gets its
-		// tables back, and archive.json still belongs to the other stack.
+		// tables back, and archive.json stays as it is.
 		m, err = archive.LoadManifest(ctx, stored)
 	}
 	if err != nil {

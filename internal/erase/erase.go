@@ -111,9 +111,6 @@ type Erasure struct {
 func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, error) {
 	e := &Erasure{failures: request.Failures}
 	e.Report.Preview = request.Preview
-	if request.Selector.Others != nil {
-		return e, errors.New("a marker cannot hold this selection")
-	}
 	m, err := marker.New(&request.Selector, a.Manifest.Salt, request.Moment, request.Reference)
 	if err != nil {
 		return e, err

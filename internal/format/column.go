@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	json "github.com/go-json-experiment/json/v1"
+
 	"ttlarchive/internal/item"
 )
 
@@ -20,12 +22,24 @@ type Column struct {
 	// Deep means that Path goes on into JSON strings, and that its * on a list is every element.
 	// Files from before paths did so lack it, and hold null there.
 	Deep bool `json:"deep,omitempty"`
+	// Spelling is Path as it was typed, if it has two readings. Path's own JSON has only the first.
+	Spelling string `json:"spelling,omitempty"`
+}
+
+// UnmarshalJSON gives Path both of its readings.
+func (c *Column) UnmarshalJSON(content []byte) error {
+	type plain Column
+	err := json.Unmarshal(content, (*plain)(c))
+	if err == nil && c.Spelling != "" {
+		c.Path, err = item.ParsePath(c.Spelling)
+	}
+	return err
 }
 
 // Equal reports whether two typed columns hold the same values under one name.
 func (c Column) Equal(other Column) bool {
 	return c.Name == other.Name && c.Type == other.Type && c.Path.String() == other.Path.String() &&
-		c.Deep == other.Deep
+		c.Deep == other.Deep && c.Spelling == other.Spelling
 }
 
 // Columns is an ordered set of columns.
@@ -244,14 +258,19 @@ func parseColumn(entry string) (Column, error) {
 	if len(parts) == 3 {
 		name = strings.ToLower(strings.TrimSpace(parts[2])) // as Athena would
 	}
-	return Column{Name: name, Type: columnType, Path: path, Deep: path.IsNested()}, nil
+	column := Column{Name: name, Type: columnType, Path: path, Deep: path.IsNested()}
+	if len(path.Readings()) > 1 {
+		column.Deep = true
+		column.Spelling = path.Typed()
+	}
+	return column, nil
 }
 
 // Spec formats typed columns as ParseColumns reads them.
 func (cs Columns) Spec() string {
 	entries := make([]string, len(cs))
 	for i, c := range cs {
-		entries[i] = c.Path.String() + ":" + c.Type.String()
+		entries[i] = c.Path.Typed() + ":" + c.Type.String()
 		if c.Name != defaultName(c.Path) {
 			entries[i] += ":" + c.Name
 		}

@@ -125,8 +125,13 @@ func (v Value) Members() iter.Seq[Value] {
 	}
 }
 
-// At returns the value at path, or nil.
+// At returns the value at path, or nil. Of two readings, the literal one holds for an item that has it.
 func (v Value) At(path Path) Value {
+	if path.literal != nil {
+		if value := v.At(*path.literal); value != nil {
+			return value
+		}
+	}
 	for _, step := range path.steps {
 		i := v.find(step)
 		if i == 0 {
@@ -210,6 +215,11 @@ func (it *Item) Reset() { *it = Item{nodes: it.nodes[:0]} }
 // was one. An element of a list becomes NULL instead, so that removing the
 // same path again cannot hit its neighbor. A * on a list is every element.
 func (it *Item) Remove(path Path) bool {
+	if path.literal != nil {
+		readings := path.Readings()
+		found := it.Remove(readings[0])
+		return it.Remove(readings[1]) || found
+	}
 	if path.hasStar && len(it.nodes) > 0 {
 		r := remover{nodes: it.nodes}
 		r.keepWithout(0, path.steps)

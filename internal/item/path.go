@@ -2,29 +2,31 @@ package item
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"ttlarchive/internal/item/scan"
 )
 
 // Path leads to an attribute: names joined by dots, where a number also
-// counts into a list. A backslash makes the next character part of the name.
+// counts into a list. ParsePath has the ways to write one.
 //
-// To At, a * is a plain name. To Remove and a Walker, it is also every element of a list.
+// To At, a * is a plain name. To Each, Remove and a Walker, it is also every element of a list.
 type Path struct {
 	steps   []step
 	text    string
 	hasStar bool
+	// literal is the other reading of a path that was typed with brackets or quotes: as parts of its names.
+	literal *Path
+	typed   string // of a path with two readings
 }
 
 type step struct {
 	name  scan.Text
 	index int // a position in a list, or noElement or everyElement
+	// quoted means that a * was typed as a name. Only Each and Spreads heed it, as a stored path cannot say so.
+	quoted bool
 }
 
 const (
@@ -52,26 +54,18 @@ func NewPath(names ...string) Path {
 	return p
 }
 
-// ParsePath reads a path as a person types it. Spaces around it do not count.
-func ParsePath(text string) (Path, error) {
-	if !utf8.ValidString(text) {
-		return Path{}, fmt.Errorf("the path %q is not UTF-8", text)
+// Readings returns the paths that p may mean, each of which has just one reading. If p was
+// typed as lines[0], they are element 0 of lines, and then the attribute with that very name.
+func (p Path) Readings() []Path {
+	if p.literal == nil {
+		return []Path{p}
 	}
-	names := Split(trimSpace(text), '.')
-	for i, name := range names {
-		var err error
-		names[i], err = unescape(name)
-		if err != nil {
-			return Path{}, fmt.Errorf("the path %q %w", text, err)
-		}
-		if name == "" {
-			return Path{}, fmt.Errorf(`the path %q has an empty name (a dot in a name is written \.)`, text)
-		}
-	}
-	return NewPath(names...), nil
+	literal := *p.literal
+	p.literal = nil
+	return []Path{p, literal}
 }
 
-// String formats the path so that ParsePath reads it back.
+// String formats the first reading as an archive stores it, so that ParseStoredPath reads it back.
 func (p Path) String() string { return p.text }
 
 // MarshalText implements encoding.TextMarshaler.
@@ -79,7 +73,7 @@ func (p Path) MarshalText() ([]byte, error) { return []byte(p.text), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (p *Path) UnmarshalText(text []byte) (err error) {
-	*p, err = ParsePath(string(text))
+	*p, err = ParseStoredPath(string(text))
 	return err
 }
 
@@ -97,6 +91,14 @@ func (p Path) IsNested() bool { return len(p.steps) > 1 }
 
 // HasStar reports whether the path has a * that can stand for every element of a list.
 func (p Path) HasStar() bool { return p.hasStar }
+
+// Spreads reports whether Each may find several values.
+func (p Path) Spreads() bool { return p.hasStar && slices.ContainsFunc(p.steps, step.spreads) }
+
+// SpreadsAt reports whether Each takes the step at an index for every element.
+func (p Path) SpreadsAt(index int) bool { return p.steps[index].spreads() }
+
+func (s step) spreads() bool { return s.index == everyElement && !s.quoted }
 
 // Within reports whether p is other, or leads into it. A * in other covers every position.
 func (p Path) Within(other Path) bool {
@@ -127,88 +129,53 @@ func (p Path) Overlap(other Path) (_ Path, found bool) {
 // WithinAny is Within for paths as a row stores them.
 func (p Path) WithinAny(texts []string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool {
-		other, err := ParsePath(text)
+		other, err := ParseStoredPath(text)
 		return err == nil && p.Within(other)
 	})
 }
 
-// Split cuts text at each separator that no backslash escapes. The pieces keep
-// their backslashes.
-func Split(text string, separator byte) []string {
-	var pieces []string
-	for {
-		piece, rest, found := Cut(text, separator)
-		pieces = append(pieces, piece)
-		if !found {
-			return pieces
+// MayLeadInto is WithinAny for Each: it is enough that one of the elements at a * was excluded.
+func (p Path) MayLeadInto(texts []string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool {
+		other, err := ParseStoredPath(text)
+		if err != nil || len(other.steps) > len(p.steps) {
+			return false
 		}
-		text = rest
-	}
-}
-
-// Cut is strings.Cut at the first separator that no backslash escapes.
-func Cut(text string, separator byte) (before, after string, found bool) {
-	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case separator:
-			return text[:i], text[i+1:], true
-		}
-	}
-	return text, "", false
-}
-
-func unescape(text string) (string, error) {
-	var plain []byte
-	for i := 0; i < len(text); i++ {
-		if text[i] == '\\' {
-			i++
-			if i == len(text) {
-				return "", errors.New(`ends in a backslash (one that is meant is written \\)`)
-			}
-		}
-		plain = append(plain, text[i])
-	}
-	return string(plain), nil
-}
-
-const spaces = " \t\r\n"
-
-func escapeName(name string) string {
-	var escaped []byte
-	for i, c := range []byte(name) {
-		atEdge := i == 0 || i == len(name)-1
-		if strings.IndexByte(`\.:,=`, c) >= 0 || atEdge && strings.IndexByte(spaces, c) >= 0 {
-			escaped = append(escaped, '\\')
-		}
-		escaped = append(escaped, c)
-	}
-	return string(escaped)
-}
-
-// trimSpace drops the spaces around text, but not one that is escaped.
-func trimSpace(text string) string {
-	text = strings.TrimLeft(text, spaces)
-	trimmed := strings.TrimRight(text, spaces)
-	if escapes(trimmed) && len(trimmed) < len(text) {
-		return text[:len(trimmed)+1]
-	}
-	return trimmed
-}
-
-// escapes reports whether text ends in a backslash that applies to what follows.
-func escapes(text string) bool {
-	return (len(text)-len(strings.TrimRight(text, `\`)))%2 == 1
+		_, found := p.Overlap(other)
+		return found
+	})
 }
 
 // maxNestedBytes is the size of DynamoDB's largest item. A Walker goes into no longer string,
 // which bounds the memory that it takes.
 const maxNestedBytes = 400 << 10
 
+// Each reports whether a value at the path passes a test. A * is also each element of a list or a set.
+// Of a path with two readings, it follows the first.
+func (v Value) Each(path Path, test func(Value) bool) bool { return v.each(path.steps, test) }
+
+func (v Value) each(steps []step, test func(Value) bool) bool {
+	if len(steps) == 0 {
+		return test(v)
+	}
+	if kind := v.Type(); steps[0].spreads() && (kind == L || kind.IsSet()) {
+		for element := range v.Members() {
+			if element.each(steps[1:], test) {
+				return true
+			}
+		}
+		return false
+	}
+	i := v.find(steps[0])
+	return i != 0 && v[i:i+int(v[i].size)].each(steps[1:], test)
+}
+
 // Locate is At. If it finds no value, it also reports whether a Walker may: the path
-// stopped at a string, or with a * at a list.
+// stopped at a string, or with a * at a list, or it has two readings.
 func (v Value) Locate(path Path) (value Value, further bool) {
+	if path.literal != nil {
+		return nil, true
+	}
 	for _, step := range path.steps {
 		i := v.find(step)
 		if i == 0 {
@@ -256,7 +223,15 @@ func (w *Walker) Reset() {
 }
 
 // Walk visits the values at a path in order. It reports whether a * met a list, even an empty one.
+// Of two readings, the literal one holds for an item that has it.
 func (w *Walker) Walk(image Value, path Path, visit func(Found)) (spread bool) {
+	if path.literal != nil {
+		found := false
+		w.Walk(image, *path.literal, func(Found) { found = true })
+		if found {
+			path = *path.literal
+		}
+	}
 	return w.walk(Found{Value: image}, path.steps, 0, 0, visit)
 }
 

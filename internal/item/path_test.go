@@ -10,13 +10,13 @@ import (
 
 func TestPaths(t *testing.T) {
 	for text, want := range map[string][]string{
-		" a.b ": {"a", "b"}, `a\.b`: {"a.b"}, `a\:\,\=\\.0`: {`a:,=\`, "0"}, `\ a\ `: {" a "}, `名."x"`: {"名", `"x"`},
+		" a.b ": {"a", "b"}, `a\.b`: {"a.b"}, `a\:\,\=\\.0`: {`a:,=\`, "0"}, `\ a\ `: {" a "}, `名.\"x"`: {"名", `"x"`},
 		"": nil, "a.": nil, "a..b": nil, `a\`: nil, "\xff": nil,
 	} {
 		path, err := item.ParsePath(text)
 		if (err != nil) != (want == nil) || !slices.Equal(path.Names(), want) {
 			t.Errorf("%q: got %q, %v", text, path.Names(), err)
-		} else if err == nil && !slices.Equal(itemtest.Path(t, path.String()).Names(), want) {
+		} else if err == nil && !slices.Equal(itemtest.Path(t, path.Typed()).Names(), want) {
 			t.Errorf("%q does not read back from %q", text, path)
 		}
 	}
@@ -68,5 +68,34 @@ func TestStarIsEveryElementOfAListAndANameInAMap(t *testing.T) {
 		if itemtest.Path(t, text).WithinAny([]string{"a.*.p", "*"}) != want {
 			t.Errorf("%s: want %t", text, want)
 		}
+	}
+}
+
+func TestBothSpellingsGiveOnePath(t *testing.T) {
+	for text, want := range map[string][]string{
+		"lines[0].sku":   {"lines.0.sku", "lines[0].sku"},
+		"lines[*][01]":   {"lines.*.1", "lines[*][01]"},
+		`"a.b".c['d''']`: {`a\.b.c.d'`, `"a.b".c['d''']`},
+		`a\[0].b[1]`:     {"a[0].b.1", "a[0].b[1]"},
+		"lines.0.sku":    {"lines.0.sku"},
+		`lines\[0]`:      {"lines[0]"},
+		"a[].b":          {"a[].b"},
+		"a[0]b":          {"a[0]b"},
+		"[0]":            {"[0]"},
+		`""`:             {`""`},
+	} {
+		for _, spelling := range []string{text, itemtest.Path(t, text).Typed()} {
+			var got []string
+			for _, reading := range itemtest.Path(t, spelling).Readings() {
+				got = append(got, reading.String())
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("%s: got %q, want %q", spelling, got, want)
+			}
+		}
+	}
+	var stored item.Path
+	if err := stored.UnmarshalText([]byte("a[0]")); err != nil || !slices.Equal(stored.Names(), []string{"a[0]"}) {
+		t.Errorf("a stored path has the names %q: %v", stored.Names(), err)
 	}
 }

@@ -2,6 +2,7 @@ package query
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
 
 	"ttlarchive/internal/format"
@@ -12,10 +13,38 @@ import (
 type Field struct {
 	Of   Part      `json:"of"`
 	Path item.Path `json:"path,omitzero"` // of an attribute
+	// OrPath is the second reading of a path that was typed with brackets or quotes.
+	OrPath item.Path `json:"or_path,omitzero"`
+	// Spreads means that a * in Path is also every element of a list or a set. In a marker it is only a name.
+	Spreads bool `json:"-"`
 	// Lengths are those of the values: in bytes for a prefix, and in parts
 	// between separators for OfAnywhere. They say which pieces of a row are tokens.
 	Lengths    []int `json:"lengths,omitempty"`
 	IgnoreCase bool  `json:"ignore_case,omitzero"` // of OfAnywhere
+}
+
+// Attribute returns the field for a path as it was typed.
+func Attribute(path item.Path) Field {
+	readings := path.Readings()
+	field := Field{Of: OfAttribute, Path: readings[0], Spreads: path.Spreads()}
+	if len(readings) > 1 {
+		field.OrPath = readings[1]
+	}
+	return field
+}
+
+// Paths returns where an attribute's field looks, for item.Value.Each.
+func (f Field) Paths() iter.Seq[item.Path] {
+	return func(yield func(item.Path) bool) {
+		for _, path := range [...]item.Path{f.Path, f.OrPath} {
+			if path.Spreads() && !f.Spreads {
+				path = path.WithPlainStars()
+			}
+			if path.String() != "" && !yield(path) {
+				return
+			}
+		}
+	}
 }
 
 // Part is the kind of a Field.
@@ -83,7 +112,7 @@ func (c *Candidate) Test(field Field, wanted func(token []byte) bool) Verdict {
 			return Yes
 		}
 	case OfAttribute:
-		return c.testAttribute(field.Path, wanted)
+		return c.testAttribute(field, wanted)
 	case OfKeyPrefix:
 		return c.testPrefix(row.PK, field.Lengths, wanted)
 	case OfSortKeyPrefix:
@@ -139,19 +168,27 @@ func (c *Candidate) nested(depth int) *item.Item {
 	return c.strings[depth]
 }
 
-func (c *Candidate) testAttribute(path item.Path, wanted func([]byte) bool) Verdict {
-	value, certain := c.item().At(path)
-	if !certain {
-		return Unknown
-	}
-	for scalar := range value.Scalars {
-		c.token = c.token[:0]
-		c.text = scalar.AppendCanonical(c.text[:0])
-		if c.offer(scalar.Type(), c.text, wanted) {
-			return Yes
+func (c *Candidate) testAttribute(field Field, wanted func([]byte) bool) Verdict {
+	return c.anyOfField(field, func(value item.Value) bool {
+		for scalar := range value.Scalars {
+			c.token = c.token[:0]
+			c.text = scalar.AppendCanonical(c.text[:0])
+			if c.offer(scalar.Type(), c.text, wanted) {
+				return true
+			}
 		}
+		return false
+	})
+}
+
+// anyOfField reports whether a value of an attribute's field passes a test.
+func (c *Candidate) anyOfField(field Field, test func(item.Value) bool) Verdict {
+	known := c.item()
+	verdict := No
+	for path := range field.Paths() {
+		verdict = max(verdict, known.any(path, test))
 	}
-	return No
+	return verdict
 }
 
 // AppendRowToken appends the token of a row's identity. Tombstones store hashes
@@ -198,4 +235,25 @@ func (k Known) At(path item.Path) (value item.Value, certain bool) {
 		return value, true
 	}
 	return value, k.Image != nil && !k.Damaged && !path.WithinAny(k.Excluded)
+}
+
+// any reports whether a value at a path passes a test.
+func (k Known) any(path item.Path, test func(item.Value) bool) Verdict {
+	if !path.Spreads() {
+		value, certain := k.At(path)
+		if !certain {
+			return Unknown
+		}
+		return verdictOf(value.Type() != item.Absent && test(value))
+	}
+	certain := k.Image != nil && !k.Damaged && !path.MayLeadInto(k.Excluded)
+	// An excluded element of a list leaves a NULL in its place.
+	stored := func(value item.Value) bool { return (certain || value.Type() != item.NULL) && test(value) }
+	switch {
+	case k.Image.Each(path, stored):
+		return Yes
+	case certain:
+		return No
+	}
+	return Unknown
 }

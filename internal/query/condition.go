@@ -79,7 +79,7 @@ type Path []Step
 // Step is one step of a Path.
 type Step struct {
 	Kind  StepKind
-	Name  string // of a ByName step
+	Name  string // of a ByName step, and of a ByIndex step that is also a name, as in a.0
 	Index int    // of a ByIndex step, from 0
 }
 
@@ -185,7 +185,7 @@ func NewFilter(only, skip []item.Match) Filter {
 func anyOf(matches []item.Match) Or {
 	var terms Or
 	for _, match := range matches {
-		term := Term{Field: Field{Of: OfAttribute, Path: match.Path}}
+		term := Term{Field: Attribute(match.Path)}
 		if match.Prefix {
 			term.prefix = &match.Value.Text
 		} else {

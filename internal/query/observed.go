@@ -23,8 +23,7 @@ func (o *observed) notePresence(c *Candidate, field Field) {
 	o.tested.Store(true)
 	present := c.Row.SK != nil
 	if field.Of == OfAttribute {
-		value, certain := c.known.At(field.Path)
-		present = !certain || value.Type() != item.Absent
+		present = c.anyOfField(field, func(item.Value) bool { return true }) != No
 	}
 	if present {
 		o.present.Store(true)

@@ -75,7 +75,7 @@ func (c *Candidate) walk(value item.Value, steps Path, depth int, test func(item
 	}
 	step := steps[0]
 	kind := value.Type()
-	if step.Kind == ByName {
+	if step.Kind == ByName || kind == item.M && step.Name != "" {
 		member := value.Member(step.Name)
 		return member != nil && c.walk(member, steps[1:], depth, test)
 	}
@@ -95,7 +95,10 @@ func (c *Candidate) walk(value item.Value, steps Path, depth int, test func(item
 // MayReach reports whether the selection tests an attribute that one of the paths can exclude.
 func (s *Selector) MayReach(excluded []item.Path) bool {
 	return slices.ContainsFunc(excluded, func(cut item.Path) bool {
-		inTerm := func(term Term) bool { return term.Field.Of == OfAttribute && term.Field.Path.Within(cut) }
+		inTerm := func(term Term) bool {
+			cuts := []string{cut.String()}
+			return term.Field.Path.MayLeadInto(cuts) || term.Field.OrPath.MayLeadInto(cuts)
+		}
 		inFilter := func(path Path) bool { return path.mayReach([]string{cut.String()}, false) }
 		return slices.ContainsFunc(s.Terms, inTerm) || slices.ContainsFunc(pathsIn(s.Others), inFilter)
 	})
@@ -105,7 +108,7 @@ func (s *Selector) MayReach(excluded []item.Path) bool {
 // paths. With parents set, it also counts a path that leads to the parent of one.
 func (p Path) mayReach(excluded []string, parents bool) bool {
 	return slices.ContainsFunc(excluded, func(text string) bool {
-		other, err := item.ParsePath(text)
+		other, err := item.ParseStoredPath(text)
 		names := other.Names()
 		// A list keeps its size when an element is excluded, but that is not worth telling apart.
 		if parents && len(names) == len(p)+1 {

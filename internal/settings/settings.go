@@ -13,8 +13,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	json "github.com/go-json-experiment/json/v1"
-
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
@@ -32,14 +30,6 @@ type Text struct {
 	Skip              string `json:"skip"`
 	RetentionDays     string `json:"retention_days"`
 	Iceberg           string `json:"iceberg"`
-}
-
-// UnmarshalJSON gives Iceberg its default if an earlier release has left it out, so
-// that the same settings compare as equal.
-func (t *Text) UnmarshalJSON(content []byte) error {
-	type plain Text
-	t.Iceberg = Iceberg.Default
-	return json.Unmarshal(content, (*plain)(t))
 }
 
 // The values of a setting that is a switch.
@@ -66,7 +56,8 @@ type Settings struct {
 	TTLAttribute          item.Path
 	Columns               format.Columns
 	Deletes               Deletes
-	Exclude               []item.Path
+	Exclude               []item.Path // each reading of each of the ExcludeEntries
+	ExcludeEntries        []item.Path
 	Only, Skip            []item.Match
 	Filter                query.Filter // Only and Skip, ready to test
 	RetentionDays         int          // 0 keeps rows for ever
@@ -111,9 +102,12 @@ func Parse(text Text) (*Settings, error) {
 	if err != nil {
 		return nil, Columns.Errorf("%w", err)
 	}
-	s.Exclude, err = parseList(text.ExcludeAttributes, item.ParsePath)
+	s.ExcludeEntries, err = parseList(text.ExcludeAttributes, item.ParsePath)
 	if err != nil {
 		return nil, ExcludeAttributes.Errorf("%w", err)
+	}
+	for _, entry := range s.ExcludeEntries {
+		s.Exclude = append(s.Exclude, entry.Readings()...)
 	}
 	s.Only, err = parseList(text.Only, item.ParseMatch)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -32,19 +33,47 @@ type Header struct {
 	// expiry, and that the lives of erased rows have tombstones. Every new marker has it.
 	ByExpiry bool `json:"by_expiry,omitzero"`
 	format.Days
+	// FromTime and ToTime, if set, narrow the first and the last of the days.
+	FromTime *item.Time `json:"from_ms,omitzero"`
+	ToTime   *item.Time `json:"to_ms,omitzero"`
 	// Salt is the archive's, copied so that a marker works without archive.json.
 	Salt string `json:"salt"`
 	// Reference is the user's own text, such as a ticket number.
 	Reference string `json:"reference,omitempty"`
 }
 
-// Spans reports whether a row is within the marker's days and not after its moment.
+// Spans reports whether a row is within the marker's range and not after its moment.
 func (h *Header) Spans(row *format.Row) bool {
 	deleted := row.DeletedAt
 	if h.ByExpiry && StandsForLife(row) {
 		deleted = row.ExpiresAt
 	}
-	return deleted <= item.TimeOf(h.Moment) && h.Contain(row.Day()) // NoTime is before every time
+	return deleted <= item.TimeOf(h.Moment) && h.isInRange(row) // NoTime is before every time
+}
+
+// isInRange reports whether a row is within the marker's days and times.
+func (h *Header) isInRange(row *format.Row) bool {
+	t := row.Time()
+	isLateEnough := h.FromTime == nil || t != item.NoTime && t >= *h.FromTime
+	isEarlyEnough := h.ToTime == nil || t != item.NoTime && t <= *h.ToTime
+	return h.Contain(row.Day()) && isLateEnough && isEarlyEnough
+}
+
+// narrow takes the times of a selector. A marker can hold no other condition but its terms.
+func (h *Header) narrow(others query.And) error {
+	for _, condition := range others {
+		period, isPeriod := condition.(query.Period)
+		if !isPeriod {
+			return errors.New("a marker cannot hold this selection")
+		}
+		if period.From != item.NoTime {
+			h.FromTime = &period.From
+		}
+		if period.To != item.NoTime {
+			h.ToTime = &period.To
+		}
+	}
+	return nil
 }
 
 // Marker is erasures/<hash>.json, as it is kept in memory.
@@ -72,12 +101,18 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 		Header
 		Terms []storedTerm `json:"terms"`
 	}
+	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return term.Field.Spreads }) {
+		return nil, errors.New("a marker cannot hold a * that stands for every element")
+	}
 	moment = moment.UTC().Truncate(time.Millisecond)
 	m := &Marker{Header: Header{
 		Format: format.FirstVersion, Moment: moment, ByExpiry: true, Days: s.Days, Salt: salt, Reference: reference,
 	}}
 	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return needsFormat2(term.Field) }) {
 		m.Format = format.Version
+	}
+	if err := m.narrow(s.Others); err != nil {
+		return nil, err
 	}
 	stored.Header = m.Header
 	hasher := newHasher(salt)
@@ -134,6 +169,12 @@ func (m *Marker) MoveTo(folder string) { m.object.Key = folder + path.Base(m.obj
 func (m *Marker) SelectorDigest() string {
 	digest := sha256.New()
 	fmt.Fprintln(digest, m.From, m.To)
+	if m.FromTime != nil {
+		fmt.Fprintln(digest, "from", int64(*m.FromTime))
+	}
+	if m.ToTime != nil {
+		fmt.Fprintln(digest, "to", int64(*m.ToTime))
+	}
 	for _, term := range m.Terms {
 		fmt.Fprintf(digest, "%s %d\n", idOf(term.Field), len(term.Hashes))
 		for i := range term.Hashes {
@@ -145,7 +186,8 @@ func (m *Marker) SelectorDigest() string {
 
 // idOf is the same for fields that give a row the same tokens.
 func idOf(field query.Field) string {
-	return fmt.Sprintf("%s %q %v %t", field.Of, field.Path, field.Lengths, field.IgnoreCase)
+	id := fmt.Sprintf("%s %q %v %t", field.Of, field.Path, field.Lengths, field.IgnoreCase)
+	return id + field.OrPath.String()
 }
 
 // testsAttribute reports whether a copy of a covered row can lack what the marker tests.

@@ -80,7 +80,7 @@ func (s *Set) TestBy(m *Marker, selector *query.Selector) Test {
 	}
 	return func(ctx context.Context, c *query.Candidate) (Finding, error) {
 		var finding Finding
-		if m.Contain(c.Row.Day()) {
+		if m.isInRange(c.Row) {
 			switch verdict := selects(c); {
 			case verdict == query.Yes && m.Spans(c.Row):
 				return Finding{Outcome: Erased, By: m}, nil

@@ -111,7 +111,7 @@ func (d *Day) HoldsFully(current, other []string) bool {
 // parsePaths reads the paths that a row or the ledger stores. Only this product writes those.
 func parsePaths(texts []string) (paths []item.Path) {
 	for _, text := range texts {
-		if path, err := item.ParsePath(text); err == nil {
+		if path, err := item.ParseStoredPath(text); err == nil {
 			paths = append(paths, path)
 		}
 	}

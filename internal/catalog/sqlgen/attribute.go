@@ -214,9 +214,12 @@ func splitAtAnyElement(steps query.Path) []query.Path {
 // follow takes steps by name and by position.
 func (w *sqlWriter) follow(a attribute, steps query.Path) attribute {
 	for _, step := range steps {
-		if step.Kind == query.ByName {
+		switch {
+		case step.Kind == query.ByName:
 			a = w.member(w.container(a, true), step.Name)
-		} else {
+		case step.Name != "":
+			a = w.child(w.container(a, true), step.Name)
+		default:
 			a = w.element(w.container(a, true), step.Index)
 		}
 	}
@@ -267,12 +270,16 @@ func stepPatterns(path query.Path) []string {
 }
 
 // settingPatterns is stepPatterns for a path as settings write it.
-func settingPatterns(names []string) []string {
+func settingPatterns(path item.Path) []string {
+	names := path.Names()
 	patterns := make([]string, len(names))
 	for i, name := range names {
 		patterns[i] = namePattern(name)
 		if _, isPosition := position(name); i > 0 && isPosition {
 			patterns[i] = `(\*|` + name + `)`
+		}
+		if path.SpreadsAt(i) {
+			patterns[i] = `(\*|0|[1-9][0-9]*)`
 		}
 	}
 	return patterns

@@ -17,6 +17,12 @@ const maxStars = 2
 
 // column computes from the item what a typed column would hold: NULL where the value does not fit.
 func (w *sqlWriter) column(column format.Column) string {
+	if readings := column.Path.Readings(); len(readings) > 1 { // an attribute with that very name comes first
+		spelled, literal := column, column
+		spelled.Path = readings[0]
+		literal.Path = readings[1]
+		return call("coalesce", w.column(literal), w.column(spelled))
+	}
 	names := column.Path.Names()
 	w.checkSteps(column.Path, len(names))
 	stars := 0

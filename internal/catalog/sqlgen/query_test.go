@@ -39,7 +39,7 @@ func prefix(text string) narrowing {
 }
 
 func where(path item.Path, value string) narrowing {
-	return func(s *query.Selector) { s.Where(query.Field{Of: query.OfAttribute, Path: path}, value) }
+	return func(s *query.Selector) { s.Where(query.Attribute(path), value) }
 }
 
 func filter(t *testing.T, text string) narrowing {

@@ -137,7 +137,13 @@ func (w *sqlWriter) term(term query.Term) []string {
 	case query.OfSortKeyPrefix:
 		return anyValue(func(prefix string) string { return w.prefixRange("sk", prefix) })
 	case query.OfAttribute:
-		return anyValue(func(value string) string { return w.attributeIs(term.Field.Path, value) })
+		return anyValue(func(value string) string {
+			var tests []string
+			for path := range term.Field.Paths() {
+				tests = append(tests, w.attributeIs(path, value))
+			}
+			return anyOf(tests...)
+		})
 	case query.OfAnywhere:
 		return []string{w.refuse("SQL cannot search every depth of an item as --anywhere does" + refusalAdvice)}
 	default:
@@ -200,6 +206,22 @@ func (w *sqlWriter) prefixRange(column, prefix string) string {
 	return allOf(from, column+" < "+w.text(string(runes)))
 }
 
+// anyFrom follows a path from one of its steps on, as item.Value.Each does, and tests each value that it reaches.
+func (w *sqlWriter) anyFrom(a attribute, path item.Path, next int, test func(attribute) string) string {
+	names := path.Names()
+	if next == len(names) {
+		return w.bind(a, test)
+	}
+	rest := func(a attribute) string { return w.anyFrom(a, path, next+1, test) }
+	parent := w.container(a, false)
+	if !path.SpreadsAt(next) {
+		return rest(w.child(parent, names[next]))
+	}
+	return w.bind(parent, func(parent attribute) string {
+		return anyOf(w.anyElement(parent, rest), rest(w.member(parent, names[next])))
+	})
+}
+
 // attributeIs tests the attribute at a path as find --where does. A set matches if any member does.
 func (w *sqlWriter) attributeIs(path item.Path, value string) string {
 	names := path.Names()
@@ -209,15 +231,11 @@ func (w *sqlWriter) attributeIs(path item.Path, value string) string {
 	// The names before the first position take one step together.
 	leading := 1
 	for ; leading < len(names); leading++ {
-		if _, isPosition := position(names[leading]); isPosition {
+		if _, isPosition := position(names[leading]); isPosition || path.SpreadsAt(leading) {
 			break
 		}
 	}
 	w.checkSteps(path, 1+len(names)-leading)
-	a := w.topLevel(names[:leading]...)
-	for _, name := range names[leading:] {
-		a = w.child(w.container(a, false), name)
-	}
 	wanted := item.NewLiteral(value)
 	equals := func(scalar string) string {
 		tests := []string{scalar + " = " + w.exactText(":"+wanted.Text)}
@@ -227,11 +245,11 @@ func (w *sqlWriter) attributeIs(path item.Path, value string) string {
 		case wanted.Text == "true" || wanted.Text == "false":
 			tests = append(tests, scalar+" = "+literal(wanted.Text+":"))
 		case wanted.Text == "null":
-			tests = append(tests, allOf(scalar+" = "+taggedNull, "NOT "+w.wasExcluded(settingPatterns(names))))
+			tests = append(tests, allOf(scalar+" = "+taggedNull, "NOT "+w.wasExcluded(settingPatterns(path))))
 		}
 		return anyOf(tests...)
 	}
-	return w.bind(a, func(a attribute) string {
+	return w.anyFrom(w.topLevel(names[:leading]...), path, leading, func(a attribute) string {
 		scalars := when(startsWith(a.value, "[")+" AND "+w.isSet(a), w.jsonTexts(a.value), "ARRAY["+a.value+"]")
 		return call("contains", w.transform(scalars, equals), "true")
 	})

@@ -308,7 +308,7 @@ func sameItem(a, b *format.Row) bool {
 		return false
 	}
 	for _, text := range slices.Concat(a.Excluded, b.Excluded) {
-		if path, err := item.ParsePath(text); err == nil {
+		if path, err := item.ParseStoredPath(text); err == nil {
 			first.Remove(path)
 			second.Remove(path)
 		}

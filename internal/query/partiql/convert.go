@@ -205,22 +205,14 @@ func (o *operand) operand() (query.Operand, error) {
 }
 
 func (p *path) path() (query.Path, error) {
-	steps := query.Path{{Name: p.First.text()}}
+	first, _ := item.ReadStep("." + p.First)
+	steps := query.Path{{Name: first.Name}}
 	for _, s := range p.Steps {
-		switch {
-		case s.Name != nil:
-			steps = append(steps, query.Step{Name: s.Name.text()})
-		case s.String != "":
-			steps = append(steps, query.Step{Name: unquote(s.String)})
-		case s.Any:
-			steps = append(steps, query.Step{Kind: query.AnyElement})
-		default:
-			index, err := strconv.ParseUint(s.Index, 10, 31)
-			if err != nil {
-				return nil, mistakeAt(s.Pos, "a position in a list is a whole number from 0, or * for any")
-			}
-			steps = append(steps, query.Step{Kind: query.ByIndex, Index: int(index)})
+		next, isStep := s.step()
+		if !isStep {
+			return nil, mistakeAt(s.Pos, "a position in a list is a whole number from 0, or * for any")
 		}
+		steps = append(steps, next)
 		if len(steps) > MaxDepth {
 			return nil, mistakeAt(s.Pos, "the path has more than %d steps", MaxDepth)
 		}
@@ -228,11 +220,20 @@ func (p *path) path() (query.Path, error) {
 	return steps, nil
 }
 
-func (n *name) text() string {
-	if n.Quoted != "" {
-		return unquote(n.Quoted)
+func (s *step) step() (_ query.Step, isStep bool) {
+	spelled, _ := item.ReadStep(s.Text)
+	index, err := strconv.ParseUint(spelled.Name, 10, 31)
+	switch {
+	case spelled.Form == item.Quoted:
+		return query.Step{Name: spelled.Name}, true
+	case spelled.Name == "*":
+		return query.Step{Kind: query.AnyElement}, true
+	case spelled.Form == item.Bracketed:
+		return query.Step{Kind: query.ByIndex, Index: int(index)}, err == nil
+	case err == nil && strconv.FormatUint(index, 10) == spelled.Name:
+		return query.Step{Kind: query.ByIndex, Index: int(index), Name: spelled.Name}, true
 	}
-	return n.Word
+	return query.Step{Name: spelled.Name}, spelled.Name != ""
 }
 
 // unquote reads a token in either kind of quotes, within which that quote is doubled.

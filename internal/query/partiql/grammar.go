@@ -11,6 +11,7 @@ var tokens = []lexer.SimpleRule{
 	{Name: "Space", Pattern: `\s+|--[^\r\n]*|/\*(?s:.*?)\*/`}, // or a comment
 	{Name: "String", Pattern: `'(?:[^']|'')*'`},
 	{Name: "Quoted", Pattern: `"(?:[^"]|"")*"`},
+	{Name: "Fraction", Pattern: `\.\d+(?:[eE][-+]?\d+)?`},
 	{Name: "Number", Pattern: `[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?`},
 	{Name: "Word", Pattern: `[\pL_][\pL\pM\pN_]*`},
 	{Name: "SetBracket", Pattern: `<<|>>`},
@@ -74,7 +75,7 @@ type operand struct {
 	Pos    lexer.Position
 	Size   *path     `parser:"  (?= 'size' '(') 'size' '(' @@ ')'"`
 	String string    `parser:"| @String"`
-	Number string    `parser:"| @Number"`
+	Number string    `parser:"| @(Number | Fraction)"`
 	Word   string    `parser:"| (?= ('TRUE' | 'FALSE' | 'NULL') (?! '.' | '[')) @Word"`
 	IsList bool      `parser:"| @'['"`
 	List   []operand `parser:"  (@@ (',' @@)*)? ']'"`
@@ -90,20 +91,14 @@ type member struct {
 	Value operand `parser:"@@"`
 }
 
+// path only finds where a path ends. Package item reads it.
 type path struct {
-	First name   `parser:"@@"`
+	First string `parser:"@(Word | Quoted)"`
 	Steps []step `parser:"@@*"`
 }
 
-type name struct {
-	Word   string `parser:"  @Word"`
-	Quoted string `parser:"| @Quoted"`
-}
-
+// The .0 of lines.0 is a Fraction to the lexer.
 type step struct {
-	Pos    lexer.Position
-	Name   *name  `parser:"  '.' @@"`
-	Any    bool   `parser:"| '[' ( @'*'"`
-	Index  string `parser:"      | @Number"`
-	String string `parser:"      | @String ) ']'"`
+	Pos  lexer.Position
+	Text string `parser:"@('.' (Word | Quoted | '*') | Fraction | '[' ('*' | Number | Fraction | String) ']')"`
 }

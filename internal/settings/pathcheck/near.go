@@ -46,7 +46,7 @@ func (n *Near) String() string {
 
 // Quote puts a path in quotes as it is typed, unless a terminal could not show it safely.
 func Quote(path item.Path) string {
-	text := path.String()
+	text := path.Typed()
 	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(text)
 	}

@@ -34,17 +34,17 @@ func ForSettings(s *settings.Settings) *SettingsSurvey {
 			survey.unmet = append(survey.unmet, target{path: path, reach: r})
 		}
 	}
-	for _, path := range s.Exclude {
+	for _, path := range s.ExcludeEntries {
 		add(settings.ExcludeAttributes, path, everyElement, "it excludes nothing")
 	}
 	for _, column := range s.Columns {
 		add(settings.Columns, column.Path, intoStrings, "its column is null")
 	}
 	for _, match := range s.Only {
-		add(settings.Only, match.Path, literal, "that entry keeps nothing")
+		add(settings.Only, match.Path, everyMember, "that entry keeps nothing")
 	}
 	for _, match := range s.Skip {
-		add(settings.Skip, match.Path, literal, "that entry skips nothing")
+		add(settings.Skip, match.Path, everyMember, "that entry skips nothing")
 	}
 	return &SettingsSurvey{Survey: survey, entries: entries}
 }

@@ -36,6 +36,7 @@ const (
 	literal      reach = iota // into maps, and to one element of a list
 	everyElement              // also with * to every element
 	intoStrings               // also into strings that hold JSON
+	everyMember               // as everyElement, and with * to every member of a set too
 )
 
 // target is a path that is watched for.
@@ -103,6 +104,11 @@ func (s *Survey) Add(image item.Value) {
 func (s *Survey) meets(image item.Value, t target) bool {
 	if t.reach == literal {
 		return image.At(t.path) != nil
+	}
+	if t.reach == everyMember {
+		return slices.ContainsFunc(t.path.Readings(), func(path item.Path) bool {
+			return image.Each(path, func(item.Value) bool { return true })
+		})
 	}
 	met := false
 	s.walker.Walk(image, t.path, func(found item.Found) {

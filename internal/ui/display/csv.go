@@ -2,18 +2,19 @@ package display
 
 import (
 	"bufio"
-	"encoding/csv"
 	"io"
+	"strings"
+	"unicode"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ui"
 )
 
+// csvWriter does its own quoting, since encoding/csv cannot be told to quote a cell.
 type csvWriter struct {
-	out     *bufio.Writer
-	records *csv.Writer // shares the buffer of out
-	fields  *Fields
-	cells   []string
+	out    *bufio.Writer
+	fields *Fields
+	cells  []string
 }
 
 // CSV prints a header and a record for each row. Nil fields mean every column.
@@ -22,7 +23,6 @@ func CSV(out io.Writer, fields *Fields, declared format.Columns) Writer {
 		fields = Columns(format.ColumnNames(declared)...)
 	}
 	w := &csvWriter{out: bufio.NewWriterSize(out, bufferBytes), fields: fields}
-	w.records = csv.NewWriter(w.out)
 	for _, field := range fields.list {
 		w.cells = append(w.cells, ui.Cell(field.name))
 	}
@@ -49,17 +49,28 @@ func (w *csvWriter) Write(row *format.Row) error {
 }
 
 func (w *csvWriter) writeCells() error {
-	// Without quotes, readers would skip an empty line, and --keys would take the header for a key.
-	if len(w.cells) == 1 && (w.cells[0] == "" || w.cells[0] == "pk") {
-		_, err := w.out.WriteString(`"` + w.cells[0] + "\"\n")
-		return err
+	line := w.out.AvailableBuffer()
+	for i, cell := range w.cells {
+		if i > 0 {
+			line = append(line, ',')
+		}
+		if w.needsQuotes(cell) {
+			cell = `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
+		}
+		line = append(line, cell...)
 	}
-	return w.records.Write(w.cells)
+	_, err := w.out.Write(append(line, '\n'))
+	return err
 }
 
-func (w *csvWriter) Flush() error {
-	w.records.Flush()
-	return w.records.Error()
+func (w *csvWriter) needsQuotes(cell string) bool {
+	// Without quotes, readers would skip an empty line, and --keys would take the header for a key.
+	if len(w.cells) == 1 && (cell == "" || cell == "pk") {
+		return true
+	}
+	// A spreadsheet may split at a semicolon too, and would run what follows it. PostgreSQL ends its input at \.
+	return strings.ContainsAny(cell, ",;\"\n") || cell == `\.` || cell != strings.TrimLeftFunc(cell, unicode.IsSpace)
 }
 
-func (w *csvWriter) Close() error { return w.Flush() }
+func (w *csvWriter) Flush() error { return w.out.Flush() }
+func (w *csvWriter) Close() error { return w.out.Flush() }

@@ -3,7 +3,9 @@
 package display
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,13 +20,17 @@ import (
 type Fields struct {
 	list   []field
 	image  item.Item
+	walker item.Walker
 	values []value
+
+	// surveyed holds the top-level attributes that Survey has seen. It is nil without item.*.
+	surveyed map[string]bool
 }
 
 type field struct {
 	name  string
-	steps []item.Path // to an attribute, a name each; nil for a column
-	found bool        // some row had the attribute
+	path  *item.Path // to an attribute; nil for a column
+	found bool       // some row had the attribute
 }
 
 func (f field) isKey() bool { return f.name == "pk" || f.name == "sk" }
@@ -49,10 +55,8 @@ func ParseFields(text string, declared format.Columns) (*Fields, error) {
 			if err != nil {
 				return nil, err
 			}
-			next.name = "item." + path.String()
-			for _, name := range path.Names() {
-				next.steps = append(next.steps, item.NewPath(name))
-			}
+			next.name = "item." + strings.TrimSpace(attribute)
+			next.path = &path
 		} else if !slices.Contains(known, next.name) {
 			return nil, fmt.Errorf("there is no field %q: the fields are %s, and item.PATH for an attribute",
 				next.name, strings.Join(known, ", "))
@@ -60,9 +64,62 @@ func ParseFields(text string, declared format.Columns) (*Fields, error) {
 		if slices.ContainsFunc(fields.list, func(f field) bool { return f.name == next.name }) {
 			return nil, fmt.Errorf("%s is named twice", next.name)
 		}
+		if next.name == everyAttribute {
+			fields.surveyed = map[string]bool{}
+		}
 		fields.list = append(fields.list, next)
 	}
 	return fields, nil
+}
+
+// everyAttribute stands for a field for each top-level attribute.
+const everyAttribute = "item.*"
+
+// NeedsSurvey reports whether the fields depend on the rows. If so, give Survey
+// every row, and then call Expand, before a Writer is made. Nil Fields do not.
+func (f *Fields) NeedsSurvey() bool { return f != nil && f.surveyed != nil }
+
+// Survey notes the row's top-level attributes.
+func (f *Fields) Survey(row *format.Row) error {
+	if row.Item == nil {
+		return nil
+	}
+	if err := f.image.DecodePlain(row.Item, row.ItemTypes); err != nil {
+		return err
+	}
+	for attribute := range f.image.Root().Members() {
+		f.surveyed[string(attribute.Name())] = true
+	}
+	return nil
+}
+
+// Expand replaces item.* with the surveyed attributes that are not named already, in the order of their names.
+func (f *Fields) Expand() {
+	var attributes []field
+	for _, name := range slices.Sorted(maps.Keys(f.surveyed)) {
+		path := item.NewPath(name).WithPlainStars()
+		next := field{name: "item." + path.Typed(), path: &path}
+		if !slices.ContainsFunc(f.list, func(named field) bool { return named.name == next.name }) {
+			attributes = append(attributes, next)
+		}
+	}
+	at := slices.IndexFunc(f.list, func(named field) bool { return named.name == everyAttribute })
+	if attributes == nil && len(f.list) == 1 { // a line needs a field
+		return
+	}
+	f.list = slices.Replace(f.list, at, at+1, attributes...)
+}
+
+var errNotSurveyed = errors.New("a row with a new attribute arrived after the columns of item.* were chosen: " +
+	"run the command again")
+
+func (f *Fields) checkSurveyed() error {
+	for attribute := range f.image.Root().Members() {
+		if !f.surveyed[string(attribute.Name())] {
+			return errNotSurveyed
+		}
+	}
+	return nil
 }
 
 // NeverFound names the attributes that no row has had so far. Nil Fields have none.
@@ -72,7 +129,7 @@ func (f *Fields) NeverFound() []string {
 	}
 	var names []string
 	for _, field := range f.list {
-		if field.steps != nil && !field.found {
+		if field.path != nil && !field.found {
 			names = append(names, field.name)
 		}
 	}
@@ -89,7 +146,7 @@ func (f *Fields) read(row *format.Row) ([]value, error) {
 	}
 	for i := range f.list {
 		field := &f.list[i]
-		if field.steps == nil {
+		if field.path == nil {
 			f.values[i] = row.AppendColumnJSON(f.values[i][:0], field.name)
 			continue
 		}
@@ -98,23 +155,32 @@ func (f *Fields) read(row *format.Row) ([]value, error) {
 				return nil, err
 			}
 		}
-		f.values[i] = field.appendAttribute(f.values[i][:0], f.image.Root())
+		f.values[i] = f.appendAttribute(f.values[i][:0], field)
+	}
+	if f.surveyed != nil {
+		return f.values, f.checkSurveyed()
 	}
 	return f.values, nil
 }
 
-func (f *field) appendAttribute(dst []byte, attribute item.Value) []byte {
-	for _, step := range f.steps {
-		if attribute.Type() == item.S { // a path goes on into a string that holds JSON
-			attribute = new(item.Item).DecodeNested(attribute)
+// appendAttribute appends the value at a field's path, or an array of the values if a * meets a list.
+func (f *Fields) appendAttribute(dst []byte, field *field) []byte {
+	start := len(dst)
+	f.walker.Reset()
+	spread := f.walker.Walk(f.image.Root(), *field.path, func(found item.Found) {
+		if len(dst) > start {
+			dst = append(dst, ',')
 		}
-		attribute = attribute.At(step)
-	}
-	if attribute.Type() == item.Absent {
+		dst = found.AppendPlain(dst)
+		field.found = true
+	})
+	switch {
+	case spread:
+		return append(slices.Insert(dst, start, '['), ']')
+	case len(dst) == start:
 		return append(dst, "null"...)
 	}
-	f.found = true
-	return attribute.AppendPlain(dst)
+	return dst
 }
 
 // value is a field of one row, as JSON.
