@@ -3,8 +3,8 @@ module ttlarchive
 go 1.26.0
 
 require (
-	github.com/amazon-ion/ion-go v1.5.0
 	github.com/alecthomas/participle/v2 v2.1.4
+	github.com/amazon-ion/ion-go v1.5.0
 	github.com/aws/aws-lambda-go v1.55.1
 	github.com/aws/aws-sdk-go-v2 v1.51.1
 	github.com/aws/aws-sdk-go-v2/config v1.34.2

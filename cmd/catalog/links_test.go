@@ -18,3 +18,15 @@ func TestOnlyTheFunctionsThatPublishLinkIceberg(t *testing.T) {
 		}
 	}
 }
+
+func TestNoFunctionLinksIon(t *testing.T) {
+	for _, function := range []string{"archiver", "catalog", "maintainer", "worker"} {
+		packages, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "ttlarchive/cmd/"+function).Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if strings.Contains(string(packages), "github.com/amazon-ion/") {
+			t.Errorf("the %s links Ion's library, which only import needs", function)
+		}
+	}
+}
