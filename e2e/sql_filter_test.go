@@ -23,7 +23,9 @@ const (
 	inventedColumns    = "a:string,a:boolean:a_bool,a:array<string>:a_list,a.a:string,a.0:double," +
 		"b.*:array<string>:bs,a.*.a:array<string>:aas,a.*.*:array<string>:deep," +
 		"n:string:v1,n:bigint,n:double:n_double," +
-		"n:decimal(9,2):n_small,n:decimal(38,38):n_fraction,n:decimal(38,0):n_whole,n:timestamp:n_time,t:timestamp"
+		"n:decimal(9,2):n_small,n:decimal(38,38):n_fraction,n:decimal(38,0):n_whole,n:timestamp:n_time,t:timestamp," +
+		"a:bigint:a_bigint,a:double:a_double,a:timestamp:a_time,a.a:decimal(9,2):aa_small,a.b:bigint," +
+		"a.1:string,a.1.a:string,a.1.0:string,a.1.*:array<string>:a1s"
 )
 
 // engine runs statements on the view of an archive.
@@ -96,6 +98,7 @@ func TestSQLAgreesWithTheEvaluator(t *testing.T) {
 	}
 	run := func(t *testing.T, e engine) {
 		t.Run("view", func(t *testing.T) { checkTypedView(t, e, archive) })
+		t.Run("each", func(t *testing.T) { checkViewOfElements(t, e, archive) })
 		t.Run("selections", func(t *testing.T) { checkSelections(t, e, archive, selections, want) })
 		t.Run("orders", func(t *testing.T) { checkOrders(t, e, archive) })
 	}
@@ -172,7 +175,8 @@ func checkTypedView(t *testing.T, e engine, archive string) {
 		"--view", "order", "--filter", filter, "--columns", inventedColumns))
 	answer := []string{"kind.event_id"}
 	for name := range strings.FieldsSeq(
-		"a a_bool a_list a_a a_0 bs aas deep v1 n n_double n_small n_fraction n_whole n_time t") {
+		"a a_bool a_list a_a a_0 bs aas deep v1 n n_double n_small n_fraction n_whole n_time t " +
+			"a_bigint a_double a_time aa_small a_b") {
 		answer = append(answer, fmt.Sprintf("CASE WHEN kind.%[1]s IS DISTINCT FROM stored.%[1]s"+
 			" OR typeof(kind.%[1]s) <> typeof(stored.%[1]s) THEN ' differs in %[1]s' ELSE '' END", name))
 	}
@@ -183,5 +187,38 @@ func checkTypedView(t *testing.T, e engine, archive string) {
 	slices.Sort(found)
 	if !slices.Equal(queried, found) {
 		t.Errorf("seed %s:\nthe view gives %q\nfind gives     %v", sqlSeed, queried, found)
+	}
+}
+
+// checkViewOfElements compares the rows of a view with the elements that find sees, and
+// the columns of each list's second element with the stored ones of that position.
+func checkViewOfElements(t *testing.T, e engine, archive string) {
+	t.Helper()
+	view := string(ttlarchive(t, "schema", "--archive", archive, "--dialect", e.dialect, "--view", "line",
+		"--each", "a", "--columns",
+		"n:bigint,a.*:string:a_1,a.*.a:string:a_1_a,a.*.0:string:a_1_0,a.*.*:array<string>:a1s"))
+	var differences []string
+	for _, name := range []string{"n", "a_1", "a_1_a", "a_1_0", "a1s"} {
+		differences = append(differences, fmt.Sprintf("line.%[1]s IS DISTINCT FROM stored.%[1]s", name))
+	}
+	queried := e.rows(t, view, "SELECT line.event_id || ' ' || CAST(archive_index AS varchar) || "+
+		"CASE WHEN archive_index = 1 AND coalesce(stored.item_types, '') NOT LIKE '%\"a\":\"_S\"%'"+
+		" AND ("+strings.Join(differences, " OR ")+") THEN ' differs' ELSE '' END AS answer "+
+		"FROM line JOIN deletions stored ON line.event_id = stored.event_id")
+	var found []string
+	const longestList = 3
+	for index := range longestList {
+		filter := fmt.Sprintf("exists(a[%d])", index)
+		if index < 2 { // every set has two members
+			filter += " OR attribute_type(a, 'SS') OR attribute_type(a, 'NS') OR attribute_type(a, 'BS')"
+		}
+		for _, id := range foundIDs(t, archive, "--filter", filter) {
+			found = append(found, fmt.Sprint(id, " ", index))
+		}
+	}
+	slices.Sort(queried)
+	slices.Sort(found)
+	if len(found) == 0 || !slices.Equal(queried, found) {
+		t.Errorf("seed %s:\nthe view gives %q\nfind gives     %q", sqlSeed, queried, found)
 	}
 }

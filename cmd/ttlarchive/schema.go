@@ -10,6 +10,7 @@ import (
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/catalog/sqlgen"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 )
 
@@ -21,7 +22,7 @@ func (a *app) schema() *cobra.Command {
 and the view deletions, which shows each deletion once. A stack needs neither:
 it keeps its own, and its TablePrefix goes before both names. With --view, print
 a further view, of the items that pass --filter, with the typed columns of
---columns taken from item.
+--columns taken from item. With --each, it has a row for each element of a list.
 
 With --dialect iceberg, print the location of the Iceberg table's current
 metadata file, for a reader without a catalog. It changes with every merge.
@@ -89,7 +90,7 @@ func (a *app) printSchema(ctx context.Context, dialect catalog.Dialect) error {
 // viewFlags are those of schema --view.
 type viewFlags struct {
 	cmd              *cobra.Command
-	name             string
+	name, each       string
 	filters, columns []string
 }
 
@@ -99,16 +100,17 @@ func addViewFlags(cmd *cobra.Command) *viewFlags {
 	flags.StringVar(&v.name, "view", "", "print a view with this `name`, of one kind of item")
 	flags.StringArrayVar(&v.filters, "filter", nil, "the `condition` on the view's items, as for find")
 	flags.StringArrayVar(&v.columns, "columns", nil, "the view's typed columns, as a `list` of path:type[:name]")
+	flags.StringVar(&v.each, "each", "", "give the view a row for each element of the list at this `path`")
 	return v
 }
 
 func (v *viewFlags) given() bool {
-	return v.cmd.Flag("view").Changed || v.filters != nil || v.columns != nil
+	return v.cmd.Flag("view").Changed || v.cmd.Flag("each").Changed || v.filters != nil || v.columns != nil
 }
 
 func (v *viewFlags) parse(files []string) (*sqlgen.TypedView, error) {
 	if !v.cmd.Flag("view").Changed {
-		return nil, usagef("--filter and --columns go with --view")
+		return nil, usagef("--filter, --columns and --each go with --view")
 	}
 	for _, other := range []string{"suggest", "from", "to", "json"} {
 		if v.cmd.Flag(other).Changed {
@@ -121,6 +123,13 @@ func (v *viewFlags) parse(files []string) (*sqlgen.TypedView, error) {
 	view := &sqlgen.TypedView{Name: v.name, Selector: new(query.Selector)}
 	if err := addFilters(view.Selector, v.filters); err != nil {
 		return nil, err
+	}
+	if v.cmd.Flag("each").Changed {
+		path, err := item.ParsePath(v.each)
+		if err != nil {
+			return nil, usagef("--each: %w", err)
+		}
+		view.Each = &path
 	}
 	if v.columns == nil {
 		return view, nil

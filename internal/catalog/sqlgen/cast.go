@@ -2,7 +2,6 @@ package sqlgen
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"ttlarchive/internal/format"
@@ -15,38 +14,34 @@ const everyElement = "*"
 // maxStars bounds the lambdas within lambdas, which Athena is slow to plan.
 const maxStars = 2
 
-// column computes from the item what a typed column would hold: NULL where the value does not fit.
-func (w *sqlWriter) column(column format.Column) string {
-	if readings := column.Path.Readings(); len(readings) > 1 { // an attribute with that very name comes first
-		spelled, literal := column, column
-		spelled.Path = readings[0]
-		literal.Path = readings[1]
-		return call("coalesce", w.column(literal), w.column(spelled))
-	}
-	names := column.Path.Names()
-	w.checkSteps(column.Path, len(names))
+// checkColumn refuses a column that a view cannot compute. The names are those that it has to follow.
+func (w *sqlWriter) checkColumn(column format.Column, names []string) {
+	w.checkSteps(column.Path, len(column.Path.Names()))
 	stars := 0
-	for _, name := range names[1:] {
+	for _, name := range names {
 		if name == everyElement {
 			stars++
 		}
 	}
 	if stars > maxStars {
-		return w.refuse(fmt.Sprintf("the column %s has more than the %d * that a view can follow: "+
+		w.refuse(fmt.Sprintf("the column %s has more than the %d * that a view can follow: "+
 			"put a position for one, or add the column to the setting Columns", column.Name, maxStars))
 	}
 	if stars > 0 && column.Type.Kind != format.Strings {
-		return w.refuse(fmt.Sprintf("the column %s has a * in its path, and so many values: "+
-			"give it the type array<string>, or put a position for the *", column.Name))
+		w.refuse(fmt.Sprintf("the column %s has a * in its path, and so many values: "+
+			"give it the type array<string>, put a position for the *, or name the list in --each", column.Name))
 	}
-	return w.cell(w.topLevel(names[0]), names[1:], column.Type)
 }
 
+// cell computes what a typed column would hold: NULL where the value does not fit.
 func (w *sqlWriter) cell(a attribute, names []string, t format.Type) string {
 	if len(names) == 0 {
 		return w.let(a.value, func(value string) string { return w.cast(value, t) })
 	}
-	parent := w.container(a, true)
+	return w.cellWithin(w.container(a, true), names, t)
+}
+
+func (w *sqlWriter) cellWithin(parent attribute, names []string, t format.Type) string {
 	if names[0] != everyElement {
 		return w.cell(w.child(parent, names[0]), names[1:], t)
 	}
@@ -93,12 +88,36 @@ func (w *sqlWriter) cast(value string, t format.Type) string {
 		double := "try_cast(rtrim(" + value + ", ':') AS double)"
 		isFinite := call(w.choose("is_finite", "isfinite"), double)
 		return when(w.matches(value, inRangeNumber)+" AND "+isFinite, double)
-	case format.Bigint:
-		const bigintDigits = 19
-		return "try_cast(" + w.fixedPoint(value, bigintDigits, 0) + " AS bigint)"
 	default:
-		return "try_cast(" + w.fixedPoint(value, t.Precision-t.Scale, t.Scale) + " AS " + t.String() + ")"
+		number := when(w.matches(value, inRangeNumber), "rtrim("+value+", ':')")
+		return w.let(number, func(number string) string { return w.exactNumber(number, t) })
 	}
+}
+
+// duckDBMacros write a number without its exponent, with which DuckDB's own cast can go wrong.
+const duckDBMacros = `-- A cast would round. These give NULL for a number that would lose a digit.
+CREATE OR REPLACE MACRO archive_point(digits, whole) AS
+  '0' || rpad(digits, greatest(whole, 0), '0') || '.' || repeat('0', -whole) || substr(digits, greatest(whole, 0) + 1);
+CREATE OR REPLACE MACRO archive_plain(n) AS CASE WHEN n NOT ILIKE '%e%' THEN n
+  ELSE regexp_extract(n, '^-?') || archive_point(regexp_replace(n, '[-.]|[eE].*', '', 'g'),
+    CAST(length(regexp_extract(n, '\d+')) AS integer) + try_cast(regexp_extract(n, '[eE](.*)', 1) AS integer)) END;
+CREATE OR REPLACE MACRO archive_exact(n, scale) AS
+  CASE WHEN length(rtrim(split_part(archive_plain(n), '.', 2), '0')) <= scale THEN archive_plain(n) END;
+`
+
+// exactNumber converts the text of a number to a bigint or a decimal, if no digit is lost.
+// An engine's own cast would round instead.
+func (w *sqlWriter) exactNumber(number string, t format.Type) string {
+	if w.duckDB {
+		w.needsMacros = true
+		return fmt.Sprintf("try_cast(archive_exact(%s, %d) AS %s)", number, t.Scale, t)
+	}
+	cast := "try_cast(" + number + " AS " + t.String() + ")"
+	if t.Kind == format.Bigint { // which takes no point and no exponent
+		cast = "try_cast(try_cast(" + number + " AS decimal(19,0)) AS bigint)"
+	}
+	digits := func(text string) string { return call("trim", w.replaceAll(text, `[-.]|[eE].*`, ""), "'0'") }
+	return when(digits(number)+"\n    = "+digits("CAST("+cast+" AS varchar)"), cast)
 }
 
 // scalarText is the text of a string, a binary, a number or a Boolean.
@@ -120,22 +139,6 @@ func (w *sqlWriter) withNumber(value string, body func(digits, scale string) str
 		scale := "CAST(" + when(digits+" = ''", "0", powerOfTen(value)) + " AS integer)"
 		return w.let(scale, func(scale string) string { return body(digits, scale) })
 	}))
-}
-
-// fixedPoint writes a number with so many digits before and after the point, if no digit is lost.
-// An engine's own cast would round instead.
-func (w *sqlWriter) fixedPoint(value string, whole, fraction int) string {
-	return w.withNumber(value, func(digits, scale string) string {
-		fits := fmt.Sprintf("%[1]s <= %[3]d AND length(%[2]s) - %[1]s <= %[4]d", scale, digits, whole, fraction)
-		padded := fmt.Sprintf("rpad(lpad(%[2]s, CAST(%[3]d - %[1]s + length(%[2]s) AS integer), '0'), %[4]d, '0')",
-			scale, digits, whole, whole+fraction)
-		sign := when(startsWith(value, "-"), "'-0'", "'0'")
-		text := sign + " || substr(" + padded + ", 1, " + strconv.Itoa(whole) + ")"
-		if fraction > 0 {
-			text += " || '.' || substr(" + padded + ", " + strconv.Itoa(whole+1) + ")"
-		}
-		return when(fits, text)
-	})
 }
 
 // The first and the last millisecond of the years 1 to 9999.

@@ -18,9 +18,10 @@ type sqlWriter struct {
 	duckDB bool // or else Athena
 	keys   format.Keys
 
-	variables int   // of lambdas, so far
-	readsItem bool  // whether an expression needs taggedItem
-	refusal   error // the first thing that SQL cannot say
+	variables   int   // of lambdas, so far
+	readsItem   bool  // whether an expression needs taggedItem
+	needsMacros bool  // whether one needs duckDBMacros
+	refusal     error // the first thing that SQL cannot say
 }
 
 func (w *sqlWriter) refuse(message string) string {
@@ -218,12 +219,17 @@ func (w *sqlWriter) jsonElements(json, needsPath string, body func(element, path
 	ordinal := w.variable()
 	if w.duckDB {
 		return call("list_transform", w.jsonScalar(json, "'$[*]'"),
-			"lambda "+element+", "+ordinal+": "+body(element, "'/' || ("+ordinal+" - 1)"))
+			"lambda "+element+", "+ordinal+": "+body(element, w.pathToElement(ordinal)))
 	}
 	// Athena refuses a sequence of over 10,000, so it counts only where it must.
 	positions := call("sequence", "1", when(needsPath, call("greatest", w.jsonSize(json), "1"), "1"))
-	path := "CAST('$[' || CAST(" + ordinal + " - 1 AS varchar) || ']' AS varchar)"
+	path := w.pathToElement(ordinal)
 	return call("zip_with", w.jsonTexts(json), positions, "("+element+", "+ordinal+") -> "+body(element, path))
+}
+
+// pathToElement is the JSON path to an element, or to its entry in item_types. The ordinal counts from 1.
+func (w *sqlWriter) pathToElement(ordinal string) string {
+	return w.choose("CAST('$[' || CAST("+ordinal+" - 1 AS varchar) || ']' AS varchar)", "'/' || ("+ordinal+" - 1)")
 }
 
 // jsonTexts makes an array of the elements of a JSON array, as jsonText gives them.
