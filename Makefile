@@ -104,7 +104,7 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ttlarchive
 LINT_PINS := golangci-lint=2.12.2
 SERVER_PINS := python=3.12 moto=5.1.22 cfn-lint=1.47.1 aws-sam-translator=1.108.0 duckdb-cli=1.5.1 pyarrow=25.0.0 antlr4-python3-runtime=4.13.2 jsonpath-ng=1.8.0
 TRINO_PINS := trino-server=434
-PYICEBERG_PINS := python=3.13 pyiceberg=0.11.1 pyarrow=25.0.0 boto3=1.43.107
+PYICEBERG_PINS := python=3.13 pyiceberg=0.11.1 pyarrow=25.0.0 boto3=1.43.107 polars=1.44.2 pandas=3.0.6
 PEER_PINS := python=3.12 pyarrow=25.0.0 boto3=1.43.107 duckdb-cli=1.5.1
 WRAPPER_PINS := opentofu=1.11.5 terraform-provider-aws=6.46.0 nodejs=22
 EMULATOR_PIN := github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@v0.0.0-20261030222936-bef5c4ba774d

@@ -684,7 +684,7 @@ Resources:
               - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${Account}:table/${Table}
               - Account: !Select [4, !Split [":", !Sub "${StreamArn}${KinesisStreamArn}"]]
                 Table: !If [ReadsKinesis, !Ref SourceTable, !Select [1, !Split [/, !Ref StreamArn]]]
-          - Sid: ProjectFirstDay
+          - Sid: ProjectDays
             Effect: Allow
             Action: ["glue:GetTable", "glue:UpdateTable"]
             Resource:
@@ -694,6 +694,9 @@ Resources:
               - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
             - !Sub
               - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_raw
+              - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
+            - !Sub
+              - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_outlying
               - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
           # Also with Iceberg=off: to see that there is no table, or to remove it.
           - Sid: KeepIcebergMetadata
@@ -1158,7 +1161,7 @@ Resources:
         - Id: !Select [0, !Split ["-", !Select [2, !Split [/, !Ref "AWS::StackId"]]]]
         Description: !Sub Expired DynamoDB items, archived by the stack ${AWS::StackName}.
 
-  # Owns archive.json, the table deletions_raw and the view deletions: a template cannot loop over Columns.
+  # Owns archive.json, the view deletions and the two tables under it: a template cannot loop over Columns.
   Catalog:
     Type: Custom::Catalog
     Properties:
@@ -1260,6 +1263,9 @@ Resources:
               - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_raw
               - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
             - !Sub
+              - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_outlying
+              - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
+            - !Sub
               - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions
               - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
             - !Sub
@@ -1329,6 +1335,21 @@ Resources:
           CatalogId: !Ref AWS::AccountId
           DatabaseName: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
           Name: !Sub ${TablePrefix}deletions_raw
+      Permissions: [ALTER, DESCRIBE]
+      PermissionsWithGrantOption: []
+
+  # It also names the days past tomorrow.
+  MaintainerOutlyingGrant:
+    Type: AWS::LakeFormation::PrincipalPermissions
+    Condition: UnderLakeFormation
+    DependsOn: Catalog
+    Properties:
+      Principal: {DataLakePrincipalIdentifier: !GetAtt MaintainerRole.Arn}
+      Resource:
+        Table:
+          CatalogId: !Ref AWS::AccountId
+          DatabaseName: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
+          Name: !Sub ${TablePrefix}deletions_outlying
       Permissions: [ALTER, DESCRIBE]
       PermissionsWithGrantOption: []
 
@@ -1561,6 +1582,9 @@ Resources:
             - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_raw
             - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
           - !Sub
+            - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_outlying
+            - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
+          - !Sub
             - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions
             - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
           - !If
@@ -1716,12 +1740,15 @@ Resources:
           - !Sub
             - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_iceberg
             - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
-        # To project the first day. The statement above has the catalog and the database.
+        # To project the stored days. The statement above has the catalog and the database.
         - Effect: Allow
           Action: ["glue:GetTable", "glue:UpdateTable"]
           Resource:
           - !Sub
             - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_raw
+            - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
+          - !Sub
+            - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_outlying
             - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
         - !If
           - HasCatalogKmsKey

@@ -170,7 +170,7 @@ func TestIcebergFollowsTheStack(t *testing.T) {
 		files := s.keysUnder(t, "data/")
 		s.deploy(t, cfn.RequestUpdate, map[string]string{"Iceberg": "off"})
 		maintain(t)
-		s.expect(t, "SHOW TABLES", "deletions", "deletions_raw")
+		s.expect(t, "SHOW TABLES", "deletions", "deletions_outlying", "deletions_raw")
 		sameMembers(t, "the table's metadata", s.keysUnder(t, "iceberg/"), nil)
 		sameMembers(t, "the data files", s.keysUnder(t, "data/"), files)
 	})

@@ -80,7 +80,7 @@ func mixedFile(t *testing.T, index, version int, declared format.Columns) (strin
 	var content bytes.Buffer
 	var w *format.Writer
 	if version == format.FirstVersion {
-		w, err = format.NewWriter(&content, layout, name.Generation)
+		w, err = format.NewFormat1Writer(&content, layout, name.Generation)
 	} else {
 		w, err = format.NewFormat2Writer(&content, layout, declared.Union(columns))
 	}

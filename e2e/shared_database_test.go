@@ -17,7 +17,7 @@ const sharedDatabaseGuide = "many-tables.md"
 func TestTwoStacksShareADatabase(t *testing.T) {
 	sessions := newStack(t, map[string]string{"TablePrefix": "sessions_"})
 	carts := sessions.neighbor(t)
-	const sessionsTables = "sessions_deletions|sessions_deletions_raw"
+	const sessionsTables = "sessions_deletions|sessions_deletions_outlying|sessions_deletions_raw"
 	expectTables := func(t *testing.T, want string) {
 		t.Helper()
 		sessions.expect(t, "SHOW TABLES", strings.Split(want, "|")...)
@@ -32,7 +32,7 @@ func TestTwoStacksShareADatabase(t *testing.T) {
 
 	carts.deploy(t, cfn.RequestCreate, map[string]string{"TablePrefix": "baskets_", "TableName": "Carts"})
 	carts.deploy(t, cfn.RequestUpdate, map[string]string{"TablePrefix": "carts_"})
-	expectTables(t, "carts_deletions|carts_deletions_raw|"+sessionsTables)
+	expectTables(t, "carts_deletions|carts_deletions_outlying|carts_deletions_raw|"+sessionsTables)
 
 	shipped := `"shipping":{"M":{"country":{"S":"DE"}}}`
 	expired := []row{expiry("sess-1001", today, shipped), expiry("sess-1002", today, shipped)}

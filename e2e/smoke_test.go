@@ -72,7 +72,7 @@ func TestSmokeAthena(t *testing.T) {
 	engine := trino(t)
 	r := newSmokeRun(t, "yes", "athena")
 	r.serveAthena(t, func(database, sql string) (result, error) { return engine.run(t.Context(), database, sql) })
-	r.expect(t, 0, "in both units of time: the 210 expected rows", "athena: confirmed")
+	r.expect(t, 0, "in both kinds of file: the 210 expected rows", "athena: confirmed")
 
 	r = newSmokeRun(t, "yes", "athena")
 	r.serveAthena(t, func(database, sql string) (result, error) {

@@ -130,7 +130,8 @@ func (w wantedStack) grants() map[string][]string {
 			w.arn("glue", "database/"+w.database),
 			w.arn("glue", "table/"+w.database+"/"+w.view+"_raw"),
 		}, " ")
-		glueTables = rawTable + " " + w.arn("glue", "table/"+w.database+"/"+w.view)
+		dayTables  = rawTable + " " + w.arn("glue", "table/"+w.database+"/"+w.view+"_outlying")
+		glueTables = dayTables + " " + w.arn("glue", "table/"+w.database+"/"+w.view)
 		everyStack = "arn:" + w.values["AWS::Partition"] + ":cloudformation:*:123456789012:stack/*"
 	)
 	var (
@@ -199,7 +200,7 @@ func (w wantedStack) grants() map[string][]string {
 		{upkeepers, "s3:GetObjectVersion s3:DeleteObjectVersion", data + " " + quarantine + " FailureBucket.Arn/*", ""},
 		{upkeepers, "dynamodb:GetShardIterator dynamodb:GetRecords", tableStreams, ""},
 		{upkeepers, "dynamodb:DescribeTable", w.tableARN, ""},
-		{upkeepers, "glue:GetTable glue:UpdateTable", rawTable, ""},
+		{upkeepers, "glue:GetTable glue:UpdateTable", dayTables, ""},
 		{upkeepers, "kms:Decrypt kms:GenerateDataKey", bucketKey, viaS3},
 		{upkeepers, "kms:Decrypt", w.values["TableKmsKeyArn"], "kms:ViaService StringLike dynamodb.*.amazonaws.com"},
 		{"MaintainerRole", writeLogs, "MaintainerLogGroup.Arn", ""},
@@ -394,6 +395,9 @@ func (w wantedStack) properties() []wantedProperty {
 			{"MaintainerTableGrant", "Principal.DataLakePrincipalIdentifier", "MaintainerRole.Arn"},
 			{"MaintainerTableGrant", "Resource.Table.Name", w.view + "_raw"},
 			{"MaintainerTableGrant", "Permissions", "[ALTER DESCRIBE]"},
+			{"MaintainerOutlyingGrant", "Principal.DataLakePrincipalIdentifier", "MaintainerRole.Arn"},
+			{"MaintainerOutlyingGrant", "Resource.Table.Name", w.view + "_outlying"},
+			{"MaintainerOutlyingGrant", "Permissions", "[ALTER DESCRIBE]"},
 		}...)
 	}
 	if w.values["LakeFormation"] == "registered" {

@@ -107,6 +107,37 @@ func TestTrinoFiltersMissNoRow(t *testing.T) {
 	}
 }
 
+func TestTrinoShowsUndatedRowsAndDaysPastTomorrow(t *testing.T) {
+	s := newStack(t, nil)
+	s.archive(t, batch(t, expiry("today", today)))
+	soon := today.AddDate(0, 0, 3)
+	for _, imported := range []row{
+		{"SessionID": "undated"},
+		{"SessionID": "soon", "ExpiresAt": soon.Unix()},
+		{"SessionID": "never", "ExpiresAt": time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC).Unix()},
+	} {
+		ttlarchive(t, "import", "--archive", s.url, "--plain", "--all", jsonFile(t, imported))
+	}
+	const all = "SELECT pk FROM deletions ORDER BY dt"
+	s.expect(t, all, "undated", "today", "soon", "never")
+	ttlarchive(t, "verify", "--archive", s.url)
+
+	// The archiver tells nobody of its days.
+	s.archive(t, batch(t, expiry("later", today.AddDate(1, 0, 0))))
+	verify := command(t.Context(), []string{moto(t).endpoint()}, ttlarchiveBinary(t), "verify", "--archive", s.url)
+	report, err := verify.Output()
+	if err == nil || !strings.Contains(string(report), "the stack's maintainer adds the day") {
+		t.Errorf("verify ends in %v, with\n%s", err, report)
+	}
+	s.maintainer(t)(t)
+	s.deploy(t, cfn.RequestUpdate, map[string]string{"Columns": "Order:bigint"})
+	s.expect(t, all, "undated", "today", "soon", "later", "never")
+	ttlarchive(t, "verify", "--archive", s.url)
+	if got := s.filesOpened(t, "SELECT * FROM deletions WHERE dt = '"+soon.Format(time.DateOnly)+"'"); len(got) != 1 {
+		t.Errorf("for one day, Trino opened %q", got)
+	}
+}
+
 func TestTrinoFollowsTheStack(t *testing.T) {
 	s := newStack(t, nil)
 	order := func(id string, at time.Time) row {

@@ -167,7 +167,7 @@ func (f *fixture) addFile(day format.Day, partitionKey string) {
 	f.Helper()
 	layout := &format.Layout{Keys: format.Keys{Partition: format.Key{Name: partitionKey, Type: item.S}}}
 	var file bytes.Buffer
-	writer, err := format.NewWriter(&file, layout, 0)
+	writer, err := format.NewWriter(&file, layout)
 	f.check(err)
 	hash, err := writer.Close()
 	f.check(err)

@@ -30,8 +30,13 @@ func (f *fixture) as(stack, database, prefix string) changes {
 	return changes{"Database": database, "TablePrefix": prefix}
 }
 
-func (f *fixture) expectTables(want ...string) {
+// expectTables checks that Glue holds these views, the tables under each, and nothing else.
+func (f *fixture) expectTables(views ...string) {
 	f.Helper()
+	var want []string
+	for _, view := range views {
+		want = append(want, view, view+"_outlying", view+"_raw")
+	}
 	if got := f.glue.Names(); !slices.Equal(got, want) {
 		f.Errorf("Glue holds %q, want %q", got, want)
 	}
@@ -89,7 +94,7 @@ func TestStacksShareADatabaseByPrefix(t *testing.T) {
 
 	carts := f.as(secondStack, "db", "carts_")
 	f.expect(create, carts)
-	f.expectTables("db.carts_deletions", "db.carts_deletions_raw", "db.orders_deletions", "db.orders_deletions_raw")
+	f.expectTables("db.carts_deletions", "db.orders_deletions")
 	f.expect(remove, carts)
 	f.expectUnchanged(before)
 }
@@ -102,7 +107,7 @@ func TestATakenNameIsRefusedUntilTheAdviceIsFollowed(t *testing.T) {
 		before := f.tables()
 
 		taken := f.as(secondStack, "db", "x_")
-		f.expect(create, taken, "db.x_deletions_raw", firstStack, "another TablePrefix", "drop its table and view")
+		f.expect(create, taken, "db.x_deletions_raw", firstStack, "another TablePrefix", "drop its tables and view")
 		if m, err := archive.LoadManifest(t.Context(), f.archive); err != nil || m.Stored() {
 			t.Errorf("the refused stack wrote archive.json, or: %v", err)
 		}
@@ -110,7 +115,7 @@ func TestATakenNameIsRefusedUntilTheAdviceIsFollowed(t *testing.T) {
 		f.expectUnchanged(before)
 		f.expect(create, f.as(secondStack, "db", "y_"))
 
-		for _, name := range []string{"x_deletions", "x_deletions_raw"} {
+		for _, name := range []string{"x_deletions", "x_deletions_outlying", "x_deletions_raw"} {
 			_, err := f.glue.DeleteTable(t.Context(), &glue.DeleteTableInput{DatabaseName: new("db"), Name: &name})
 			f.check(err)
 		}
@@ -160,13 +165,13 @@ func TestTablesFromBeforeMarksAreTheirStacks(t *testing.T) {
 	f, deployed = released()
 	deployed["ArchiveUrl"] = f.archive.URL("moved")
 	f.expect(update, deployed)
-	if marks := strings.Count(f.tables(), firstStack); marks != 2 {
-		t.Errorf("%d are marked, want the table and the view", marks)
+	if marks := strings.Count(f.tables(), firstStack); marks != 3 {
+		t.Errorf("%d are marked, want the tables and the view", marks)
 	}
 
 	f, _ = released()
 	f.expect(update, f.as(firstStack, "db", "x_"))
-	f.expectTables("db.x_deletions", "db.x_deletions_raw")
+	f.expectTables("db.x_deletions")
 }
 
 // CloudFormation would delete the database, and the second stack's tables, with the first stack.
@@ -177,7 +182,7 @@ func TestAStacksOwnDatabaseIsNotShared(t *testing.T) {
 	givenAsExisting := f.as(firstStack, ownDatabase, "")
 	givenAsExisting["SharedDatabase"] = "true"
 	f.expect(update, givenAsExisting, "create a database to share")
-	f.expectTables(ownDatabase+".deletions", ownDatabase+".deletions_raw")
+	f.expectTables(ownDatabase + ".deletions")
 }
 
 func TestAChangeOfNamesMovesTheTablesAndRollsBack(t *testing.T) {
@@ -186,12 +191,12 @@ func TestAChangeOfNamesMovesTheTablesAndRollsBack(t *testing.T) {
 		deployed := f.as(firstStack, "db", "a_")
 		f.expect(create, deployed)
 		f.expect(update, f.as(firstStack, to.Database, to.Prefix))
-		f.expectTables(to.Database+"."+to.View(), to.Database+"."+to.RawTable())
+		f.expectTables(to.Database + "." + to.View())
 		if names := catalog.NamesOf(f.manifest()); names != to {
 			t.Errorf("archive.json names %+v, want %+v", names, to)
 		}
 		f.expect(update, deployed)
-		f.expectTables("db.a_deletions", "db.a_deletions_raw")
+		f.expectTables("db.a_deletions")
 	}
 }
 
@@ -207,7 +212,7 @@ func TestARefusedChangeOfNamesKeepsBothStacksTables(t *testing.T) {
 		t.Errorf("archive.json has the prefix %q", prefix)
 	}
 	f.expect(update, deployed)
-	f.expectTables("db.a_deletions", "db.a_deletions_raw", "db.b_deletions", "db.b_deletions_raw")
+	f.expectTables("db.a_deletions", "db.b_deletions")
 }
 
 func TestOldTablesThatCannotBeDroppedAreLogged(t *testing.T) {
@@ -215,7 +220,7 @@ func TestOldTablesThatCannotBeDroppedAreLogged(t *testing.T) {
 	f.expect(create, f.as(firstStack, "db", "a_"))
 	f.failGlue("DeleteTable", &gluetypes.AccessDeniedException{})
 	f.expect(update, f.as(firstStack, "db", "b_"))
-	if !strings.Contains(f.logged.String(), `["a_deletions_raw","a_deletions"]`) {
+	if !strings.Contains(f.logged.String(), `["a_deletions_raw","a_deletions_outlying","a_deletions"]`) {
 		t.Errorf("the log is %s", &f.logged)
 	}
 }
@@ -230,7 +235,7 @@ func TestARollbackGoesWithoutNamesThatWereTakenMeanwhile(t *testing.T) {
 
 	f.stacks.statuses[firstStack] = types.StackStatusUpdateRollbackInProgress
 	f.expect(update, f.as(firstStack, "db", "a_"))
-	f.expectTables("db.a_deletions", "db.a_deletions_raw")
+	f.expectTables("db.a_deletions")
 	if strings.Contains(f.tables(), firstStack) || f.manifest().Settings.Deletes != "ttl" ||
 		!strings.Contains(f.logged.String(), "rolled back without") {
 		t.Errorf("Glue holds %s, archive.json is %+v, and the log is %s", f.tables(), f.manifest(), &f.logged)

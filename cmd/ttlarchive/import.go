@@ -133,7 +133,7 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 		return sourceErr
 	}
 	if result.Archived > 0 && !options.DryRun {
-		a.widenCatalog(ctx, opened.Store(), result.Manifest)
+		a.widenCatalog(ctx, opened, result.Manifest)
 	}
 	badItems.finish()
 	if err := a.result(asJSON, result); err != nil {

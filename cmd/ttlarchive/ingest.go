@@ -150,7 +150,7 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 		return fmt.Errorf("%w\nNot every record is stored. Run the command again: repeats are harmless", err)
 	}
 	if summary.Archived > 0 && !request.dryRun {
-		a.widenCatalog(ctx, opened.Store(), intake.Manifest())
+		a.widenCatalog(ctx, opened, intake.Manifest())
 	}
 	bad.finish()
 	if summary.Records > 0 {

@@ -75,7 +75,7 @@ func (a *app) runReplay(ctx context.Context, flags ingestFlags, asJSON bool) err
 	err = replayer.All(ctx, failures)
 	report := replayer.Report()
 	if report.Archived > 0 {
-		a.widenCatalog(ctx, opened.Store(), replayer.Manifest())
+		a.widenCatalog(ctx, opened, replayer.Manifest())
 	}
 	if err != nil {
 		err = fmt.Errorf("%w\n%s recovered, and the rest is not. It stays where it was: run the command again "+

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
@@ -11,6 +12,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
+	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
 
@@ -61,21 +63,36 @@ func (t *target) catalogOf(ctx context.Context, archive store.Store, m *archive.
 
 func inS3(archive store.Store) bool { return strings.HasPrefix(archive.URL(""), "s3://") }
 
-// widenCatalog lets Athena see rows from before the range that it projects.
+// widenCatalog lets Athena see rows from outside the range that it projects.
 // The rows are safe either way, so a failure is only a warning.
-func (a *app) widenCatalog(ctx context.Context, archive store.Store, m *archive.Manifest) {
-	if m.FirstDay == nil { // every row is undated
-		return
-	}
-	client, err := a.catalogOf(ctx, archive, m)
-	widened := false
+func (a *app) widenCatalog(ctx context.Context, opened *archive.Archive, m *archive.Manifest) {
+	client, err := a.catalogOf(ctx, opened.Store(), m)
 	if client != nil && err == nil {
-		widened, err = catalog.Widen(ctx, client, catalog.NamesOf(m), archive.URL(""), *m.FirstDay)
+		err = a.showStoredDays(ctx, client, opened, m)
 	}
 	if err != nil {
-		a.warn("Athena may not show the days back to %v until the stack's maintainer next runs: %v",
+		a.warn("Athena may not show the days back to %v, or past tomorrow, until the stack's maintainer next runs: %v",
 			m.FirstDay, err)
-	} else if widened {
+	}
+}
+
+func (a *app) showStoredDays(
+	ctx context.Context, client *glue.Client, opened *archive.Archive, m *archive.Manifest,
+) error {
+	names := catalog.NamesOf(m)
+	url := opened.Store().URL("")
+	widened, err := catalog.Widen(ctx, client, names, url, *m.FirstDay)
+	if err != nil {
+		return err
+	}
+	if widened {
 		a.say("Athena now shows the days from %v on", m.FirstDay)
 	}
+	today := format.Today(time.Now())
+	ahead, err := opened.List(ctx, format.Days{From: &today})
+	if err != nil {
+		return err
+	}
+	_, err = catalog.ShowOutlying(ctx, client, names, url, ahead.Days, today)
+	return err
 }

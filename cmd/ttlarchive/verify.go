@@ -125,7 +125,7 @@ func (a *app) runVerify(
 		UndoRewrites: flags.undoRewrites,
 		Write:        flags.yes,
 	}
-	options.Projected, err = a.projectedDays(ctx, opened)
+	options.Projected, options.Outlying, err = a.projectedDays(ctx, opened)
 	if err != nil {
 		return nil, err
 	}
@@ -185,20 +185,27 @@ func (t *target) openReplica(ctx context.Context, url string) (store.Store, erro
 	return stored, nil
 }
 
-// projectedDays asks Glue if a stack keeps a table there, and else archive.json.
-func (t *target) projectedDays(ctx context.Context, opened *archive.Archive) (format.Days, error) {
+// projectedDays returns the range of days that Athena shows, and the days outside it that it shows too. It asks Glue
+// if a stack keeps a table there. Otherwise they are the days that ttlarchive schema would give it.
+func (t *target) projectedDays(ctx context.Context, opened *archive.Archive) (format.Days, []format.Day, error) {
 	m := opened.Manifest
-	days := format.Days{From: m.FirstDay, To: new(format.Today(time.Now()) + 1)}
+	days := format.Days{From: m.FirstDay}
+	outlying := []format.Day{format.Undated}
 	client, err := t.catalogOf(ctx, opened.Store(), m)
 	if client == nil || err != nil {
-		return days, err
+		return days, outlying, err
 	}
-	first, err := catalog.FirstDay(ctx, client, catalog.NamesOf(m), opened.Store().URL(""))
+	names := catalog.NamesOf(m)
+	url := opened.Store().URL("")
+	first, err := catalog.FirstDay(ctx, client, names, url)
 	if errors.Is(err, catalog.ErrNoTable) { // the stack is gone
-		return days, nil
+		return days, outlying, nil
 	}
-	days.From = &first
-	return days, err
+	if err != nil {
+		return days, outlying, err
+	}
+	outlying, err = catalog.OutlyingDays(ctx, client, names, url)
+	return format.Days{From: &first, To: new(format.Today(time.Now()) + 1)}, outlying, err
 }
 
 func (a *app) printVerification(v verification, opened *archive.Archive, asJSON bool) error {

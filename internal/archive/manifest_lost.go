@@ -62,7 +62,7 @@ func (a *Archive) Unlocked() store.Store {
 }
 
 // hadSettings reports whether a store without archive.json has had one. The archiver
-// alone makes an archive without it, but no ledger, erasure or file of format 2.
+// alone makes an archive without it, but no ledger, erasure or merged file of format 2.
 func hadSettings(ctx context.Context, s store.Store, hasLedger bool) (bool, error) {
 	versions, err := store.Collect(s.Noncurrent().List(ctx, format.ManifestKey))
 	if len(versions) > 0 || err != nil && !store.IsDenied(err) {

@@ -114,7 +114,7 @@ func (o owner) check(table *types.Table) error {
 	name := o.database + "." + *table.Name
 	if mark, marked := table.Parameters[ownerParameter]; marked {
 		return fmt.Errorf("%w: %s belongs to the stack %s: %s; or, if that stack is deleted or has other names now, "+
-			"drop its table and view and deploy again", errNameTaken, name, mark, advice)
+			"drop its tables and view and deploy again", errNameTaken, name, mark, advice)
 	}
 	creator := ""
 	if table.CreatedBy != nil {

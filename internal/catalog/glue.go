@@ -30,9 +30,9 @@ type Glue interface {
 // ErrNoTable means that the database lacks the archive's table, or is itself missing.
 var ErrNoTable = errors.New("no such table in Glue")
 
-// Upsert makes the table and the view describe the archive, and refuses to
-// replace any that is not the stack's. The table projects the days from firstDay
-// to tomorrow, or from an earlier day if it did before.
+// Upsert makes the tables and the view describe the archive, and refuses to
+// replace any that is not the stack's. The raw table projects the days from firstDay
+// to tomorrow, or from an earlier day if it did before. The outlying table keeps its days.
 func Upsert(ctx context.Context, client Glue, c Claim, typed format.Columns, firstDay format.Day) error {
 	o, err := c.check(ctx, client)
 	if err != nil {
@@ -49,6 +49,13 @@ func Upsert(ctx context.Context, client Glue, c Claim, typed format.Columns, fir
 		return fmt.Errorf("this account and Region have no database %s: create it, or correct ExistingDatabase: %w",
 			c.Database, err)
 	}
+	if err != nil {
+		return err
+	}
+	_, err = swap(ctx, client, c.Database, c.OutlyingTable(), func(old *types.Table) (*types.TableInput, error) {
+		days := outlying(outlyingDaysOf(old), format.Today(time.Now()))
+		return o.mark(outlyingTable(c.Names, c.ArchiveURL, typed, days)), o.check(old)
+	})
 	if err != nil {
 		return err
 	}
@@ -87,19 +94,24 @@ func Widen(
 		if err != nil || projected <= firstDay {
 			return nil, err
 		}
-		parameters := maps.Clone(old.Parameters)
-		parameters[rangeParameter] = dayRange(firstDay)
-		return &types.TableInput{
-			Name:              old.Name,
-			Description:       old.Description,
-			Owner:             old.Owner,
-			Retention:         old.Retention,
-			TableType:         old.TableType,
-			Parameters:        parameters,
-			PartitionKeys:     old.PartitionKeys,
-			StorageDescriptor: old.StorageDescriptor,
-		}, nil
+		return withParameter(old, rangeParameter, dayRange(firstDay)), nil
 	})
+}
+
+// withParameter returns a table's definition with one parameter changed.
+func withParameter(old *types.Table, name, value string) *types.TableInput {
+	parameters := maps.Clone(old.Parameters)
+	parameters[name] = value
+	return &types.TableInput{
+		Name:              old.Name,
+		Description:       old.Description,
+		Owner:             old.Owner,
+		Retention:         old.Retention,
+		TableType:         old.TableType,
+		Parameters:        parameters,
+		PartitionKeys:     old.PartitionKeys,
+		StorageDescriptor: old.StorageDescriptor,
+	}
 }
 
 // Drop removes the view and the tables, each only if it is the stack's. No file is touched.

@@ -2,11 +2,14 @@ package catalog_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/catalog/catalogtest"
 	"ttlarchive/internal/format"
@@ -84,6 +87,35 @@ func TestADeployAndAWideningKeepEachOthersChange(t *testing.T) {
 	}
 }
 
+func TestOutlyingDaysAreShownUntilTheRangeReachesThem(t *testing.T) {
+	glue := &catalogtest.Glue{}
+	today := format.Today(time.Now())
+	if _, err := catalog.ShowOutlying(t.Context(), glue, names, url, nil, today); !errors.Is(err, catalog.ErrNoTable) {
+		t.Errorf("with no table: %v, want ErrNoTable", err)
+	}
+	upsert(t, glue, nil, 100)
+	for _, step := range []struct {
+		url    string
+		today  format.Day
+		stored []archive.Day
+		want   []format.Day
+	}{
+		{url, today, []archive.Day{{Day: today + 1}}, []format.Day{format.Undated}},
+		{url, today, []archive.Day{{Day: today + 9}}, []format.Day{format.Undated, today + 9}},
+		{"s3://other", today, []archive.Day{{Day: today + 5}}, []format.Day{format.Undated, today + 9}},
+		{url, today, []archive.Day{{Day: today + 2}}, []format.Day{format.Undated, today + 2, today + 9}},
+		{url, today + 1, []archive.Day{{Day: today + 2}}, []format.Day{format.Undated, today + 9}},
+	} {
+		if _, err := catalog.ShowOutlying(t.Context(), glue, names, step.url, step.stored, step.today); err != nil {
+			t.Fatal(err)
+		}
+		upsert(t, glue, order, 100) // a deploy keeps them
+		if got, err := catalog.OutlyingDays(t.Context(), glue, names, url); !slices.Equal(got, step.want) {
+			t.Errorf("%+v: got %v, %v", step, got, err)
+		}
+	}
+}
+
 func TestAnotherArchivesTableGivesNoFirstDay(t *testing.T) {
 	glue := &catalogtest.Glue{}
 	upsert(t, glue, nil, 100)
@@ -93,10 +125,11 @@ func TestAnotherArchivesTableGivesNoFirstDay(t *testing.T) {
 }
 
 func TestAthenaQuotesNamesAndText(t *testing.T) {
-	ddl := catalog.Athena(names, "s3://bucket/it's/", order, 1)
+	ddl := catalog.Athena(names, "s3://bucket/it's/", order, 1, []format.Day{0, 31})
 	for _, want := range []string{
 		"`order` bigint\n)", `"order", "dt"`, `LOCATION 's3://bucket/it\'s/data/'`,
 		"TABLE x_deletions_raw (", "VIEW x_deletions AS", "FROM x_deletions_raw\n",
+		"TABLE x_deletions_outlying (", "FROM x_deletions_outlying\n", "'projection.dt.values' = '1970-01-01,1970-02-01'",
 		"'projection.dt.range' = '1970-01-02,NOW+1DAYS'",
 		`'storage.location.template' = 's3://bucket/it\'s/data/dt=${dt}/'`,
 	} {

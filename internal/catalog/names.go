@@ -21,6 +21,9 @@ func NamesOf(m *archive.Manifest) Names { return Names{Database: m.Database, Pre
 // RawTable is the table of the stored rows.
 func (n Names) RawTable() string { return n.Prefix + "deletions_raw" }
 
+// OutlyingTable is the table of the stored rows that are undated, or dated past tomorrow.
+func (n Names) OutlyingTable() string { return n.Prefix + "deletions_outlying" }
+
 // View is the view that shows each deletion once.
 func (n Names) View() string { return n.Prefix + "deletions" }
 
@@ -28,7 +31,7 @@ func (n Names) View() string { return n.Prefix + "deletions" }
 func (n Names) IcebergTable() string { return n.Prefix + "deletions_iceberg" }
 
 // all lists what a deploy creates, each name before those that depend on it.
-func (n Names) all() []string { return []string{n.RawTable(), n.View()} }
+func (n Names) all() []string { return []string{n.RawTable(), n.OutlyingTable(), n.View()} }
 
 // Reserves reports whether name is this archive's or could be another's in its database.
 func (n Names) Reserves(name string) bool {

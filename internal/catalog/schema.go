@@ -62,27 +62,21 @@ func SchemaOf(ctx context.Context, a *archive.Archive, dialect Dialect) (Schema,
 		return Schema{SQL: DuckDB(names, url, s.Columns)}, err
 	}
 
-	firstDay, err := firstStoredDay(ctx, a)
+	// The archiver does not record its days in archive.json, so the files are asked.
+	listing, err := a.List(ctx, format.Days{})
 	if err != nil {
 		return Schema{}, err
 	}
-	if !inS3(a) {
-		return Schema{SQL: Athena(names, placeholderURL, s.Columns, firstDay), Placeholder: placeholderURL}, nil
-	}
-	return Schema{SQL: Athena(names, url, s.Columns, firstDay)}, nil
-}
-
-// firstStoredDay returns the day from which Athena must project partitions. It
-// lists the files, because the archiver does not record its days in archive.json.
-func firstStoredDay(ctx context.Context, a *archive.Archive) (format.Day, error) {
+	days := archive.Dates(listing.Days)
+	today := format.Today(time.Now())
 	m := *a.Manifest
-	listing, err := a.List(ctx, format.Days{To: m.FirstDay})
-	if err != nil {
-		return 0, err
+	m.Cover(days...)
+	m.Cover(today)
+	var schema Schema
+	if !inS3(a) {
+		url = placeholderURL
+		schema.Placeholder = placeholderURL
 	}
-	for _, day := range listing.Days {
-		m.Cover(day.Day)
-	}
-	m.Cover(format.Today(time.Now()))
-	return *m.FirstDay, nil
+	schema.SQL = Athena(names, url, s.Columns, *m.FirstDay, outlying(days, today))
+	return schema, nil
 }

@@ -11,13 +11,25 @@ import (
 
 // rawTable is Glue's entry for the stored rows.
 func rawTable(names Names, archiveURL string, typed format.Columns, firstDay format.Day) *types.TableInput {
+	description := "The stored rows up to tomorrow, repeats included. The view " + names.View() +
+		" shows each deletion once."
+	return hiveTable(names.RawTable(), description, archiveURL, typed, rangeProjection(archiveURL, firstDay))
+}
+
+// outlyingTable is Glue's entry for the stored rows of these days.
+func outlyingTable(names Names, archiveURL string, typed format.Columns, days []format.Day) *types.TableInput {
+	description := "The stored rows that are undated, or dated past tomorrow. The view " + names.View() + " shows them."
+	return hiveTable(names.OutlyingTable(), description, archiveURL, typed, outlyingProjection(archiveURL, days))
+}
+
+func hiveTable(
+	name, description, archiveURL string, typed format.Columns, parameters map[string]string,
+) *types.TableInput {
 	const hive = "org.apache.hadoop.hive.ql.io.parquet."
-	parameters := projection(archiveURL, firstDay)
 	parameters["EXTERNAL"] = "TRUE"
 	parameters["classification"] = "parquet"
-	description := "Every stored row, repeats included. The view " + names.View() + " shows each deletion once."
 	return &types.TableInput{
-		Name:          new(names.RawTable()),
+		Name:          &name,
 		Description:   &description,
 		TableType:     new("EXTERNAL_TABLE"),
 		Parameters:    parameters,

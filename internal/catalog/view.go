@@ -3,7 +3,7 @@
 // definition in package format.
 //
 // SchemaOf gives them as SQL, for an archive that no stack keeps. For a stack, Resource keeps them
-// in Glue, Widen adds earlier days, and Iceberg keeps the entry of the Iceberg table. Every update
+// in Glue, Widen and ShowOutlying add days, and Iceberg keeps the entry of the Iceberg table. Every update
 // in Glue is a compare-and-swap, so these may run beside each other. None of them replaces or drops
 // a table that is another stack's or another archive's, and none touches a data file.
 package catalog

@@ -11,7 +11,7 @@ import (
 func writeUntil(t *testing.T, rows []*Row, size int64, background bool) (written int, file []byte) {
 	t.Helper()
 	var content bytes.Buffer
-	w, err := NewWriter(&content, rows[0].Layout, 1)
+	w, err := NewFormat2Writer(&content, rows[0].Layout, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -29,7 +29,7 @@ func derivedRow(t *testing.T, spec, image string) *Row {
 func writeRows(t *testing.T, rows ...*Row) *bytes.Reader {
 	t.Helper()
 	var content bytes.Buffer
-	w, err := NewWriter(&content, rows[0].Layout, 0)
+	w, err := NewWriter(&content, rows[0].Layout)
 	if err != nil {
 		t.Fatal(err)
 	}

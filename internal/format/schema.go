@@ -60,7 +60,7 @@ func (t Type) node(unit timeUnit, elementID int) parquet.Node {
 	}
 }
 
-// FieldID holds the numbers by which Iceberg knows a column in a file of format 2.
+// FieldID holds the numbers by which Iceberg knows a column in a merged file of format 2.
 type FieldID struct {
 	Column  int
 	Element int // of an array's element; 0 for any other type
@@ -100,9 +100,9 @@ func (t Type) fieldID(id int) FieldID {
 }
 
 // HasFieldIDs reports whether an Iceberg reader would find each of the file's columns under its own name.
-// A file from another archive has that archive's ids. One of format 1 has none that could mislead.
+// A file from another archive has that archive's ids. One of format 1 or of generation 0 has none that could mislead.
 func (f *File) HasFieldIDs(declared Columns) bool {
-	if f.version == FirstVersion {
+	if !slices.ContainsFunc(f.file.Schema().Fields(), func(field parquet.Field) bool { return field.ID() != 0 }) {
 		return true
 	}
 	ids, err := FieldIDs(f.Layout.Columns, declared)
@@ -210,8 +210,8 @@ func readFooter(file *parquet.File) (layout *Layout, version int, err error) {
 }
 
 const (
-	// FirstVersion is the format of the archiver's files, of quarantine objects and of erasure markers.
-	// Format 2 changes none of them, so older releases can still read them.
+	// FirstVersion is the format of quarantine objects and of erasure markers.
+	// Format 2 changes neither, so older releases can still read them.
 	FirstVersion = 1
 	// Version is the newest format that this build reads.
 	Version = 2

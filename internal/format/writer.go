@@ -52,9 +52,14 @@ type Writer struct {
 	blockSize, groupSize int // in bytes of text
 }
 
-// NewWriter starts a file of format 1. A file of generation 0 gets no bloom filter:
-// building one costs Lambda time, and compaction soon replaces the file.
-func NewWriter(to io.Writer, layout *Layout, generation int) (*Writer, error) {
+// NewWriter starts a file of generation 0. It gets no field ids, since those come from archive.json, which the
+// archiver cannot read. Nor does it get a bloom filter, which costs Lambda time. Compaction soon replaces the file.
+func NewWriter(to io.Writer, layout *Layout) (*Writer, error) {
+	return newWriter(to, layout, 2, noFieldIDs(layout), parquet.PageBufferSize(pageBytes))
+}
+
+// NewFormat1Writer starts a file as earlier releases wrote it, for the tests of its readers.
+func NewFormat1Writer(to io.Writer, layout *Layout, generation int) (*Writer, error) {
 	if generation == 0 {
 		return newWriter(to, layout, FirstVersion, noFieldIDs(layout), parquet.PageBufferSize(pageBytes))
 	}
@@ -85,7 +90,7 @@ func newMergedWriter(to io.Writer, layout *Layout, version int, ids []FieldID) (
 // Its pages are small, and wait in temporary files until their row group is complete.
 func NewSpillingWriter(to io.Writer, layout *Layout) (*Writer, error) {
 	pages := unlinkedFiles{parquet.NewFileBufferPool(os.TempDir(), "ttlarchive-pages-*")}
-	return newWriter(to, layout, FirstVersion, noFieldIDs(layout),
+	return newWriter(to, layout, 2, noFieldIDs(layout),
 		parquet.PageBufferSize(spillingPageBytes), parquet.ColumnPageBuffers(pages))
 }
 

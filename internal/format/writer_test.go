@@ -29,7 +29,7 @@ func must[T any](value T, err error) T {
 func write(t *testing.T, generation int, rows []format.Row) *bytes.Reader {
 	t.Helper()
 	var content bytes.Buffer
-	return fill(t, must(format.NewWriter(&content, rows[0].Layout, generation)), &content, rows)
+	return fill(t, must(format.NewFormat1Writer(&content, rows[0].Layout, generation)), &content, rows)
 }
 
 func writeFormat2(t *testing.T, declared format.Columns, rows []format.Row) *bytes.Reader {
@@ -116,6 +116,17 @@ func TestWriterOptionsArePinned(t *testing.T) {
 func TestRowsReadBack(t *testing.T) {
 	want := sampleRows(t)
 	t.Run("format 1", func(t *testing.T) { checkReadsBack(t, write(t, 1, want), 1, want) })
+	t.Run("generation 0", func(t *testing.T) {
+		var content bytes.Buffer
+		written := fill(t, must(format.NewWriter(&content, want[0].Layout)), &content, want)
+		file := must(format.Open(written, written.Size()))
+		if file.Version() != 2 || !file.HasFieldIDs(nil) {
+			t.Errorf("the file is in format %d, and HasFieldIDs gives %t", file.Version(), file.HasFieldIDs(nil))
+		}
+		if got := must(must(file.FetchColumns(0, format.Projection{})).Decode()); !reflect.DeepEqual(got, want) {
+			t.Error("the rows differ")
+		}
+	})
 	t.Run("format 2", func(t *testing.T) { checkReadsBack(t, writeFormat2(t, want[0].Layout.Columns, want), 2, want) })
 }
 

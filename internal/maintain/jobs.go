@@ -97,13 +97,13 @@ func (r *run) checkStream(ctx context.Context) (err error) {
 	return err
 }
 
-// widenCatalog makes Athena see the earliest day that has rows. The archiver
+// widenCatalog makes Athena see every day that has rows. The archiver
 // tells nobody of the days that it writes, so the files are asked.
 func (r *run) widenCatalog(ctx context.Context) error {
 	if !r.archive.Manifest.Stored() {
 		return nil
 	}
-	listing, err := r.archive.List(ctx, format.Days{To: r.archive.Manifest.FirstDay})
+	listing, err := r.archive.List(ctx, format.Days{})
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,12 @@ func (r *run) widenCatalog(ctx context.Context) error {
 	if err != nil || latest.Database == "" || latest.FirstDay == nil {
 		return err
 	}
-	_, err = catalog.Widen(ctx, r.Glue, catalog.NamesOf(latest), r.Archive.URL(""), *latest.FirstDay)
+	names := catalog.NamesOf(latest)
+	url := r.Archive.URL("")
+	if _, err := catalog.Widen(ctx, r.Glue, names, url, *latest.FirstDay); err != nil {
+		return err
+	}
+	_, err = catalog.ShowOutlying(ctx, r.Glue, names, url, listing.Days, format.Today(time.Now()))
 	return err
 }
 

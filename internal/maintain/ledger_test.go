@@ -34,19 +34,31 @@ func ofAnOldStack(t *testing.T) (*storetest.Memory, []string) {
 	fresh := archivetest.Files(t, stored)[0].Key()
 	content, _, err := stored.Get(t.Context(), fresh)
 	archivetest.Must(t, err)
-	archivetest.StoreContent(t, stored, someDay, 1, content)
+	file, err := format.Open(bytes.NewReader(content), int64(len(content)))
+	archivetest.Must(t, err)
+	group, err := file.FetchColumns(0, format.Projection{})
+	archivetest.Must(t, err)
+	decoded, err := group.Decode()
+	archivetest.Must(t, err)
+	var rows []*format.Row
+	for i := range decoded {
+		rows = append(rows, &decoded[i])
+	}
+	archivetest.StoreContent(t, stored, someDay, 1, archivetest.Encode(t, file.Layout, rows))
 	archivetest.Must(t, stored.Delete(t.Context(), fresh))
 	return stored, keys
 }
 
-// formatsIn returns the format of archive.json, and the newest among the data files.
+// formatsIn returns the format of archive.json, and the newest among the merged files.
 func formatsIn(t *testing.T, stored store.Store) (manifest, files int) {
 	for _, file := range archivetest.Files(t, stored) {
 		content, _, err := stored.Get(t.Context(), file.Key())
 		archivetest.Must(t, err)
 		opened, err := format.Open(bytes.NewReader(content), file.Size)
 		archivetest.Must(t, err)
-		files = max(files, opened.Version())
+		if file.Generation > 0 {
+			files = max(files, opened.Version())
+		}
 	}
 	return archivetest.Open(t, stored).Manifest.Format, files
 }

@@ -311,7 +311,7 @@ func putFile(ctx context.Context, to store.Store, day format.Day, rows []*format
 		content = bytes.NewBuffer(make([]byte, 0, enough+enough/8))
 	}
 	key, err := encode(day, rows, func() (*format.Writer, error) {
-		return format.NewWriter(content, rows[0].Layout, 0)
+		return format.NewWriter(content, rows[0].Layout)
 	})
 	if err != nil {
 		return 0, err

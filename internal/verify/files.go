@@ -207,15 +207,16 @@ func (v *inspection) failDamaged(file archive.File, record *ledger.Day, cause er
 }
 
 func (v *inspection) checkProjection(file archive.File) {
-	if file.Day != format.Undated && !v.options.Projected.Contain(file.Day) {
+	if !v.options.Projected.Contain(file.Day) && !slices.Contains(v.options.Outlying, file.Day) {
 		v.fail(file.Key(), v.unprojected(file.Day))
 	}
 }
 
 func (v *verifier) unprojected(day format.Day) error {
 	projected := v.options.Projected
-	if projected.To != nil && day > *projected.To {
-		return errors.New("its day lies past tomorrow, so Athena does not show its rows yet")
+	if day == format.Undated || projected.To != nil && day > *projected.To {
+		return errors.New("the table deletions_outlying does not name its day, so Athena does not show its rows: " +
+			"the stack's maintainer adds the day within the hour; if there is no such table, redeploy the stack")
 	}
 	return fmt.Errorf("its day lies before %v, where the projected range starts, so Athena does not show its rows: "+
 		"the stack's maintainer widens the range within the hour; without a stack, lower first_day in archive.json",

@@ -25,8 +25,9 @@ const resumeWithin = 24 * time.Hour
 // Options says what to verify.
 type Options struct {
 	Days format.Days `json:"days"`
-	// Projected is the days that Athena can see.
-	Projected format.Days `json:"projected"`
+	// Projected is the range of days that Athena can see, and Outlying the other days that it can.
+	Projected format.Days  `json:"projected"`
+	Outlying  []format.Day `json:"outlying"`
 	// Quick compares the listing with the ledger, and reads no data file.
 	Quick bool `json:"quick"`
 	// Versions has a quick check look into the versions that no earlier one has, as a full one does.

@@ -26,7 +26,7 @@ func TestVerifyReadsTheRows(t *testing.T) {
 	} {
 		var content bytes.Buffer
 		layout, file, stored := new(format.Layout), format.DataName{Day: format.Undated}, new(storetest.Memory)
-		writer, err := format.NewWriter(&content, layout, 0)
+		writer, err := format.NewWriter(&content, layout)
 		for _, key := range []byte(test.keys) {
 			row := &format.Row{
 				PK:        []byte{key},

@@ -15,7 +15,7 @@ import (
 
 var athenaCheck = check{
 	name:    "athena",
-	claim:   "Athena reads every column type, long keys and both units of time, in the table, the view and Iceberg.",
+	claim:   "Athena reads every column type, long keys and both kinds of file, in the table, the view and Iceberg.",
 	creates: "a product stack with its table, and 13 small queries",
 	minutes: 15,
 	cents:   5,
@@ -34,15 +34,15 @@ func checkAthena(ctx context.Context, s *session) error {
 		return err
 	}
 	samples := makeSamples(200, time.Now())
-	// The merged file has microseconds, and the archiver's has milliseconds. Ten deletions are in both.
+	// The merged file has field ids, and the archiver's has none. Ten deletions are in both.
 	merged, fresh := samples[:100], samples[90:]
-	if err := storeInBothFormats(ctx, s, st, merged, fresh); err != nil {
+	if err := storeMergedAndFresh(ctx, s, st, merged, fresh); err != nil {
 		return err
 	}
 
 	const raw, view, iceberg = "deletions_raw", "deletions", "deletions_iceberg"
 	questions := []question{
-		{"every column, in both units of time", raw, "true", slices.Concat(merged, fresh)},
+		{"every column, in both kinds of file", raw, "true", slices.Concat(merged, fresh)},
 		{"every column, and each deletion once", view, "true", samples},
 		{"every column", iceberg, "true", merged},
 	}
@@ -56,7 +56,7 @@ func checkAthena(ctx context.Context, s *session) error {
 	questions = append(questions,
 		question{"a longer string", raw, samples[199].whereNote(), samples[199:]},
 		question{"a longer string", iceberg, samples[99].whereNote(), samples[99:100]},
-		question{"a time in both units", raw, samples[95].whereTime(), []sample{samples[95], samples[95]}},
+		question{"a time in both kinds of file", raw, samples[95].whereTime(), []sample{samples[95], samples[95]}},
 		question{"a time", iceberg, samples[95].whereTime(), samples[95:96]},
 	)
 
@@ -83,7 +83,7 @@ func wrongAnswers(wrong []string) error {
 	return contradiction("Athena's answer is wrong for: " + strings.Join(slices.Compact(wrong), "; "))
 }
 
-func storeInBothFormats(ctx context.Context, s *session, st *stack, merged, fresh []sample) error {
+func storeMergedAndFresh(ctx context.Context, s *session, st *stack, merged, fresh []sample) error {
 	if err := st.invokeArchiver(ctx, eventOf(merged)); err != nil {
 		return err
 	}

@@ -73,11 +73,11 @@ func NoisyRows(day format.Day, from, to int) []*format.Row {
 	return rows
 }
 
-// Encode returns a data file with these rows, in their order.
+// Encode returns a data file of format 1, which is sound under any generation, with these rows, in their order.
 func Encode(t testing.TB, layout *format.Layout, rows []*format.Row) []byte {
 	t.Helper()
 	var content bytes.Buffer
-	w, err := format.NewWriter(&content, layout, 0)
+	w, err := format.NewFormat1Writer(&content, layout, 0)
 	Must(t, err)
 	for _, row := range rows {
 		row.Layout = layout

@@ -105,6 +105,7 @@ func (s *snapshot) putManifestList(ctx context.Context) (key string, _ error) {
 	var list []iceberg.ManifestFile
 	for _, m := range s.manifests() {
 		builder := iceberg.NewManifestFile(tableFormat, s.Root+m.Key, m.Bytes, 0, m.Snapshot)
+		builder.Partitions([]iceberg.FieldSummary{}) // Redshift refuses a null
 		list = append(list, builder.SequenceNum(m.Sequence, m.Sequence).AddedFiles(m.Files).AddedRows(m.Rows).Build())
 	}
 	var content bytes.Buffer

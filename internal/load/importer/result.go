@@ -203,8 +203,8 @@ func (j *job) warnings() (warnings []string) {
 			"ttlarchive replay tries each again"},
 		{r.keysOnly, "had no old image, so only the keys are archived"},
 		{r.castErrors, "had a value that did not fit its typed column: see cast_errors; the value is still in item"},
-		{r.undated, "had no TTL, so dt is 1970-01-01, which find reads and a stack's Athena table does not"},
-		{r.future, "will expire in the future: until the day before, Athena does not show each, and verify exits 1"},
+		{r.undated, "had no TTL, so dt is 1970-01-01"},
+		{r.future, "will expire in the future, so dt lies past tomorrow"},
 		{r.beyondRetention, fmt.Sprintf("expired more than %d days ago, so a stack's maintainer deletes them in its "+
 			"next run: raise RetentionDays to keep them", j.settings.RetentionDays)},
 		{r.ignoredByTTL, "expired more than five years ago, and DynamoDB's TTL never deletes such an item"},

@@ -84,6 +84,9 @@ func Read(ctx context.Context, in store.Store, location string) (*Snapshot, erro
 	}
 	s := &Snapshot{Schema: metadata.Schemas[0]}
 	for _, manifest := range list {
+		if manifest.Partitions() == nil {
+			return nil, fmt.Errorf("the list gives %s null partitions, which Redshift refuses", manifest.FilePath())
+		}
 		entries, err := readManifest(ctx, in, manifest)
 		if err != nil {
 			return nil, err
