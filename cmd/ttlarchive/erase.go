@@ -16,6 +16,7 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/ui"
 )
@@ -78,6 +79,7 @@ archived when it expires, so delete it there first.`,
 			a.say("warning: a prefix ends in a letter or a digit, so it also matches longer names: " +
 				"TENANT#1 matches TENANT#10, and TENANT#1# does not")
 		}
+		paths := pathcheck.ForSelector(&picked)
 		request := erase.Request{
 			Selector: picked, Reference: *reference, Moment: time.Now(), Failures: failures, Preview: !*yes,
 			Named: selection.namedRows(),
@@ -97,6 +99,10 @@ archived when it expires, so delete it there first.`,
 			}
 			if !done.Resumed { // otherwise the earlier run has met some of the keys
 				a.warnOfUnmetKeys(&picked)
+				a.warnOfSlips(paths)
+			}
+			if done.Preview {
+				a.warnOfRefusal(paths)
 			}
 		}
 		return a.printErasure(shown, *asJSON, err)
@@ -137,6 +143,8 @@ func (a *app) printErasure(done receipt, asJSON bool, err error) error {
 	case errors.Is(err, erase.ErrUnnamedRows):
 		return usagef("%w. An erasure takes every row of a key: look at them with find --pk, and add --whole-keys "+
 			"if they may go too. Or narrow the erasure with --from, --to or --where. Nothing was changed", err)
+	case errors.Is(err, pathcheck.ErrMisspelled):
+		return usagef("%w. Nothing was changed", err)
 	case errors.Is(err, archive.ErrRedeployFirst):
 		return fmt.Errorf("%w. Nothing was changed", err)
 	case isAdvised(err) && done.Preview:

@@ -4,29 +4,29 @@ import (
 	"slices"
 	"strings"
 
-	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings/pathcheck"
 )
+
+// warnOfSlips names each path that no row had, and each comparison whose types never agreed.
+func (a *app) warnOfSlips(paths *pathcheck.Selection) {
+	for _, slip := range paths.Warnings() {
+		a.warn("%s", slip)
+	}
+}
+
+// warnOfRefusal tells the reader of a preview that it will not be carried out.
+func (a *app) warnOfRefusal(paths *pathcheck.Selection) {
+	if paths.Refusal() != nil {
+		a.warn("--yes would be refused, as %v", pathcheck.ErrMisspelled)
+	}
+}
 
 // explainEmpty points out likely mistakes in a selection that matched nothing.
 // Call it after every row has been tested. It names attributes, but never a value.
 func (a *app) explainEmpty(s *selection, picked *query.Selector) {
-	for i, term := range picked.Terms {
-		items := "no item"
-		if i > 0 || picked.Days != (format.Days{}) {
-			items = "no item that the other flags select"
-		}
-		switch {
-		case !term.NoRowHadField():
-		case term.Field.Of == query.OfSortKey:
-			a.say("%s has a sort key: leave out --sk", items)
-		default:
-			a.say(`%s has an attribute "%s"`, items, term.Field.Path)
-		}
-	}
-
-	for _, name := range picked.AbsentAttributes() {
-		a.say(`no item that was tested has an attribute "%s"`, name)
+	if slices.ContainsFunc(picked.Terms, query.Term.NoRowHadSortKey) {
+		a.say("no item has a sort key: leave out --sk")
 	}
 
 	var keys, whereValues []string

@@ -17,6 +17,7 @@ import (
 	"ttlarchive/internal/catalog/sqlgen"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/ui"
 	"ttlarchive/internal/ui/display"
 )
@@ -153,6 +154,7 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 	}
 	p := a.newRowPrinter(flags, fields, declared.Columns)
 
+	paths := pathcheck.ForSelector(&picked)
 	q := &archive.Query{Selector: picked, WithoutItems: flags.count, SkipDamaged: true}
 	err = flags.search(files)(ui.With(ctx, p), q, p.print)
 	limited := errors.Is(err, errLimit)
@@ -165,6 +167,7 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 	if !limited {
 		a.warnOfUnmetKeys(&picked)
 	}
+	a.warnOfSlips(paths)
 	if q.Untested > 0 {
 		a.warn("left out %s", untestedRows(q.Untested))
 	}

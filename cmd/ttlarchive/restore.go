@@ -14,6 +14,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/restore"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/ui"
 )
 
@@ -117,12 +118,18 @@ func (a *app) restoreRequest(ctx context.Context, flags *restoreFlags, s *select
 }
 
 func (a *app) runRestore(ctx context.Context, request restore.Request, s *selection, asJSON bool) error {
+	paths := pathcheck.ForSelector(&request.Selector)
 	bar := a.progress("items checked", -1)
 	job, err := restore.Prepare(ui.With(ctx, bar), request)
 	bar.finish()
 	if err != nil {
 		return stoppedBeforeWriting(ctx, err)
 	}
+	if refusal := paths.Refusal(); refusal != nil && request.Write {
+		return usagef("%w. Nothing was written", refusal)
+	}
+	a.warnOfSlips(paths)
+	a.warnOfRefusal(paths)
 	if job.Plan.Items == 0 && len(job.Plan.Refused) == 0 {
 		a.say("no rows match")
 		a.explainEmpty(s, &request.Selector)

@@ -26,6 +26,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/job"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/ui"
 )
@@ -119,6 +120,9 @@ func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, 
 	e.MarkerBytes = m.Object().Size
 	e.Report.Moment = m.Moment
 	e.Report.Reference = request.Reference
+	if err := refuseMisspelled(ctx, a, m, request); err != nil {
+		return e, err
+	}
 	if err := refuseUnnamed(ctx, a, m, &request); err != nil {
 		return e, err
 	}
@@ -215,7 +219,7 @@ func coverLater(m *marker.Marker) adjustment {
 // unfinishedTwins returns the keys of the earlier markers of the same selector whose sweeps were cut short.
 func unfinishedTwins(ctx context.Context, a *archive.Archive, m *marker.Marker) (twins []string, _ error) {
 	set, err := a.Erasures(ctx)
-	if err != nil || len(set.Keys()) < 2 {
+	if err != nil || !slices.ContainsFunc(set.Keys(), func(key string) bool { return key != m.Key() }) {
 		return nil, err
 	}
 	register, err := a.Ledger().Erasures(ctx)
@@ -365,4 +369,43 @@ func refuseUnnamedRecords(ctx context.Context, a *archive.Archive, m *marker.Mar
 	}
 	return fmt.Errorf("%w: %s in the quarantine or the failure bucket",
 		ErrUnnamedRows, ui.Count(records.Load(), "record"))
+}
+
+// refuseMisspelled returns pathcheck.ErrMisspelled if no row, record or version has a path of the
+// request, and some have one like it. It reads only until each path is met, which is mostly at once.
+func refuseMisspelled(ctx context.Context, a *archive.Archive, m *marker.Marker, request Request) error {
+	paths := pathcheck.ForSelector(&request.Selector)
+	if request.Preview || paths.AllMet() {
+		return nil
+	}
+	reading, stop := context.WithCancel(ui.Quiet(ctx))
+	defer stop()
+	s := newSweep(a, true)
+	s.asked = &question{marker: m, selector: &request.Selector}
+	s.asked.adjust = func(context.Context, *query.Candidate, marker.Finding) (marker.Finding, error) {
+		if paths.AllMet() {
+			stop()
+		}
+		return marker.Finding{}, nil
+	}
+	_, err := job.Run(reading, job.Job[Report]{Archive: a, Phases: s.phases(), Preview: true})
+	if err == nil {
+		err = s.records(reading, request.Failures, new(Report))
+	}
+	if paths.AllMet() { // a read that failed beside the one that told no longer matters
+		return ctx.Err()
+	}
+	if err != nil {
+		return err
+	}
+	refusal := paths.Refusal()
+	if refusal == nil || !a.HasLedger() {
+		return refusal
+	}
+	// A run that was cut short may have removed the last row with the path.
+	twins, err := unfinishedTwins(ctx, a, m)
+	if err != nil || twins != nil {
+		return err
+	}
+	return refusal
 }

@@ -314,8 +314,16 @@ func TestCompactionSweepsTheOutputThatAnErasureMissed(t *testing.T) {
 func TestEveryFaultInAnErasureIsMadeGood(t *testing.T) {
 	storetest.Sweep(t, func(t *testing.T, fault *storetest.Fault) {
 		stored, failures := everywhere(t)
-		_, err := tryErase(t, fault.Wrap(stored), ofUser(fault.Wrap(failures)))
-		if (err != nil) != fault.Struck() {
+		// The look for the path, which comes before any write, needs only one of its reads.
+		struckBeforeWriting := sync.OnceValue(fault.Struck)
+		watched := storetest.Hooked{Store: stored, Before: func(op storetest.Op, _ string) error {
+			if op == storetest.Create {
+				struckBeforeWriting()
+			}
+			return nil
+		}}
+		_, err := tryErase(t, fault.Wrap(watched), ofUser(fault.Wrap(failures)))
+		if (err != nil) != fault.Struck() && (err != nil || !struckBeforeWriting()) {
 			t.Errorf("got %v, though struck is %t", err, fault.Struck())
 		}
 		if archivetest.Keys(t, stored, format.ErasurePrefix) == nil { // it never began

@@ -254,7 +254,7 @@ func sizeOf(value item.Value) (size int, hasSize bool) {
 // lacksPartOf reports whether something may have been excluded at a path, or at any depth below it.
 func (c *Candidate) lacksPartOf(path Path) bool {
 	return slices.ContainsFunc(c.item().Excluded, func(text string) bool {
-		excluded, err := item.ParsePath(text)
+		excluded, err := item.ParseStoredPath(text)
 		names := excluded.Names()
 		start := item.NewPath(names[:min(len(names), len(path))]...)
 		return err == nil && path.mayReach([]string{start.String()}, false)

@@ -4,36 +4,26 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"ttlarchive/internal/item"
 )
 
-// observed is what the rows that reached a term had. It explains an empty result.
+// observed is what the rows that reached a term on their keys had. It explains an empty result.
 type observed struct {
-	tested  atomic.Bool
-	present atomic.Bool // a row had the field, or may have had it
-	tokens  sync.Map    // the term's tokens that a row had, for keys and sort keys
+	tested     atomic.Bool
+	hadSortKey atomic.Bool
+	tokens     sync.Map // the term's tokens that a row had
 }
 
-// notePresence follows the candidate's test against the field.
-func (o *observed) notePresence(c *Candidate, field Field) {
-	if field.Of == OfKey || o.present.Load() {
-		return
-	}
-	o.tested.Store(true)
-	present := c.Row.SK != nil
-	if field.Of == OfAttribute {
-		present = c.anyOfField(field, func(item.Value) bool { return true }) != No
-	}
-	if present {
-		o.present.Store(true)
+func (o *observed) noteSortKey(c *Candidate) {
+	if !o.hadSortKey.Load() {
+		o.tested.Store(true)
+		o.hadSortKey.CompareAndSwap(false, c.Row.SK != nil)
 	}
 }
 
-// NoRowHadField reports whether rows were tested against the term, and none had
-// its attribute or a sort key. A row that fails an earlier term is not tested.
-func (t Term) NoRowHadField() bool {
-	return t.observed != nil && t.observed.tested.Load() && !t.observed.present.Load()
+// NoRowHadSortKey reports whether rows were tested against a term on the sort key, and none
+// had one. A row that fails an earlier term is not tested.
+func (t Term) NoRowHadSortKey() bool {
+	return t.observed != nil && t.observed.tested.Load() && !t.observed.hadSortKey.Load()
 }
 
 // Met reports whether any row tested so far had this one of the selector's keys.
@@ -56,24 +46,11 @@ func (s *Selector) metAny(part Part, tokens []string) bool {
 	})
 }
 
-// namedAttribute is a top-level attribute that a filter names.
-type namedAttribute struct {
-	name            string
-	tested, present atomic.Bool
-}
-
 // Filter narrows the selection to the rows for which a condition holds.
-func (s *Selector) Filter(condition Condition) {
-	s.Others = append(s.Others, condition)
-	for _, path := range pathsIn(condition) {
-		if !slices.ContainsFunc(s.attributes, func(a *namedAttribute) bool { return a.name == path[0].Name }) {
-			s.attributes = append(s.attributes, &namedAttribute{name: path[0].Name})
-		}
-	}
-}
+func (s *Selector) Filter(condition Condition) { s.Others = append(s.Others, condition) }
 
-// pathsIn returns the paths that a condition from a filter looks at.
-func pathsIn(condition Condition) []Path {
+// leavesOf returns the tests that And, Or and Not join in a condition.
+func leavesOf(condition Condition) []Condition {
 	var children []Condition
 	switch n := condition.(type) {
 	case And:
@@ -82,47 +59,36 @@ func pathsIn(condition Condition) []Path {
 		children = n
 	case Not:
 		children = []Condition{n.Condition}
-	case Comparison:
-		return []Path{n.Operand.Path}
-	case Pair:
-		return []Path{n.Left.Path, n.Right.Path}
-	case Between:
-		return []Path{n.Operand.Path}
-	case BeginsWith:
-		return []Path{n.Path}
-	case Contains:
-		return []Path{n.Path}
-	case Exists:
-		return []Path{n.Path}
-	case HasType:
-		return []Path{n.Path}
+	default:
+		return []Condition{condition}
 	}
-	var paths []Path
+	var leaves []Condition
 	for _, child := range children {
-		paths = append(paths, pathsIn(child)...)
+		leaves = append(leaves, leavesOf(child)...)
+	}
+	return leaves
+}
+
+// pathsIn returns the paths that a condition from a filter looks at.
+func pathsIn(condition Condition) []Path {
+	var paths []Path
+	for _, leaf := range leavesOf(condition) {
+		switch n := leaf.(type) {
+		case Comparison:
+			paths = append(paths, n.Operand.Path)
+		case Pair:
+			paths = append(paths, n.Left.Path, n.Right.Path)
+		case Between:
+			paths = append(paths, n.Operand.Path)
+		case BeginsWith:
+			paths = append(paths, n.Path)
+		case Contains:
+			paths = append(paths, n.Path)
+		case Exists:
+			paths = append(paths, n.Path)
+		case HasType:
+			paths = append(paths, n.Path)
+		}
 	}
 	return paths
-}
-
-func (s *Selector) noteAttributes(c *Candidate) {
-	for _, attribute := range s.attributes {
-		if attribute.present.Load() {
-			continue
-		}
-		attribute.tested.Store(true)
-		if (Exists{Path: Path{{Name: attribute.name}}}).Test(c) != No {
-			attribute.present.Store(true)
-		}
-	}
-}
-
-// AbsentAttributes returns the names in the filter that none of the rows tested had.
-func (s *Selector) AbsentAttributes() []string {
-	var names []string
-	for _, attribute := range s.attributes {
-		if attribute.tested.Load() && !attribute.present.Load() {
-			names = append(names, attribute.name)
-		}
-	}
-	return names
 }

@@ -59,9 +59,9 @@ type Selector struct {
 	Others And
 
 	partitionKeys [][]byte
-	mentions      *Mentions         // set by Anywhere
-	attributes    []*namedAttribute // set by Filter
-	named         *namedRows        // set by Rows
+	mentions      *Mentions  // set by Anywhere
+	watches       []*Watch   // set by Watch
+	named         *namedRows // set by Rows
 }
 
 // Keys narrows the selection to these items. It may be called once.
@@ -160,14 +160,20 @@ func (s *Selector) Bounds() Bounds {
 // Test applies the selection to a row. Days are for the caller, who can skip whole folders.
 func (s *Selector) Test(c *Candidate) Verdict {
 	verdict := Yes
+	hasKeys := true // so that every path is looked for in it, whatever the other tests say
 	for _, term := range s.Terms {
 		verdict = min(verdict, term.Test(c))
 		if verdict == No {
+			hasKeys = term.Field.Of.IsInItem()
 			break
 		}
 	}
-	if verdict != No && s.Others != nil {
-		s.noteAttributes(c)
+	if hasKeys {
+		for _, w := range s.watches {
+			w.note(c)
+		}
+	}
+	if verdict != No {
 		verdict = min(verdict, s.Others.Test(c))
 	}
 	if s.named == nil {
@@ -195,8 +201,8 @@ func (t Term) Test(c *Candidate) Verdict {
 		}
 		return found
 	})
-	if t.observed != nil {
-		t.observed.notePresence(c, t.Field)
+	if t.observed != nil && t.Field.Of == OfSortKey {
+		t.observed.noteSortKey(c)
 	}
 	return verdict
 }

@@ -96,9 +96,19 @@ func (s *Survey) Add(image item.Value) {
 		h.look(&s.walker, image)
 	}
 	s.unmet = slices.DeleteFunc(s.unmet, func(t target) bool { return s.meets(image, t) })
-	if len(s.unmet) > 0 && s.items <= maxWalkedItems {
+	if len(s.unmet) > 0 && (s.items <= maxWalkedItems || s.hasNewAttribute(image)) {
 		s.walk(&s.root, image, place{})
 	}
+}
+
+// hasNewAttribute lets a kind of item be walked that comes late, as in a table of several kinds.
+func (s *Survey) hasNewAttribute(image item.Value) bool {
+	for member := range image.Members() {
+		if s.root.members[string(member.Name())] == nil {
+			return len(s.attributes) < maxAttributes
+		}
+	}
+	return false
 }
 
 func (s *Survey) meets(image item.Value, t target) bool {
