@@ -131,7 +131,7 @@ func (r *itemReader) values() error {
 
 func (r *itemReader) outerValue() error {
 	if path := r.decoder.options.Path; path != nil {
-		return r.envelope(path.Names())
+		return r.envelope(routesOf(*path))
 	}
 	return r.value(0)
 }

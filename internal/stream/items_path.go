@@ -41,17 +41,42 @@ func (e *PathError) Error() string {
 	return fmt.Sprintf("the keys are not %s, but were seen elsewhere: if those are the items, pass %s", place, flags)
 }
 
+// routes are the names that are left to follow, for each reading of a path: rows[0] may also be one member's name.
+type routes [][]string
+
+func routesOf(path item.Path) (all routes) {
+	for _, reading := range path.Readings() {
+		all = append(all, reading.Names())
+	}
+	return all
+}
+
+// into returns the rest of the routes that start with one of these names.
+func (all routes) into(names ...string) (rest routes) {
+	for _, route := range all {
+		if slices.Contains(names, route[0]) {
+			rest = append(rest, route[1:])
+		}
+	}
+	return rest
+}
+
+func (all routes) haveArrived() bool {
+	return slices.ContainsFunc(all, func(route []string) bool { return len(route) == 0 })
+}
+
 // envelope reads the items at a path in the next value. An array at the top is a series of such values,
 // unless the path counts into it.
-func (r *itemReader) envelope(names []string) error {
-	if _, err := strconv.Atoi(names[0]); err != nil && names[0] != "*" && r.Peek() == '[' {
-		return r.each('[', func() error { return r.object(names) })
+func (r *itemReader) envelope(path routes) error {
+	first := path[0][0]
+	if _, err := strconv.Atoi(first); err != nil && first != "*" && r.Peek() == '[' {
+		return r.each('[', func() error { return r.object(path) })
 	}
-	return r.object(names)
+	return r.object(path)
 }
 
 // object looks a value over before it follows the path, so that a broken line gives no items and can be passed over.
-func (r *itemReader) object(names []string) error {
+func (r *itemReader) object(path routes) error {
 	var start int
 	var place Place
 	err := r.step(func() {
@@ -71,31 +96,35 @@ func (r *itemReader) object(names []string) error {
 	}
 	r.rewind(start, place)
 	r.doubts.CutShort = false
-	return r.follow(names)
+	return r.follow(path)
 }
 
 // follow reads the items that the rest of a path leads to in the next value.
-func (r *itemReader) follow(names []string) error {
+func (r *itemReader) follow(path routes) error {
 	next := r.Peek()
 	switch {
 	case next == '"':
-		return r.followIntoString(names)
+		return r.followIntoString(path)
 	case next != '{' && next != '[':
 		r.doubts.OffPath++
 		return r.skipMember("")
-	case len(names) == 0:
+	case path.haveArrived():
 		r.sawList = true
 		return r.value(1)
 	}
 
-	found := next == '[' && names[0] == "*"
+	found := next == '[' && path.into("*") != nil
 	r.sawList = r.sawList || found
 	member := func(name string) error {
-		if name != names[0] && (next != '[' || names[0] != "*") {
+		rest := path.into(name)
+		if next == '[' {
+			rest = path.into(name, "*")
+		}
+		if rest == nil {
 			return r.skipMember(name)
 		}
 		found = true
-		return r.follow(names[1:])
+		return r.follow(rest)
 	}
 	var err error
 	if next == '{' {
@@ -114,7 +143,7 @@ func (r *itemReader) follow(names []string) error {
 }
 
 // followIntoString goes on in the JSON that a string holds, as the body of a message does.
-func (r *itemReader) followIntoString(names []string) error {
+func (r *itemReader) followIntoString(path routes) error {
 	place := r.locate(r.Pos())
 	var quoted []byte
 	if err := r.step(func() { quoted = r.Skip() }); err != nil {
@@ -136,7 +165,7 @@ func (r *itemReader) followIntoString(names []string) error {
 	outerLocate := r.decoder.record.locate
 	r.window = newWindow(message, nil)
 	r.decoder.record.locate = func(int) Place { return place }
-	err := r.follow(names)
+	err := r.follow(path)
 	r.window = outer
 	r.decoder.record.locate = outerLocate
 	return err

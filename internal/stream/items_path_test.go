@@ -44,6 +44,8 @@ func TestAPathLeadsPastWhatHoldsNoItems(t *testing.T) {
 		{`{"r":[]}`, "r.*.x", 0, false},
 		{`{"r":[{"id":"a"},{"id":"b"}]}`, "r", 2, false},
 		{`{"r":[{"id":"a"},{"id":"b"}]}`, "r.1", 1, false},
+		{`{"r":[{"x":{"id":"a"}},{"x":{"id":"b"}}]}`, "r[*].x", 2, false},
+		{`{"r":[{"id":"a"},{"id":"b"}]}{"r[1]":{"id":"c"}}`, "r[1]", 2, false},
 		{`[{"x":{"id":"a"}},{"x":null}]`, "*.x", 1, false},
 		{`{"r":[{"y":1}]}`, "r.*.x", 0, true},
 		{`{"x":{"id":"a"}}` + "\n" + `{"x":{"id` + "\n" + `{"x":{"id":"c"}}`, "x", 2, true},
