@@ -37,6 +37,9 @@ type Label struct {
 // labelOf reports false for an item that lacks the key, or whose value is too long to keep.
 func (k *Kinds) labelOf(image item.Value, keys format.Keys) (Label, bool) {
 	names := k.By.Path.Names()
+	if readings := k.By.Path.Readings(); len(readings) > 1 && image.At(readings[1]) != nil {
+		names = readings[1].Names() // an attribute really has such a name
+	}
 	switch k.By.PrefixOf {
 	case PartitionKey:
 		names = []string{keys.Partition.Name}

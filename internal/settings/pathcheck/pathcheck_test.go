@@ -101,19 +101,19 @@ func TestStarsAndStringsCountOnlyWhereTheyWork(t *testing.T) {
 	const mixed = `{"Doc":{"M":{"pin":{"N":"1"}}},"Lines":{"L":[{"M":{"note":{"S":"{\"to\":1}"}}}]}}`
 	const encoded = `{"Doc":{"S":"{\"pin\":1,\"total\":2}"}}`
 	for text, want := range map[settings.Text]string{
-		{ExcludeAttributes: "Lines.*.price"}:                           "",
-		{Columns: "Lines.*.sku:array<string>,Doc.total:bigint"}:        "",
-		{ExcludeAttributes: "Lines.price"}:                             `nearest is "Lines.*.price"`,
-		{ExcludeAttributes: "Doc.pin"}:                                 `(in 1 of 3 read)`,
-		{ExcludeAttributes: "Lines.*.note.to"}:                         `exclude "Lines.*.note" as a whole`,
-		{ExcludeAttributes: "Doc.total", Columns: "Doc.total:bigint"}:  `exclude "Doc" as a whole`,
-		{Columns: "Doc.totl:bigint"}:                                   `nearest is "Doc.total"`,
-		{Columns: "Lines.sku:string"}:                                  `a list, for a column of the type array<string>`,
-		{Columns: "Lines.*.price:bigint"}:                              "declare it as array<string>",
-		{Columns: "Password.x:string"}:                                 "strings that hold JSON",
-		{Only: "Lines.price=1"}:                                        `nearest is "Lines.*.price"`,
-		{Only: "Lines.*.price=1", ExcludeAttributes: "Lines[*].price"}: "",
-		{Skip: "Doc.total=2", Columns: "Doc.total:bigint"}:             `Skip names "Doc.total"`,
+		{ExcludeAttributes: "Lines.*.price"}:                          "",
+		{Columns: "Lines.*.sku:array<string>,Doc.total:bigint"}:       "",
+		{ExcludeAttributes: "Lines.price"}:                            `nearest is "Lines.*.price"`,
+		{ExcludeAttributes: "Doc.pin"}:                                `(in 1 of 3 read)`,
+		{ExcludeAttributes: "Lines.*.note.to"}:                        `exclude "Lines.*.note" as a whole`,
+		{ExcludeAttributes: "Doc.total", Columns: "Doc.total:bigint"}: `exclude "Doc" as a whole`,
+		{Columns: "Doc.totl:bigint"}:                                  `nearest is "Doc.total"`,
+		{Columns: "Lines.sku:string"}:                                 `a list, for a column of the type array<string>`,
+		{Columns: "Lines.*.price:bigint"}:                             "declare it as array<string>",
+		{Columns: "Password.x:string"}:                                "strings that hold JSON",
+		{Only: "Lines.price=1"}:                                       `nearest is "Lines.*.price"`,
+		{Only: "Lines.*.price=1", Skip: "Lines[*].price=1"}:           "",
+		{Skip: "Doc.total=2", Columns: "Doc.total:bigint"}:            `Skip names "Doc.total"`,
 	} {
 		s, err := settings.Parse(text)
 		if err != nil {
