@@ -115,6 +115,6 @@ func (p *watchedPath) mismatch() string {
 	if !p.InFilter {
 		advice = "Give the path to a value within it"
 	}
-	return fmt.Sprintf("%s is compared with %s, but the types never agreed: it was %s in the items that were tested. %s",
-		Quote(p.Path), p.Wants, strings.Join(found, " or "), advice)
+	return fmt.Sprintf("%s is compared with %s, but the types never agreed: "+
+		"it was %s in the items that were tested. %s", Quote(p.Path), p.Wants, strings.Join(found, " or "), advice)
 }
