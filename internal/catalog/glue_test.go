@@ -129,7 +129,8 @@ func TestAthenaQuotesNamesAndText(t *testing.T) {
 	for _, want := range []string{
 		"`order` bigint\n)", `"order", "dt"`, `LOCATION 's3://bucket/it\'s/data/'`,
 		"TABLE x_deletions_raw (", "VIEW x_deletions AS", "FROM x_deletions_raw\n",
-		"TABLE x_deletions_outlying (", "FROM x_deletions_outlying\n", "'projection.dt.values' = '1970-01-01,1970-02-01'",
+		"TABLE x_deletions_outlying (", "FROM x_deletions_outlying\n",
+		"'projection.dt.values' = '1970-01-01,1970-02-01'",
 		"'projection.dt.range' = '1970-01-02,NOW+1DAYS'",
 		`'storage.location.template' = 's3://bucket/it\'s/data/dt=${dt}/'`,
 	} {
