@@ -114,6 +114,10 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 	if err := m.narrow(s.Others); err != nil {
 		return nil, err
 	}
+	hasTwoPaths := func(term query.Term) bool { return term.OrPath.String() != "" }
+	if m.FromTime != nil || m.ToTime != nil || slices.ContainsFunc(s.Terms, hasTwoPaths) {
+		m.Format = latestFormat
+	}
 	stored.Header = m.Header
 	hasher := newHasher(salt)
 	for _, term := range s.Terms {
@@ -137,6 +141,9 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 	m.object = store.Object{Key: format.ErasurePrefix + format.HashOf(content) + nameSuffix, Size: int64(len(content))}
 	return m, nil
 }
+
+// latestFormat is that of a marker by which a release of format 2 would erase other rows. So it refuses the marker.
+const latestFormat = 3
 
 func needsFormat2(field query.Field) bool {
 	return field.Of == query.OfKeyPrefix || field.Of == query.OfSortKeyPrefix || field.Of == query.OfAnywhere

@@ -122,7 +122,7 @@ func TestWhatAMarkerCovers(t *testing.T) {
 
 func TestAMarkerThatCannotBeTrustedStopsTheReader(t *testing.T) {
 	for content, want := range map[string]string{
-		`{"format":3}`:                           "version 3",
+		`{"format":4}`:                           "version 4",
 		`{"format":1}`:                           "does not know",
 		`{"format":1,"terms":[{"of":"colour"}]}`: "does not know",
 		`{"format":1,"terms":[{"of":"key","hashes":["00"]}]}`: "wrong length",
@@ -139,5 +139,17 @@ func TestAMarkerThatCannotBeTrustedStopsTheReader(t *testing.T) {
 				t.Errorf("%s: got %v, want its name and %q", content, err, want)
 			}
 		}
+	}
+}
+
+func TestAMarkerThatAnOlderReleaseWouldMisreadHasAFormatThatItRefuses(t *testing.T) {
+	var selector query.Selector
+	selector.Where(query.Field{Of: query.OfAttribute, Path: item.NewPath("a", "0"), OrPath: item.NewPath("a[0]")}, "x")
+	stored := new(storetest.Memory)
+	archivetest.PutMarker(t, stored, selector, moment)
+	set, err := marker.Load(t.Context(), stored, nil)
+	archivetest.Must(t, err)
+	if got := set.Header(set.Keys()[0]).Format; got != 3 {
+		t.Errorf("it has format %d", got)
 	}
 }
