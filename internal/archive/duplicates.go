@@ -231,19 +231,15 @@ func (f *pairFinder) notePair(a, b int) {
 	f.pairs[[2]int{min(a, b), max(a, b)}] = true
 }
 
-// Distinct returns the hashes of some of a day's files that are known to share no row. The day's state must be loaded.
+// Distinct returns the names of some of a day's files that are known to share no row. The day's state must be loaded.
 func (a *Archive) Distinct(day format.Day) []string {
-	hashes, _ := a.distinct().Get(day, "")
-	return hashes
+	names, _ := a.distinct().Get(day, "")
+	return names
 }
 
 // NoteDistinct records that some files of a day share no row. Their names fix their content, so that stays true.
 func (a *Archive) NoteDistinct(day format.Day, files []File) {
-	hashes := make([]string, len(files))
-	for i, file := range files {
-		hashes[i] = file.Hash
-	}
-	a.distinct().Set(day, "", hashes)
+	a.distinct().Set(day, "", Names(files))
 }
 
 func (a *Archive) distinct() state.Table[[]string] {

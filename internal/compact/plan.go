@@ -48,7 +48,7 @@ func (c *compaction) needsWork(day archive.Day) bool {
 	record := c.archive.Ledger().Cached(day.Day)
 	distinct := c.archive.Distinct(day.Day)
 	return slices.ContainsFunc(day.Files, func(file archive.File) bool {
-		return !slices.Contains(distinct, file.Hash) || isUnlisted(record, file) || c.needsUpgrade(record, file)
+		return !slices.Contains(distinct, file.Name()) || isUnlisted(record, file) || c.needsUpgrade(record, file)
 	})
 }
 
@@ -153,7 +153,7 @@ func (c *compaction) noteUninvolved(day *job.Day) {
 	}
 	c.archive.NoteDistinct(day.Day, day.Usable(func(file archive.File) bool {
 		involves := func(task job.Task) bool { return slices.ContainsFunc(task.Files, file.Same) }
-		wasKnown := day.Has(kindCompare, file) || slices.Contains(c.archive.Distinct(day.Day), file.Hash)
+		wasKnown := day.Has(kindCompare, file) || slices.Contains(c.archive.Distinct(day.Day), file.Name())
 		return wasKnown && !slices.ContainsFunc(day.Proposed, involves)
 	}))
 }
@@ -184,9 +184,7 @@ func (c *compaction) comparisons(day format.Day, files []archive.File, record *l
 	isNew := make([]bool, len(files))
 	for i, file := range files {
 		entries[i], _ = record.File(file.Name())
-		// A file that was written twice has one hash under two generations.
-		isTwin := func(other archive.File) bool { return other.Hash == file.Hash }
-		isNew[i] = !slices.Contains(distinct, file.Hash) || slices.ContainsFunc(files[:i], isTwin)
+		isNew[i] = !slices.Contains(distinct, file.Name())
 	}
 	var newer, older []archive.File
 	var rows int64

@@ -221,3 +221,18 @@ func TestTroubleInTheMiddleOfALargeFile(t *testing.T) {
 		}
 	})
 }
+
+func TestAFileThatComesAgainUnderAnotherGenerationIsMergedAway(t *testing.T) {
+	stored := new(storetest.Memory)
+	archivetest.StoreRows(t, stored, archivetest.NumberedRows(1, 0, 3))
+	a := archivetest.Open(t, stored)
+	merged := compactWith(t, a, compact.Options{}).Files[0]
+	content, _, err := stored.Get(t.Context(), merged.Key())
+	archivetest.Must(t, err)
+	archivetest.StoreContent(t, stored, 1, merged.Generation+1, content)
+	_, err = a.AdoptAll(t.Context(), format.Days{})
+	archivetest.Must(t, err)
+	if files := compactWith(t, archivetest.Open(t, stored), compact.Options{}).Files; len(files) != 1 {
+		t.Errorf("the day has %d files", len(files))
+	}
+}

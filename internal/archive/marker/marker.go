@@ -114,7 +114,7 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 	if err := m.narrow(s.Others); err != nil {
 		return nil, err
 	}
-	hasTwoPaths := func(term query.Term) bool { return term.OrPath.String() != "" }
+	hasTwoPaths := func(term query.Term) bool { return term.Field.OrPath.String() != "" }
 	if m.FromTime != nil || m.ToTime != nil || slices.ContainsFunc(s.Terms, hasTwoPaths) {
 		m.Format = latestFormat
 	}

@@ -108,7 +108,7 @@ func TestStarsAndStringsCountOnlyWhereTheyWork(t *testing.T) {
 		{ExcludeAttributes: "Lines.*.note.to"}:                        `exclude "Lines.*.note" as a whole`,
 		{ExcludeAttributes: "Doc.total", Columns: "Doc.total:bigint"}: `exclude "Doc" as a whole`,
 		{Columns: "Doc.totl:bigint"}:                                  `nearest is "Doc.total"`,
-		{Columns: "Lines.sku:string"}:                                 `a list, for a column of the type array<string>`,
+		{Columns: "Lines.sku:string"}:                                 `list, for a column of the type array<string>`,
 		{Columns: "Lines.*.price:bigint"}:                             "declare it as array<string>",
 		{Columns: "Password.x:string"}:                                "strings that hold JSON",
 		{Only: "Lines.price=1"}:                                       `nearest is "Lines.*.price"`,

@@ -194,7 +194,7 @@ func (r *auditor) trustsLedger(c *census, files dayFiles) bool {
 // areDistinct reports whether no deletion is in two of a day's merged files.
 func (r *auditor) areDistinct(day format.Day, merged []ledger.File) bool {
 	distinct := r.archive.Distinct(day)
-	isCompared := func(entry ledger.File) bool { return slices.Contains(distinct, archive.FileOf(entry).Hash) }
+	isCompared := func(entry ledger.File) bool { return slices.Contains(distinct, entry.Name) }
 	for i, entry := range merged {
 		for _, other := range merged[:i] {
 			if (!isCompared(entry) || !isCompared(other)) && archive.MayShareRows(day, entry, other) {
