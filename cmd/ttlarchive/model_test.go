@@ -55,6 +55,14 @@ func TestModelOfAUsersSteps(t *testing.T) {
 	}
 }
 
+func TestHistoriesThatFewSeedsDraw(t *testing.T) {
+	for _, seed := range []uint64{2386, 3893, 10251, 10734} {
+		if failure := play(t, seed, drawHistory(seed)); failure != nil {
+			t.Errorf("-seed %d -histories 1: %s\n%s", seed, failure.kind, failure.detail)
+		}
+	}
+}
+
 // modelFailure is the first thing that went wrong in a history.
 type modelFailure struct {
 	kind, detail string

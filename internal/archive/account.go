@@ -95,6 +95,7 @@ func (a *Archive) Recover(ctx context.Context, account *Account, erasures *Erasu
 			return err
 		}
 		r.keeps = func(row *format.Row, verdict *rule.Verdict) bool {
+			account.claims.spareCurrent(row, verdict)
 			return verdict.Drop == rule.None && account.claims.isWanted(row, undoRewrites)
 		}
 		result, err := r.run(ctx, func(ctx context.Context, _ []File) error {

@@ -15,7 +15,9 @@ type claims struct {
 	decisions *rule.Day
 	identities
 	states []claimState // once all are added
-	open   int          // those that are not held
+	// holders has, for each lesser claim, the index of an origin that says what the current row lacks.
+	holders []uint32
+	open    int // those that are not held
 
 	originsMu   sync.Mutex
 	origins     []origin
@@ -83,6 +85,7 @@ func (c *claims) indexOf(from origin) uint32 {
 func (c *claims) sort() {
 	c.identities.sort()
 	c.states = make([]claimState, len(c.rows))
+	c.holders = make([]uint32, len(c.rows))
 	c.open = len(c.rows)
 }
 
@@ -104,6 +107,8 @@ func (c *claims) settle(ctx context.Context, holder Copy) error {
 			if lacks == nil || c.decisions.HoldsFully(lacks, strings.Split(excluded, "\n")) {
 				c.states[i] = held
 				c.open--
+			} else {
+				c.holders[i] = c.indexOf(origin{excluded: strings.Join(lacks, "\n")})
 			}
 		}
 		return nil
@@ -154,4 +159,15 @@ func (c *claims) isWanted(row *format.Row, undoRewrites bool) bool {
 		}
 	}
 	return false
+}
+
+// spareCurrent narrows what a returning copy goes without to what the current row lacks too.
+// Otherwise their merge would take from that row an attribute that only a setting excludes.
+func (c *claims) spareCurrent(row *format.Row, verdict *rule.Verdict) {
+	for i := range c.of(row) {
+		if c.states[i] == lesser {
+			verdict.Without = rule.AlsoLacking(verdict.Without, strings.Split(c.origins[c.holders[i]].excluded, "\n"))
+			return
+		}
+	}
 }

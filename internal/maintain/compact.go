@@ -97,6 +97,9 @@ func Repair(ctx context.Context, a *archive.Archive, options verify.RepairOption
 	if len(done.Repaired) == 0 || !done.Archive.HasLedger() {
 		return done.Report, nil
 	}
+	if err := importer.Unsettle(ctx, done.Archive); err != nil {
+		return nil, err
+	}
 	if _, err := erase.SweepRecords(ctx, done.Archive, nil); err != nil {
 		return nil, err
 	}

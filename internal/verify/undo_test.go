@@ -148,6 +148,21 @@ func TestRowsThatComeBackFromARewriteLackWhatIsExcludedNow(t *testing.T) {
 	expectRows(t, stored, "c1+ c2 o1+")
 }
 
+func TestUndoingARewriteTakesNothingFromACurrentRow(t *testing.T) {
+	stored := shop(t)
+	rewrite(t, stored, skipCarts)
+	archivetest.StoreSettings(t, stored, excludeMail)
+	deliverShop(t, stored, excludeMail)
+	archivetest.StoreSettings(t, stored, settings.Text{ExcludeAttributes: "type"})
+	repair(t, stored, undoRepair)
+	compactAll(t, stored)
+	expectRows(t, stored, "c1+ c2 o1+")
+	rows, _ := archivetest.FindRows(t, stored, archivetest.ByKeys("c1"))
+	if !strings.Contains(string(rows[0].Item), `"type":"cart"`) {
+		t.Errorf("the item is %s", rows[0].Item)
+	}
+}
+
 func TestAnExclusionThatAnEarlierReleaseAppliedIsNoLoss(t *testing.T) {
 	stored := shop(t)
 	rewrite(t, stored, excludeMail)

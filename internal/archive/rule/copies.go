@@ -108,6 +108,11 @@ func (d *Day) HoldsFully(current, other []string) bool {
 	return true
 }
 
+// AlsoLacking returns as much of some paths as lies within those that a row has had excluded.
+func AlsoLacking(paths []item.Path, excluded []string) []item.Path {
+	return overlaps(paths, parsePaths(excluded))
+}
+
 // parsePaths reads the paths that a row or the ledger stores. Only this product writes those.
 func parsePaths(texts []string) (paths []item.Path) {
 	for _, text := range texts {

@@ -60,7 +60,7 @@ func (j *job) storeNewRows(ctx context.Context) error {
 // record stores what the import has learned in the ledger, and drops the rows that have lost.
 func (j *job) record(ctx context.Context, d *docket) error {
 	if len(d.rulings) > 0 {
-		if err := d.unsettle(ctx); err != nil {
+		if err := Unsettle(ctx, j.archive); err != nil {
 			return err
 		}
 	}
