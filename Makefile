@@ -119,9 +119,12 @@ WRAPPER_DIR := $(call tool_dir,wrappers,$(WRAPPER_PINS))
 CDK_DIR := $(call tool_dir,cdk,$(shell cat deploy/cdk/package.json 2>/dev/null))
 EMULATOR_DIR := $(call tool_dir,emulator,$(EMULATOR_PIN))
 
+# The linter's cache holds absolute paths, so findings from another checkout would escape the exclusions by path.
+LINT_CACHE := $(call tool_dir,lint-cache,$(CURDIR))
+
 lint: $(LINT_DIR)/.installed ## Run go vet and golangci-lint on all code, the end-to-end tests included
 	go vet -tags e2e,wrappers ./...
-	$(LINT_DIR)/bin/golangci-lint run ./...
+	GOLANGCI_LINT_CACHE="$(LINT_CACHE)" $(LINT_DIR)/bin/golangci-lint run ./...
 
 e2e: $(SERVER_DIR)/.installed $(TRINO_DIR)/.installed $(PYICEBERG_DIR)/.installed $(EMULATOR_DIR)/.installed ## Test the built programs against local servers (Linux)
 	TRINO_PREFIX="$(TRINO_DIR)" PYICEBERG_PREFIX="$(PYICEBERG_DIR)" PATH="$(SERVER_DIR)/bin:$(EMULATOR_DIR)/bin:$$PATH" \
