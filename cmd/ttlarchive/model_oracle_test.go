@@ -50,6 +50,8 @@ type fate struct {
 	erased parts
 
 	mayBeErased bool
+	// mayBeRewritten means that a rewrite may have dropped the row.
+	mayBeRewritten bool
 	// yielded means that the row had to exist until better evidence came, or may have come.
 	yielded bool
 	// mayBeAway means that it may take a repair to see the row, and waitMayBeAway the same of the quarantine.
@@ -219,6 +221,7 @@ func (o *oracle) rewritten(succeeded bool) {
 	o.rewrittenOut |= o.excluded()
 	for _, f := range o.fates {
 		lost := allParts &^ o.keeps(f.sighting)
+		f.mayBeRewritten = f.mayBeRewritten || lost&f.may&partRow != 0
 		if succeeded && !o.damaged && !f.mayBeAway {
 			f.barred |= lost & f.may
 			f.may &^= lost
@@ -315,6 +318,9 @@ func (o *oracle) undeleted(prefix string) {
 func (o *oracle) repaired() {
 	o.damaged = false
 	for _, f := range o.fates {
+		if f.waitMayBeAway && f.mayBeRewritten { // a deleted record does not bring back what a rewrite took
+			f.waitMust = 0
+		}
 		if o.retains(f.sighting) { // else a repair need not fetch what retention is going to delete
 			f.mayBeAway, f.waitMayBeAway, f.mayBeExpired, f.expired = false, false, false, false
 		}

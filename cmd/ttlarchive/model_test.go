@@ -56,7 +56,7 @@ func TestModelOfAUsersSteps(t *testing.T) {
 }
 
 func TestHistoriesThatFewSeedsDraw(t *testing.T) {
-	for _, seed := range []uint64{2386, 3893, 10251, 10734} {
+	for _, seed := range []uint64{2386, 3893, 10251, 10706, 10734, 16027, 17592} {
 		if failure := play(t, seed, drawHistory(seed)); failure != nil {
 			t.Errorf("-seed %d -histories 1: %s\n%s", seed, failure.kind, failure.detail)
 		}
@@ -132,13 +132,17 @@ func (h *history) afterStep() {
 		if leaked := shown[f.sighting] & f.erased; leaked != 0 && !h.markerLost() {
 			h.fail("find shows what was erased", "%v: %v", f.sighting, leaked)
 		}
-		// Until the next merge, a reader may choose an older export's copy of the row.
-		isShown := func(other *fate) bool { return other.from < f.from && shown[other.sighting] != 0 }
-		hidden := f.from < fromIncremental && slices.ContainsFunc(h.fatesOf(f.life), isShown)
-		if f.inSight() && shown[f.sighting] == 0 && !h.damaged && !hidden {
+		if f.inSight() && h.isMissing(f, shown) && !h.damaged {
 			h.fail("a row is gone for no cause", "find lacks %v", f.sighting)
 		}
 	}
+}
+
+// isMissing allows that a reader may choose an older export's copy of a row, until the next merge.
+func (h *history) isMissing(f *fate, shown shownRows) bool {
+	isShown := func(other *fate) bool { return other.from < f.from && shown[other.sighting] != 0 }
+	hidden := f.from.isFullExport() && slices.ContainsFunc(h.fatesOf(f.life), isShown)
+	return shown[f.sighting] == 0 && !hidden
 }
 
 func (h *history) verifyMissesNothing() {
@@ -148,7 +152,7 @@ func (h *history) verifyMissesNothing() {
 	shown, _ := h.find()
 	for _, f := range h.fates {
 		// What retention deleted was removed on purpose. It is for a repair to bring back, but no problem.
-		if f.must&partRow != 0 && shown[f.sighting] == 0 && !f.mayBeExpired && h.retains(f.sighting) {
+		if f.must&partRow != 0 && h.isMissing(f, shown) && !f.mayBeExpired && h.retains(f.sighting) {
 			h.fail("verify passes though a row is missing", "%v", f.sighting)
 		}
 	}

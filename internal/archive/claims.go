@@ -28,6 +28,7 @@ type claims struct {
 type origin struct {
 	copy     int
 	excluded string // the row's excluded paths, a line each
+	outdated bool
 	// undoable is why the row may be absent, and undoableAttributes why a current one may lack some.
 	undoable, undoableAttributes rule.Decision
 }
@@ -63,6 +64,7 @@ func (c *claims) add(ctx context.Context, judge *rule.Rule, index int, candidate
 	from := origin{
 		copy:               index,
 		excluded:           strings.Join(row.Excluded, "\n"),
+		outdated:           c.decisions.IsOutdated(row),
 		undoable:           verdict.Undoable,
 		undoableAttributes: judge.UndoableAttributes(),
 	}
@@ -102,9 +104,9 @@ func (c *claims) settle(ctx context.Context, holder Copy) error {
 				continue
 			}
 			c.states[i] = lesser
-			excluded := c.origins[c.rows[i].origin].excluded
+			from := c.origins[c.rows[i].origin]
 			lacks := current.Row.Excluded
-			if lacks == nil || c.decisions.HoldsFully(lacks, strings.Split(excluded, "\n")) {
+			if lacks == nil || from.outdated || c.decisions.HoldsFully(lacks, strings.Split(from.excluded, "\n")) {
 				c.states[i] = held
 				c.open--
 			} else {

@@ -12,8 +12,7 @@ import (
 // order, and which it may change. The row has every attribute that any copy has, except those that
 // one lacks and the settings still exclude. Lossy means that such an attribute was given up.
 func (d *Day) Combine(copies []*format.Row) (row *format.Row, lossy bool, _ error) {
-	isOutdated := func(row *format.Row) bool { return d.evidenceOf(row) == ledger.Outdated }
-	if best := slices.DeleteFunc(slices.Clone(copies), isOutdated); len(best) > 0 {
+	if best := slices.DeleteFunc(slices.Clone(copies), d.IsOutdated); len(best) > 0 {
 		copies = best
 	}
 	for _, other := range copies[1:] {
@@ -25,6 +24,10 @@ func (d *Day) Combine(copies []*format.Row) (row *format.Row, lossy bool, _ erro
 	}
 	return copies[0], lossy, nil
 }
+
+// IsOutdated reports whether a later export has replaced this copy of an imported row. A merge
+// takes no attribute from such a copy, so any other copy of the row stands in for it.
+func (d *Day) IsOutdated(row *format.Row) bool { return d.evidenceOf(row) == ledger.Outdated }
 
 func (d *Day) combine(row, other *format.Row) (lossy bool, _ error) {
 	switch {
