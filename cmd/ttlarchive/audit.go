@@ -79,10 +79,10 @@ func (a *app) runAudit(ctx context.Context, table string, days format.Days, asJS
 		return err
 	}
 	if len(audited) == 0 {
-		a.say("there is no day to audit: the range ends before the archive's first day, or begins after today")
+		a.Sayf("there is no day to audit: the range ends before the archive's first day, or begins after today")
 		return nil
 	}
-	return cmp.Or(printList(a, asJSON, audited, auditTable), auditError(audited))
+	return cmp.Or(ui.PrintList(a.Printer, asJSON, audited, auditTable), auditError(audited))
 }
 
 // streamOf returns the stream that an archive's stack reads, which alone tells the table's account.
@@ -97,7 +97,7 @@ func (a *app) streamOf(ctx context.Context, config aws.Config, stackID string) s
 	input := &cloudformation.DescribeStacksInput{StackName: &stackID}
 	reply, err := cloudformation.NewFromConfig(config).DescribeStacks(ctx, input)
 	if err != nil {
-		a.warn("the archive's stack could not be read, so its table is taken to be in your account. "+
+		a.Warnf("the archive's stack could not be read, so its table is taken to be in your account. "+
 			"If it is not, give its ARN as --table (%v)", err)
 		return ""
 	}

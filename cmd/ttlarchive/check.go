@@ -76,7 +76,7 @@ func (a *app) checkOne(ctx context.Context, checker check.Checker, table string,
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	if err := a.result(asJSON, report); err != nil {
+	if err := a.Result(asJSON, report); err != nil {
 		return err
 	}
 	a.warnOfUnknown(report.Count(check.Unknown))
@@ -85,7 +85,7 @@ func (a *app) checkOne(ctx context.Context, checker check.Checker, table string,
 
 func (a *app) warnOfUnknown(checks int) {
 	if checks > 0 {
-		a.warn("%s could not be made", ui.Count(checks, "check"))
+		a.Warnf("%s could not be made", ui.Count(checks, "check"))
 	}
 }
 
@@ -95,11 +95,11 @@ func (a *app) checkAll(ctx context.Context, checker check.Checker, asJSON bool) 
 		return err
 	}
 	if len(overview) == 0 {
-		a.say("no table in %s has TTL on (--region names another Region)", checker.AWS.Region)
+		a.Sayf("no table in %s has TTL on (--region names another Region)", checker.AWS.Region)
 		return nil
 	}
 	text := func([]*check.Health) string { return overview.String() }
-	if err := printList(a, asJSON, overview, text); err != nil {
+	if err := ui.PrintList(a.Printer, asJSON, overview, text); err != nil {
 		return err
 	}
 	a.warnOfUnknown(overview.Count(check.Unknown))

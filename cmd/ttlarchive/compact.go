@@ -15,6 +15,7 @@ import (
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/ui/display"
 )
 
 func (a *app) compact() *cobra.Command {
@@ -78,9 +79,9 @@ the merged files. --iceberg off removes the table, and no row.`,
 			return a.compactRemotely(ctx, client, opened, options, *asJSON)
 		}
 		defer a.sayIfRaised(opened, opened.HasLedger())
-		bar := a.progress("days", -1)
+		bar := display.NewBar(a.Printer, "days", -1)
 		report, err := maintain.Compact(ui.With(ctx, bar), opened, options)
-		bar.finish()
+		bar.Finish()
 		if err == nil && !report.Preview {
 			a.sayOfTable(ctx, opened, hadTable)
 		}
@@ -104,13 +105,13 @@ func (a *app) compactRemotely(
 
 func (a *app) sayIfRaised(opened *archive.Archive, hadLedger bool) {
 	if !hadLedger && opened.HasLedger() {
-		a.say("the archive now has format 2, with a ledger of its files. Earlier releases will refuse it")
+		a.Sayf("the archive now has format 2, with a ledger of its files. Earlier releases will refuse it")
 	}
 }
 
 func (a *app) printCompaction(done compaction, asJSON bool, err error) error {
 	for _, problem := range done.Problems {
-		a.say("%v", problem)
+		a.Sayf("%v", problem)
 	}
 	switch {
 	case errors.Is(err, archive.ErrRedeployFirst):
@@ -124,7 +125,7 @@ func (a *app) printCompaction(done compaction, asJSON bool, err error) error {
 	if err != nil && len(done.Steps) == 0 && !asJSON {
 		return err
 	}
-	return cmp.Or(a.result(asJSON, done), err)
+	return cmp.Or(a.Result(asJSON, done), err)
 }
 
 type compaction struct{ compact.Report }

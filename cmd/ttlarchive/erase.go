@@ -19,6 +19,7 @@ import (
 	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/ui/display"
 )
 
 // maxReferenceBytes leaves room for a link to a ticket.
@@ -76,7 +77,7 @@ archived when it expires, so delete it there first.`,
 			return err
 		}
 		if slices.ContainsFunc(slices.Concat(selection.keyPrefixes, selection.sortKeyPrefixes), endsWithinAName) {
-			a.say("warning: a prefix ends in a letter or a digit, so it also matches longer names: " +
+			a.Warnf("a prefix ends in a letter or a digit, so it also matches longer names: " +
 				"TENANT#1 matches TENANT#10, and TENANT#1# does not")
 		}
 		paths := pathcheck.ForSelector(&picked)
@@ -89,9 +90,9 @@ archived when it expires, so delete it there first.`,
 			return a.printErasure(newReceipt(done, failures != nil), *asJSON, err)
 		}
 		defer a.sayIfRaised(opened, opened.HasLedger())
-		bar := a.progress("days", -1)
+		bar := display.NewBar(a.Printer, "days", -1)
 		done, err := erase.Run(ui.With(ctx, bar), opened, request)
-		bar.finish()
+		bar.Finish()
 		shown := newReceipt(done, failures != nil)
 		shown.explain = func() { // only a selector that has seen the rows knows what it has missed
 			if done.MatchedNothing() && len(done.Problems) == 0 {
@@ -156,13 +157,13 @@ func (a *app) printErasure(done receipt, asJSON bool, err error) error {
 		return fmt.Errorf("%w\n%s", err, unfinishedErasure(done.Receipt))
 	}
 	if done.MatchedNothing() {
-		a.say("warning: nothing matches. Unless it was erased before, check the spelling and the case of each " +
+		a.Warnf("nothing matches. Unless it was erased before, check the spelling and the case of each " +
 			"name and value")
 	}
 	if done.explain != nil {
 		done.explain()
 	}
-	return errors.Join(a.result(asJSON, done), shortfall(done.Receipt))
+	return errors.Join(a.Result(asJSON, done), shortfall(done.Receipt))
 }
 
 func endsWithinAName(prefix string) bool {

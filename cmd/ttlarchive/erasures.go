@@ -40,13 +40,13 @@ func (a *app) runErasures(ctx context.Context, asJSON bool) error {
 		return err
 	}
 	if len(entries) == 0 {
-		a.say("there are no erasures")
+		a.Sayf("there are no erasures")
 		return nil
 	}
 	if !opened.HasLedger() {
-		a.warn("this archive has format 1, which does not record what an erasure removed, or its end")
+		a.Warnf("this archive has format 1, which does not record what an erasure removed, or its end")
 	}
-	return printList(a, asJSON, entries, registerTable)
+	return ui.PrintList(a.Printer, asJSON, entries, registerTable)
 }
 
 func registerTable(entries []erase.Entry) string {

@@ -11,14 +11,14 @@ import (
 // warnOfSlips names each path that no row had, and each comparison whose types never agreed.
 func (a *app) warnOfSlips(paths *pathcheck.Selection) {
 	for _, slip := range paths.Warnings() {
-		a.warn("%s", slip)
+		a.Warn(slip)
 	}
 }
 
 // warnOfRefusal tells the reader of a preview that it will not be carried out.
 func (a *app) warnOfRefusal(paths *pathcheck.Selection) {
 	if paths.Refusal() != nil {
-		a.warn("--yes would be refused, as %v", pathcheck.ErrMisspelled)
+		a.Warnf("--yes would be refused, as %v", pathcheck.ErrMisspelled)
 	}
 }
 
@@ -26,7 +26,7 @@ func (a *app) warnOfRefusal(paths *pathcheck.Selection) {
 // Call it after every row has been tested. It names attributes, but never a value.
 func (a *app) explainEmpty(s *selection, picked *query.Selector) {
 	if slices.ContainsFunc(picked.Terms, query.Term.NoRowHadSortKey) {
-		a.say("no item has a sort key: leave out --sk")
+		a.Sayf("no item has a sort key: leave out --sk")
 	}
 
 	var keys, whereValues []string
@@ -51,7 +51,7 @@ func (a *app) explainEmpty(s *selection, picked *query.Selector) {
 	}
 	a.explainWildcards("--where", whereValues)
 	if slices.ContainsFunc(slices.Concat(s.keyPrefixes, s.sortKeyPrefixes), endsInWildcard) {
-		a.say("* and %% are plain characters in a prefix: give only the text that the key starts with")
+		a.Sayf("* and %% are plain characters in a prefix: give only the text that the key starts with")
 	}
 }
 
@@ -62,7 +62,7 @@ func endsInWildcard(prefix string) bool {
 func (a *app) explainWildcards(flag string, values []string) {
 	for _, wildcard := range []string{"*", "%", "?"} {
 		if slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, wildcard) }) {
-			a.say("%s is a plain character in %s, which matches whole values only. "+
+			a.Sayf("%s is a plain character in %s, which matches whole values only. "+
 				"For the start of a key there are --pk-prefix and --sk-prefix, and for other text find --filter",
 				wildcard, flag)
 			return
@@ -76,10 +76,10 @@ func (a *app) explainOperator(path, value string) {
 	const message = `--where tests only for equality, so the %s is part of the %s "%s". For other comparisons ` +
 		`there is find --filter`
 	if last := path[len(path)-1:]; strings.Contains(operators, last) && !strings.HasSuffix(path, ".*") {
-		a.say(message, last, "name", path)
+		a.Sayf(message, last, "name", path)
 	} else if value != "" && strings.ContainsAny(value[:1], "<>~=") {
-		a.say(message, value[:1], "value looked for in", path)
+		a.Sayf(message, value[:1], "value looked for in", path)
 	} else if strings.TrimSpace(value) != value {
-		a.say(`the spaces after the = are part of the value looked for in "%s"`, path)
+		a.Sayf(`the spaces after the = are part of the value looked for in "%s"`, path)
 	}
 }

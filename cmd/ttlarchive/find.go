@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
-	"os"
 	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
@@ -169,22 +166,22 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 	}
 	a.warnOfSlips(paths)
 	if q.Untested > 0 {
-		a.warn("left out %s", untestedRows(q.Untested))
+		a.Warnf("left out %s", untestedRows(q.Untested))
 	}
 	if p.imageless > 0 {
-		a.warn("left out %s with no old image; --json shows their keys", ui.Count(p.imageless, "row"))
+		a.Warnf("left out %s with no old image; --json shows their keys", ui.Count(p.imageless, "row"))
 	}
 	if absent := p.fields.NeverFound(); p.rows > 0 && len(absent) > 0 {
-		a.warn("no printed row has %s: check the spelling and the case", strings.Join(absent, " or "))
+		a.Warnf("no printed row has %s: check the spelling and the case", strings.Join(absent, " or "))
 	}
 	if p.rows == 0 && !flags.count {
-		a.say("no rows match")
+		a.Sayf("no rows match")
 	}
 	if p.rows == 0 && len(q.Problems) == 0 {
 		a.explainEmpty(s, &picked)
 	}
 	if flags.count {
-		err = a.result(flags.asJSON, rowCount{p.rows})
+		err = a.Result(flags.asJSON, rowCount{p.rows})
 	}
 	return cmp.Or(err, p.err())
 }
@@ -234,32 +231,20 @@ func (f *findFlags) survey(
 
 func (a *app) newRowPrinter(flags *findFlags, fields *display.Fields, declared format.Columns) *rowPrinter {
 	p := &rowPrinter{damage: damage{Reporter: a}, flags: flags, fields: fields}
-	terminal, onTerminal := terminalOf(a.stdout)
+	terminal, onTerminal := display.TerminalOf(a.Stdout)
 	switch {
 	case flags.asJSON:
-		p.out = display.JSON(a.stdout, p.fields, declared)
+		p.out = display.JSON(a.Stdout, p.fields, declared)
 	case flags.asDynamoDB:
-		p.out = display.DynamoDB(a.stdout)
+		p.out = display.DynamoDB(a.Stdout)
 	case flags.asCSV:
-		p.out = display.CSV(a.stdout, p.fields, declared)
+		p.out = display.CSV(a.Stdout, p.fields, declared)
 	case onTerminal:
-		p.out = display.Table(a.stdout, p.fields, terminal)
+		p.out = display.Table(a.Stdout, p.fields, terminal)
 	default:
-		p.out = display.Text(a.stdout, p.fields)
+		p.out = display.Text(a.Stdout, p.fields)
 	}
 	return p
-}
-
-func terminalOf(w io.Writer) (_ display.Terminal, isOne bool) {
-	file, isFile := w.(*os.File)
-	if !isFile || !isTerminal(file) {
-		return display.Terminal{}, false
-	}
-	width, _, err := term.GetSize(int(file.Fd()))
-	if err != nil || width < 1 { // a serial line or a container may not know
-		width = 80
-	}
-	return display.Terminal{Width: width, Colour: os.Getenv("NO_COLOR") == ""}, true
 }
 
 // rowPrinter counts rows, and prints them up to a limit.

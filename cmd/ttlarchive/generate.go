@@ -57,7 +57,7 @@ Profiles:
 			return usageError{err}
 		}
 		for event := range events {
-			if _, err := a.stdout.Write(append(event, '\n')); err != nil || ctx.Err() != nil {
+			if _, err := a.Stdout.Write(append(event, '\n')); err != nil || ctx.Err() != nil {
 				return cmp.Or(err, ctx.Err())
 			}
 		}

@@ -36,7 +36,7 @@ func (a *app) printMetadataLocation(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(a.stdout, location)
+	_, err = fmt.Fprintln(a.Stdout, location)
 	return err
 }
 
@@ -71,11 +71,11 @@ func hasTable(ctx context.Context, opened *archive.Archive) bool {
 func (a *app) sayOfTable(ctx context.Context, opened *archive.Archive, hadTable bool) {
 	switch {
 	case hadTable && !opened.WantsTable():
-		a.say("removed the Iceberg table. Every row is still stored")
+		a.Sayf("removed the Iceberg table. Every row is still stored")
 	case hadTable || !opened.WantsTable():
 	case hasTable(ctx, opened):
-		a.say("created the Iceberg table: ttlarchive schema --dialect iceberg prints its metadata file")
+		a.Sayf("created the Iceberg table: ttlarchive schema --dialect iceberg prints its metadata file")
 	default:
-		a.say("there is no Iceberg table yet: it appears once every day is compacted in format 2")
+		a.Sayf("there is no Iceberg table yet: it appears once every day is compacted in format 2")
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"ttlarchive/internal/stream"
 	"ttlarchive/internal/stream/ion"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/ui/display"
 )
 
 func (a *app) importItems() *cobra.Command {
@@ -122,10 +123,10 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 	if opened.MustExist(ctx) == nil { // a new archive is not raised
 		defer a.sayIfRaised(opened, opened.HasLedger())
 	}
-	bar := a.progress("files", -1)
+	bar := display.NewBar(a.Printer, "files", -1)
 	badItems := newBadRecords(bar, options.DryRun)
 	result, sourceErr := importer.Run(ui.With(ctx, badItems), opened, options)
-	bar.finish()
+	bar.Finish()
 	if result == nil || result.Records == 0 && sourceErr != nil {
 		if _, misplaced := errors.AsType[*stream.PathError](sourceErr); misplaced {
 			return usageError{sourceErr}
@@ -136,14 +137,14 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 		a.widenCatalog(ctx, opened, result.Manifest)
 	}
 	badItems.finish()
-	if err := a.result(asJSON, result); err != nil {
+	if err := a.Result(asJSON, result); err != nil {
 		return err
 	}
 	for _, warning := range result.Warnings {
-		a.warn("%s", warning)
+		a.Warn(warning)
 	}
 	if options.DryRun {
-		a.say("this was a dry run: nothing was stored")
+		a.Sayf("this was a dry run: nothing was stored")
 	}
 	bad := result.Quarantined - result.CopiedQuarantine
 	switch damaged := ui.Count(bad, "item"); {

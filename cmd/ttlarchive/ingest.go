@@ -154,18 +154,18 @@ func (a *app) runIngest(ctx context.Context, names []string, request *ingestRequ
 	}
 	bad.finish()
 	if summary.Records > 0 {
-		if err := a.result(request.asJSON, summary); err != nil {
+		if err := a.Result(request.asJSON, summary); err != nil {
 			return err
 		}
 	}
 	for _, warning := range append(summary.Warnings(), intake.Options.Paths.Warnings()...) {
-		a.warn("%s", warning)
+		a.Warn(warning)
 	}
 	if request.plain && summary.Archived > 0 {
-		a.warn("%s", stream.PlainWarning)
+		a.Warn(stream.PlainWarning)
 	}
 	if request.dryRun {
-		a.say("this was a dry run: nothing was stored")
+		a.Sayf("this was a dry run: nothing was stored")
 	}
 	if summary.Quarantined > 0 && request.dryRun {
 		return errors.Join(readErr, fmt.Errorf("%s would go to quarantine: fix the record or the setting first",

@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/schollz/progressbar/v3"
-
 	"ttlarchive/internal/stream"
 	"ttlarchive/internal/stream/input"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/ui/display"
 )
 
 func (a *app) finder() input.Finder { return input.Finder{Stdin: a.stdin, OpenStore: a.openStore} }
@@ -49,8 +48,8 @@ func (a *app) readInput(file input.File, visit func(*stream.Record) error) error
 		return err
 	}
 	defer content.Close()
-	bar := a.progress(file.Name, file.Size, progressbar.OptionShowBytes(true))
-	defer bar.finish()
+	bar := display.NewByteBar(a.Printer, file.Name, file.Size)
+	defer bar.Finish()
 
 	records := 0
 	contents, err := stream.Read(io.TeeReader(content, bar), func(record *stream.Record) error {

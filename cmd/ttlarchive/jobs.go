@@ -74,27 +74,27 @@ func (a *app) listJobs(ctx context.Context, client *stepfn.Client, asJSON bool) 
 		return err
 	}
 	if len(jobs) == 0 {
-		a.say("there are no jobs")
+		a.Sayf("there are no jobs")
 		return nil
 	}
-	return printList(a, asJSON, jobs, jobTable)
+	return ui.PrintList(a.Printer, asJSON, jobs, jobTable)
 }
 
 func (a *app) stopJob(ctx context.Context, client *stepfn.Client, job stepfn.Job, asJSON bool) error {
 	if !job.Running() {
-		a.say("the job %s has ended already", job.Name)
-		return printList(a, asJSON, []stepfn.Job{job}, jobTable)
+		a.Sayf("the job %s has ended already", job.Name)
+		return ui.PrintList(a.Printer, asJSON, []stepfn.Job{job}, jobTable)
 	}
 	if err := client.Stop(ctx, job); err != nil {
 		return fmt.Errorf("%w\n%s shows whether the job still runs", err, a.jobsCommand())
 	}
-	a.say("stopped the job %s. What it did stays, and units that have begun may still finish. "+
+	a.Sayf("stopped the job %s. What it did stays, and units that have begun may still finish. "+
 		"The command that started it does the rest, if it is run again", job.Name)
 	job, err := client.Describe(ctx, job.Name)
 	if err != nil {
 		return err
 	}
-	return printList(a, asJSON, []stepfn.Job{job}, jobTable)
+	return ui.PrintList(a.Printer, asJSON, []stepfn.Job{job}, jobTable)
 }
 
 // printOutcome prints what the command that started a job would have printed.

@@ -66,13 +66,13 @@ func limitMemory(bytes int64) {
 
 // app is what every verb shares.
 type app struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
+	stdin io.Reader
+	ui.Printer
 	target
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	a := &app{stdin: stdin, Printer: ui.Printer{Stdout: stdout, Stderr: stderr}}
 	return a.execute(ctx, args)
 }
 
@@ -101,8 +101,8 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 	addGroup(root, "Check and maintain an archive:", a.audit(), a.compact(), a.jobs(), a.verify())
 	root.SetArgs(args)
 	root.SetIn(a.stdin)
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
 	checkUsage(root)
 	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
 		registerChoices(root)
@@ -113,10 +113,10 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 		return 0
 	}
 	if ctx.Err() != nil {
-		a.say("%s", interruption(err))
+		a.Sayf("%s", interruption(err))
 		return exitFailure
 	}
-	a.say("%v", err)
+	a.Sayf("%v", err)
 	if _, badSetting := errors.AsType[*settings.Error](err); badSetting {
 		return exitUsage
 	}
@@ -124,7 +124,7 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 	if _, misused := errors.AsType[usageError](err); ran && !misused && !errors.Is(err, store.ErrBadURL) {
 		return exitFailure
 	}
-	fmt.Fprint(a.stderr, usageHint(cmd))
+	fmt.Fprint(a.Stderr, usageHint(cmd))
 	return exitUsage
 }
 

@@ -24,6 +24,7 @@ import (
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
+	"ttlarchive/internal/ui"
 	"ttlarchive/internal/verify/audit"
 	"ttlarchive/internal/verify/audit/audittest"
 )
@@ -158,7 +159,7 @@ func (h *history) execute(stdin string, args ...string) (stdout string, _ error)
 	}
 	var out, said bytes.Buffer
 	a := &app{
-		stdin: strings.NewReader(stdin), stdout: &out, stderr: &said,
+		stdin: strings.NewReader(stdin), Printer: ui.Printer{Stdout: &out, Stderr: &said},
 		target: target{aws: &modelAWS, stores: h.stores},
 	}
 	code := a.execute(h.t.Context(), args)

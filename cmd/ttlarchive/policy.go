@@ -46,8 +46,8 @@ data stream or of a KMS key.`,
 		if err != nil {
 			return err
 		}
-		a.say("%s. That command replaces the whole policy, so keep the statements that are there", advice)
-		return a.println(text)
+		a.Sayf("%s. That command replaces the whole policy, so keep the statements that are there", advice)
+		return a.Println(text)
 	})
 	return cmd
 }

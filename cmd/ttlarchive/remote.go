@@ -11,6 +11,7 @@ import (
 
 	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/ui/display"
 )
 
 func remoteFlag(cmd *cobra.Command) *bool {
@@ -67,7 +68,7 @@ func (a *app) runJob(ctx context.Context, client *stepfn.Client, task stepfn.Tas
 	if outcome != nil {
 		return *outcome, nil
 	}
-	a.say("%s", describeEstimate(estimate))
+	a.Sayf("%s", describeEstimate(estimate))
 	job, started, err := client.Start(ctx, task)
 	switch {
 	case err != nil:
@@ -75,13 +76,13 @@ func (a *app) runJob(ctx context.Context, client *stepfn.Client, task stepfn.Tas
 			"%w\nThe job may not have started: %s shows whether it has. If not, run the command again",
 			err, a.jobsCommand())}
 	case started:
-		a.say("started the job %s", job.Name)
+		a.Sayf("started the job %s", job.Name)
 	case task.Erase != nil: // its marker is older, and so it leaves the rows that were deleted since
 		return stepfn.Outcome{}, advisedError{fmt.Errorf(
 			"the job %s is running for the same selection, but only for what was deleted before it began\n"+
 				"Wait for it with %s --wait %[1]s, and then run this command again", job.Name, a.jobsCommand())}
 	default:
-		a.say("the job %s is already doing this, so no other was started: waiting for it", job.Name)
+		a.Sayf("the job %s is already doing this, so no other was started: waiting for it", job.Name)
 	}
 	return a.waitForJob(ctx, client, job)
 }
@@ -105,18 +106,18 @@ func dollars(amount float64) string {
 // waitForJob shows a line for each round of a job, and on a terminal a bar for its units.
 func (a *app) waitForJob(ctx context.Context, client *stepfn.Client, job stepfn.Job) (stepfn.Outcome, error) {
 	round := -1
-	bar := a.progress("units", -1)
+	bar := display.NewBar(a.Printer, "units", -1)
 	outcome, err := client.Wait(ctx, job, func(p stepfn.Progress) {
 		if p.Round != round {
 			round = p.Round
-			bar.finish()
-			a.say("round %d: %s, of %d that are due (%s)",
+			bar.Finish()
+			a.Sayf("round %d: %s, of %d that are due (%s)",
 				round+1, ui.Count(p.Planned, "unit"), p.Due.Tasks, ui.Size(p.Due.Bytes))
-			bar = a.progress("units", int64(p.Planned))
+			bar = display.NewBar(a.Printer, "units", int64(p.Planned))
 		}
-		_ = bar.Set(p.Done)
+		bar.Set(p.Done)
 	})
-	bar.finish()
+	bar.Finish()
 	if _, ended := errors.AsType[stepfn.NoOutcomeError](err); ended {
 		return outcome, advisedError{fmt.Errorf(
 			"%w\nWhat it did stays: run the command that started it again to finish", err)}

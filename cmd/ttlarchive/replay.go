@@ -70,7 +70,7 @@ func (a *app) runReplay(ctx context.Context, flags ingestFlags, asJSON bool) err
 		return err
 	}
 	if !opened.Manifest.Stored() {
-		a.warn("the archive has no archive.json, so the flags and the defaults decide what is kept")
+		a.Warnf("the archive has no archive.json, so the flags and the defaults decide what is kept")
 	}
 	err = replayer.All(ctx, failures)
 	report := replayer.Report()
@@ -81,15 +81,15 @@ func (a *app) runReplay(ctx context.Context, flags ingestFlags, asJSON bool) err
 		err = fmt.Errorf("%w\n%s recovered, and the rest is not. It stays where it was: run the command again "+
 			"to finish", err, ui.Count(report.Recovered, "object"))
 	}
-	return errors.Join(a.result(asJSON, report), a.replayFindings(report, opened.Store()), err)
+	return errors.Join(a.Result(asJSON, report), a.replayFindings(report, opened.Store()), err)
 }
 
 func (a *app) replayFindings(report replay.Report, archive store.Store) (err error) {
 	for _, warning := range report.Warnings() {
-		a.warn("%s", warning)
+		a.Warn(warning)
 	}
 	for _, problem := range report.Stuck {
-		a.say("%v", problem)
+		a.Sayf("%v", problem)
 	}
 	if len(report.Stuck) > 0 {
 		err = fmt.Errorf("%s could not be replayed, and nothing of them was deleted",

@@ -16,6 +16,7 @@ import (
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/ui/display"
 )
 
 func (a *app) restore() *cobra.Command {
@@ -105,13 +106,13 @@ func (a *app) restoreRequest(ctx context.Context, flags *restoreFlags, s *select
 	}
 	skipsApplication := s.reasons != nil && !slices.Contains(s.reasons, string(format.ReasonApplication))
 	if skipsApplication && archived.Deletes == settings.DeletesAll {
-		a.warn("--reason also restores an item that your application deleted after it had expired once. " +
+		a.Warnf("--reason also restores an item that your application deleted after it had expired once. " +
 			"To leave those out, filter the output of find --latest --json by reason, and pass it to --keys")
 	}
 	request.ArchivedTTLAttribute = archived.Text.TTLAttribute
 	request.AWS, err = a.awsConfig(ctx)
 	if err == nil && request.TTLAttribute == "" && livetable.ParseRef(request.Table).IsElsewhere(ctx, request.AWS) {
-		a.warn("the table is in another account, so its TTL attribute is taken to be the archive's. " +
+		a.Warnf("the table is in another account, so its TTL attribute is taken to be the archive's. " +
 			"If it is another, name it with --ttl-attribute")
 	}
 	return request, err
@@ -119,9 +120,9 @@ func (a *app) restoreRequest(ctx context.Context, flags *restoreFlags, s *select
 
 func (a *app) runRestore(ctx context.Context, request restore.Request, s *selection, asJSON bool) error {
 	paths := pathcheck.ForSelector(&request.Selector)
-	bar := a.progress("items checked", -1)
+	bar := display.NewBar(a.Printer, "items checked", -1)
 	job, err := restore.Prepare(ui.With(ctx, bar), request)
-	bar.finish()
+	bar.Finish()
 	if err != nil {
 		return stoppedBeforeWriting(ctx, err)
 	}
@@ -131,21 +132,21 @@ func (a *app) runRestore(ctx context.Context, request restore.Request, s *select
 	a.warnOfSlips(paths)
 	a.warnOfRefusal(paths)
 	if job.Plan.Items == 0 && len(job.Plan.Refused) == 0 {
-		a.say("no rows match")
+		a.Sayf("no rows match")
 		a.explainEmpty(s, &request.Selector)
 	}
 	a.warnOfUnmetKeys(&request.Selector)
 	if !request.Write {
-		err := a.result(asJSON, restorePreview{Plan: job.Plan, options: request.Options, times: s.inWords()})
+		err := a.Result(asJSON, restorePreview{Plan: job.Plan, options: request.Options, times: s.inWords()})
 		return stoppedBeforeWriting(ctx, cmp.Or(job.Plan.Refusal(), err))
 	}
 
-	bar = a.progress("items", job.Plan.Items)
+	bar = display.NewBar(a.Printer, "items", job.Plan.Items)
 	result, err := job.Write(ui.With(ctx, bar), func(rejected restore.Rejection) error {
-		bar.clear()
-		return printJSONLines(a, rejected)
+		bar.Clear()
+		return ui.PrintJSONLines(a.Printer, rejected)
 	})
-	bar.finish()
+	bar.Finish()
 	if result == nil {
 		return stoppedBeforeWriting(ctx, err)
 	}
@@ -157,11 +158,11 @@ func (a *app) printRestored(
 	ctx context.Context, options restore.Options, result restore.Result, asJSON bool, err error,
 ) error {
 	summary := restoreSummary{result}
-	printErr := a.result(asJSON, summary)
+	printErr := a.Result(asJSON, summary)
 	switch {
 	case err != nil:
 		if options.Overwrite {
-			a.say("warning: with --overwrite another run starts from the first key, " +
+			a.Warnf("with --overwrite another run starts from the first key, " +
 				"and undoes what has been written to those items since")
 		}
 		done := fmt.Sprintf("The restore is unfinished: %v, %d still to do", summary, result.Left)

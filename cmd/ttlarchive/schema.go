@@ -81,9 +81,9 @@ func (a *app) printSchema(ctx context.Context, dialect catalog.Dialect) error {
 		return err
 	}
 	if schema.Placeholder != "" {
-		a.say("Athena reads only S3: copy the archive there, and put its place for %s", schema.Placeholder)
+		a.Sayf("Athena reads only S3: copy the archive there, and put its place for %s", schema.Placeholder)
 	}
-	_, err = io.WriteString(a.stdout, schema.SQL)
+	_, err = io.WriteString(a.Stdout, schema.SQL)
 	return err
 }
 

@@ -244,7 +244,7 @@ func warnOfUnmet[T any](a *app, what string, values []T, met func(T) bool) {
 		}
 	}
 	if len(unmet) > 0 && len(unmet) < len(values) { // if none matched, the verb says so
-		a.warn("no row has %d of the %d %s, the first being number %d in the list: "+
+		a.Warnf("no row has %d of the %d %s, the first being number %d in the list: "+
 			"check their spelling, and the days", len(unmet), len(values), what, unmet[0])
 	}
 }
@@ -316,11 +316,11 @@ func (a *app) openFor(ctx context.Context, s *selection, picked *query.Selector)
 		return nil, err
 	}
 	if s.keyFile.TitleLines > 0 {
-		a.say("--keys has its header in line %d, and what is above it was passed over", s.keyFile.TitleLines+1)
+		a.Sayf("--keys has its header in line %d, and what is above it was passed over", s.keyFile.TitleLines+1)
 	}
 	if s.forErasure && keys.Sort.Name != "" && slices.ContainsFunc(s.keyFile.Lines,
 		func(line query.Line) bool { return line.SK == nil }) {
-		a.warn("a line of --keys that has no sk selects every item of its partition")
+		a.Warnf("a line of --keys that has no sk selects every item of its partition")
 	}
 	return opened, nil
 }

@@ -45,11 +45,11 @@ func (a *app) printSQL(
 		return usagef("%w", err)
 	}
 	if picked.MayReach(declared.Exclude) {
-		a.warn("the condition tests what ExcludeAttributes cuts, so the SQL leaves out the rows that lack it")
+		a.Warnf("the condition tests what ExcludeAttributes cuts, so the SQL leaves out the rows that lack it")
 	}
 	if dialect != catalog.DialectDuckDB && len(sql) > sqlgen.MaxQueryBytes {
-		a.warn("the query has %d bytes, and Athena takes at most %d: "+
+		a.Warnf("the query has %d bytes, and Athena takes at most %d: "+
 			"split --keys into smaller files, or ask for less at once", len(sql), sqlgen.MaxQueryBytes)
 	}
-	return a.println([]byte(sql))
+	return a.Println([]byte(sql))
 }

@@ -71,7 +71,7 @@ func (a *app) widenCatalog(ctx context.Context, opened *archive.Archive, m *arch
 		err = a.showStoredDays(ctx, client, opened, m)
 	}
 	if err != nil {
-		a.warn("Athena may not show the days back to %v, or past tomorrow, until the stack's maintainer next runs: %v",
+		a.Warnf("Athena may not show the days back to %v, or past tomorrow, until the stack's maintainer next runs: %v",
 			m.FirstDay, err)
 	}
 }
@@ -86,7 +86,7 @@ func (a *app) showStoredDays(
 		return err
 	}
 	if widened {
-		a.say("Athena now shows the days from %v on", m.FirstDay)
+		a.Sayf("Athena now shows the days from %v on", m.FirstDay)
 	}
 	today := format.Today(time.Now())
 	ahead, err := opened.List(ctx, format.Days{From: &today})

@@ -13,6 +13,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/ui/display"
 )
 
 // barWidth is that of the busiest day's bar.
@@ -47,15 +48,15 @@ func (a *app) runStats(ctx context.Context, days format.Days, asJSON bool) error
 	if err != nil {
 		return err
 	}
-	bar := a.progress("days", -1)
+	bar := display.NewBar(a.Printer, "days", -1)
 	damage := &damage{Reporter: bar}
 	q := archive.Query{Selector: query.Selector{Days: days}, SkipDamaged: true}
 	found, err := stats.Of(ui.With(ctx, damage), opened, q)
-	bar.finish()
+	bar.Finish()
 	if err != nil {
 		return err
 	}
-	return cmp.Or(printList(a, asJSON, found, a.statsTable), damage.err())
+	return cmp.Or(ui.PrintList(a.Printer, asJSON, found, a.statsTable), damage.err())
 }
 
 func (a *app) statsTable(days []stats.Day) string {
@@ -68,7 +69,7 @@ func (a *app) statsTable(days []stats.Day) string {
 		total.Bytes += day.Bytes
 		busiest = max(busiest, day.Deletions)
 	}
-	bars := isTerminal(a.stdout)
+	bars := display.IsTerminal(a.Stdout)
 	table := ui.Table{AlignRight: true}
 	table.Add("DAY", "DELETIONS", "IMPORTED", "FILES", "BYTES", "LAG P50", "LAG P99")
 	for _, day := range days {

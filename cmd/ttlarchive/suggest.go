@@ -88,10 +88,10 @@ func (a *app) findColumns(ctx context.Context, files []string, days format.Days)
 
 func (a *app) printSuggestion(result suggest.Result, asJSON bool) error {
 	if result.LeftOut > 0 {
-		a.say("left out %s: rare, or past the length that the setting may have",
+		a.Sayf("left out %s: rare, or past the length that the setting may have",
 			ui.Count(result.LeftOut, "attribute"))
 	}
-	return a.result(asJSON, suggestion{result})
+	return a.Result(asJSON, suggestion{result})
 }
 
 type suggestion struct{ suggest.Result }
@@ -114,14 +114,14 @@ func share(part, whole int) string { return fmt.Sprintf("%d (%d%%)", part, part*
 
 func (a *app) printKinds(result suggest.KindsResult, asJSON bool) error {
 	if result.OtherItems > 0 {
-		a.warn("no listed kind counts %s, so a kind may be missing or its count too low. There are too many "+
+		a.Warnf("no listed kind counts %s, so a kind may be missing or its count too low. There are too many "+
 			"kinds, or their values are too long: try another --by or --by-prefix",
 			ui.Count(result.OtherItems, "item"))
 	}
 	if len(result.Kinds) == 1 && strings.HasSuffix(result.Kinds[0].Filter, " IS MISSING") {
-		a.warn("no item has that attribute: check the spelling and the case")
+		a.Warnf("no item has that attribute: check the spelling and the case")
 	}
-	return a.result(asJSON, kindList{result})
+	return a.Result(asJSON, kindList{result})
 }
 
 func (a *app) findKinds(

@@ -20,6 +20,7 @@ import (
 	"ttlarchive/internal/stepfn"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/ui/display"
 	"ttlarchive/internal/verify"
 )
 
@@ -136,8 +137,8 @@ func (a *app) runVerify(
 		}
 	}
 	defer a.sayIfRaised(opened, opened.HasLedger())
-	bar := a.progress("verify", -1)
-	defer bar.finish()
+	bar := display.NewBar(a.Printer, "verify", -1)
+	defer bar.Finish()
 	ctx = ui.With(ctx, bar)
 	switch {
 	case client != nil:
@@ -210,42 +211,42 @@ func (t *target) projectedDays(ctx context.Context, opened *archive.Archive) (fo
 
 func (a *app) printVerification(v verification, opened *archive.Archive, asJSON bool) error {
 	if !opened.HasLedger() && v.flags.fromCopy == "" && opened.SettingsLost() == nil {
-		a.say("warning: this archive has format 1, which has no ledger, so a missing file is not noticed. " +
+		a.Warnf("this archive has format 1, which has no ledger, so a missing file is not noticed. " +
 			"ttlarchive compact, or a stack's maintainer, gives it one")
 	}
 	if v.VersionsDenied {
-		a.say("warning: these credentials lack s3:ListBucketVersions, so a deleted file that was never merged " +
+		a.Warnf("these credentials lack s3:ListBucketVersions, so a deleted file that was never merged " +
 			"is not noticed")
 	}
 	if v.flags.acceptLoss && v.flags.yes && opened.SettingsLost() != nil {
-		a.say("archive.json now has the default settings: give your own again with the next ingest")
+		a.Sayf("archive.json now has the default settings: give your own again with the next ingest")
 	}
 	if v.Resumed > 0 {
-		a.say("this finishes a run that was cut short, and did not read again the %s that it found sound",
+		a.Sayf("this finishes a run that was cut short, and did not read again the %s that it found sound",
 			ui.Count(v.Resumed, "object"))
 	}
 	if v.Problems == nil {
 		v.Problems = []*store.Problem{} // [] in JSON, as the other verbs print it
 	}
-	if err := a.result(asJSON, v); err != nil {
+	if err := a.Result(asJSON, v); err != nil {
 		return err
 	}
 	if v.Rewritten > 0 {
-		a.say("a rewrite dropped %s, or attributes of them, that today's settings would keep: "+
+		a.Sayf("a rewrite dropped %s, or attributes of them, that today's settings would keep: "+
 			"add --undo-rewrites to bring those back", ui.Count(v.Rewritten, "row"))
 	}
 	if v.ExpiredForGood > 0 {
-		a.say("retention deleted %s that the setting would now keep, and no copy of them is left",
+		a.Sayf("retention deleted %s that the setting would now keep, and no copy of them is left",
 			ui.Count(v.ExpiredForGood, "file"))
 	}
 	preview := !v.flags.yes
 	switch {
 	case v.flags.repair && preview && len(v.Repaired) > 0:
-		a.say("nothing was changed: add --yes to bring back %s", ui.Count(len(v.Repaired), "object"))
+		a.Sayf("nothing was changed: add --yes to bring back %s", ui.Count(len(v.Repaired), "object"))
 	case v.flags.repair && len(v.Losses()) > 0:
-		a.say("no sound copy was found of %s: name a replica with --from-copy", ui.Count(len(v.Losses()), "object"))
+		a.Sayf("no sound copy was found of %s: name a replica with --from-copy", ui.Count(len(v.Losses()), "object"))
 	case v.flags.acceptLoss && preview:
-		a.say("nothing was changed: add --yes to record that what is missing will not come back")
+		a.Sayf("nothing was changed: add --yes to record that what is missing will not come back")
 	}
 	if len(v.Problems) == 0 {
 		return nil

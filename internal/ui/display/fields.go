@@ -1,4 +1,4 @@
-// Package display prints rows: as lines, as CSV, or as a table for a terminal.
+// Package display prints rows: as lines, as CSV, or as a table for a terminal, on which it also draws progress.
 // Whatever a row holds, the output neither controls a terminal nor runs in a spreadsheet.
 package display
 

@@ -37,12 +37,6 @@ const (
 	reset       = "\x1b[0m"
 )
 
-// Terminal is what a table is shown on.
-type Terminal struct {
-	Width  int // in display cells
-	Colour bool
-}
-
 type table struct {
 	out      *bufio.Writer
 	terminal Terminal
