@@ -30,15 +30,6 @@ func ofFunction(name string, statistic types.Statistic) Metric {
 	return Metric{"AWS/Lambda", name, "FunctionName", statistic}
 }
 
-func ofMapping(name string, statistic types.Statistic) Metric {
-	return Metric{"AWS/Lambda", name, "EventSourceMappingUUID", statistic}
-}
-
-// ofStack names a metric that the stack's own functions publish.
-func ofStack(name string, statistic types.Statistic) Metric {
-	return Metric{"TtlArchiver", name, "Stack", statistic}
-}
-
 // CloudWatch is the part of *cloudwatch.Client that Read needs. A metric has
 // the same price by GetMetricData, but no free tier there.
 type CloudWatch interface {
