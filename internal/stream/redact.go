@@ -18,10 +18,9 @@ func (r *Record) Redact(paths []item.Path) (redacted []byte, found []string) {
 	redacted = r.Raw
 	cut := make([]bool, len(paths))
 	for i, path := range paths {
-		c := newCutter(redacted, path.Names(), r.Fault == "")
-		c.copy(redacted, atRecord, false)
-		if c.found {
-			redacted = c.out
+		c := cutter{names: path.Names(), valid: r.Fault == ""}
+		if rest := c.cut(redacted, atRecord, false); c.found {
+			redacted = rest
 			cut[i] = true
 		}
 	}
@@ -47,19 +46,11 @@ func isSound(raw []byte) bool {
 	return r.Fault == ""
 }
 
-// cutter copies a record, and leaves out one path.
+// cutter takes one path out of a record.
 type cutter struct {
-	scan.Scanner
 	names []string
 	valid bool // the images are DynamoDB JSON, so a type is never an attribute
-	out   []byte
 	found bool
-}
-
-func newCutter(data []byte, names []string, valid bool) *cutter {
-	c := &cutter{names: names, valid: valid, out: make([]byte, 0, len(data))}
-	c.Reset(data, 0)
-	return c
 }
 
 // Levels below 0 are the way to an image; the others index names.
@@ -68,70 +59,53 @@ const (
 	atChange = -1
 )
 
-// picks reports whether the path's step at a level leads to a member of an object or array.
-func (c *cutter) picks(level int, name []byte, opening byte) bool {
-	return string(name) == c.names[level] || opening == '[' && c.names[level] == "*"
+// picks reports whether the path's step at a level leads to a member of an object, or an element of an array.
+func (c *cutter) picks(level int, name []byte, isElement bool) bool {
+	return string(name) == c.names[level] || isElement && c.names[level] == "*"
 }
 
 // holdsMembers reports whether a member of a tagged value is its M or its L.
-func (c *cutter) holdsMembers(level int, name []byte, opening byte) bool {
+func (c *cutter) holdsMembers(level int, name []byte) bool {
 	kind := item.ParseTag(name)
 	if kind != item.M && kind != item.L {
 		return false
 	}
 	// Where values may have no types, Java's m can also be the attribute that is meant.
-	return c.valid || string(name) == kind.String() || !c.picks(level, name, opening)
+	return c.valid || string(name) == kind.String() || !c.picks(level, name, false)
 }
 
-// copy copies the next value, which lies at a level of the path. A tagged
+// cut returns a value without the path, at a level of which it lies. A tagged
 // value is one that should be {"M":…} or {"L":…}.
-func (c *cutter) copy(data []byte, level int, tagged bool) {
-	opening := c.Peek()
-	if opening != '{' && opening != '[' {
-		c.out = append(c.out, c.Skip()...)
-		return
+func (c *cutter) cut(value []byte, level int, tagged bool) []byte {
+	if !startsContainer(value) {
+		return value
 	}
-	c.out = append(c.out, opening)
-	empty := len(c.out)
-	closing := opening + 2 // in ASCII, each closing bracket is two after its opening one
+	isArray := bytes.TrimSpace(value)[0] == '['
 	position := 0
-	for more := c.Enter(opening); more; more = c.Next(closing) {
-		mark := len(c.out)
-		start := c.Pos()
-		name := []byte(strconv.Itoa(position))
-		position++
-		if opening == '{' {
-			text, _ := c.Name()
-			name = text.Decode()
+	return editMembers(value, func(name, member []byte) []byte {
+		if isArray {
+			name = []byte(strconv.Itoa(position))
+			position++
 		}
-		if mark > empty {
-			c.out = append(c.out, ',')
-		}
-		c.out = append(c.out, data[start:c.Pos()]...)
-
-		member := string(canonicalName(name))
-		switch {
-		case level == atRecord && member == "dynamodb":
-			c.copy(data, atChange, false)
-		case level < 0 && (member == "OldImage" || member == "NewImage"): // a flat record has no dynamodb
-			c.copy(data, 0, false)
-		case tagged && c.holdsMembers(level, name, opening):
-			c.copy(data, level, false)
-		case level < 0 || tagged && c.valid || !c.picks(level, name, opening):
-			c.out = append(c.out, c.Skip()...)
+		switch own := string(canonicalName(name)); {
+		case level == atRecord && own == "dynamodb":
+			return c.cut(member, atChange, false)
+		case level < 0 && (own == "OldImage" || own == "NewImage"): // a flat record has no dynamodb
+			return c.cut(member, 0, false)
+		case tagged && c.holdsMembers(level, name):
+			return c.cut(member, level, false)
+		case level < 0 || tagged && c.valid || !c.picks(level, name, isArray):
+			return member
 		case level < len(c.names)-1:
-			c.copy(data, level+1, true)
-		case opening == '[': // as in item.Remove, a list keeps its positions
+			return c.cut(member, level+1, true)
+		case isArray: // as in item.Remove, a list keeps its positions
 			const null = `{"NULL":true}`
-			c.found = !bytes.Equal(c.Skip(), []byte(null)) || c.found
-			c.out = append(c.out, null...)
-		default:
-			c.Skip()
-			c.out = c.out[:mark]
-			c.found = true
+			c.found = c.found || string(member) != null
+			return []byte(null)
 		}
-	}
-	c.out = append(c.out, closing)
+		c.found = true
+		return nil
+	})
 }
 
 // maxScrubDepth is deeper than any item that can be decoded, inside its wrappers.
@@ -180,10 +154,9 @@ func (c *scrubber) scrub(value []byte, depth int, isRecord bool) []byte {
 			c.found = true
 			return nil
 		default:
-			rest := newCutter(member, c.names, false)
-			rest.copy(member, 1, true)
+			rest := cutter{names: c.names}
+			member = rest.cut(member, 1, true)
 			c.found = c.found || rest.found
-			member = rest.out
 		}
 		if member[0] == '"' {
 			return c.scrubString(name, member, depth+1)
