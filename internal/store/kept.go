@@ -78,18 +78,7 @@ func (v Versions) ReadAt(ctx context.Context, versionKey string, p []byte, offse
 
 // List implements Store.
 func (v Versions) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
-		versions, err := v.listAll(ctx, prefix)
-		if err != nil {
-			yield(Object{}, err)
-			return
-		}
-		for _, version := range versions {
-			if !yield(version, nil) {
-				return
-			}
-		}
-	}
+	return collected(func() ([]Object, error) { return v.listAll(ctx, prefix) })
 }
 
 // listAll goes the way that rows move, from a version to a kept object and on to
@@ -104,9 +93,7 @@ func (v Versions) listAll(ctx context.Context, prefix string) ([]Object, error) 
 	}
 	versions = slices.DeleteFunc(versions, func(o Object) bool { return strings.HasPrefix(o.Key, KeptPrefix) })
 	kept, err := v.listKept(ctx, prefix)
-	versions = append(versions, kept...)
-	slices.SortFunc(versions, byKey)
-	return versions, err
+	return append(versions, kept...), err
 }
 
 func (v Versions) listKept(ctx context.Context, prefix string) (kept []Object, _ error) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"slices"
 	"strings"
 	"sync"
 )
@@ -66,20 +65,10 @@ func (o *overlay) ReadAt(ctx context.Context, key string, p []byte, offset int64
 }
 
 func (o *overlay) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
+	return collected(func() ([]Object, error) {
 		below, err := Collect(o.Store.List(ctx, prefix))
-		if err != nil {
-			yield(Object{}, err)
-			return
-		}
-		objects := append(o.listWritten(prefix), below...)
-		slices.SortStableFunc(objects, byKey)
-		for _, object := range slices.CompactFunc(objects, func(a, b Object) bool { return a.Key == b.Key }) {
-			if !yield(object, nil) {
-				return
-			}
-		}
-	}
+		return append(o.listWritten(prefix), below...), err
+	})
 }
 
 func (o *overlay) listWritten(prefix string) (objects []Object) {

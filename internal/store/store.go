@@ -191,3 +191,21 @@ func sameContent(stored io.Reader, size int64, body Body) (bool, error) {
 	}
 	return true, nil
 }
+
+// collected is the inverse of Collect, for a listing that must be read to its end before it yields.
+// It sorts the objects, and yields the first of each key.
+func collected(list func() ([]Object, error)) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		objects, err := list()
+		if err != nil {
+			yield(Object{}, err)
+			return
+		}
+		slices.SortStableFunc(objects, byKey)
+		for _, object := range slices.CompactFunc(objects, func(a, b Object) bool { return a.Key == b.Key }) {
+			if !yield(object, nil) {
+				return
+			}
+		}
+	}
+}

@@ -82,19 +82,10 @@ func (v s3Versions) ReadAt(ctx context.Context, versionKey string, p []byte, off
 // List reads every page before it yields, because a page cannot begin at a
 // version that the caller has deleted.
 func (v s3Versions) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
+	return collected(func() ([]Object, error) {
 		versions, err := v.listAll(ctx, prefix)
-		if err != nil {
-			yield(Object{}, v.current.explain(listingVersions, prefix, err))
-			return
-		}
-		slices.SortStableFunc(versions, byKey)
-		for _, version := range slices.CompactFunc(versions, func(a, b Object) bool { return a.Key == b.Key }) {
-			if !yield(version, nil) {
-				return
-			}
-		}
-	}
+		return versions, v.current.explain(listingVersions, prefix, err)
+	})
 }
 
 func (v s3Versions) listAll(ctx context.Context, prefix string) ([]Object, error) {
