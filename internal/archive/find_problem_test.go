@@ -22,9 +22,9 @@ func TestAQueryWithoutSkipDamagedFailsAndNamesTheFile(t *testing.T) {
 	ignore := func(*format.Row) error { return nil }
 	_, statsErr := stats.Of(t.Context(), files, archive.Query{})
 	for name, err := range map[string]error{
-		"Find":       files.Find(t.Context(), &archive.Query{}, ignore),
-		"FindLatest": files.FindLatest(t.Context(), &archive.Query{}, ignore),
-		"Stats":      statsErr,
+		"Find":   files.Find(t.Context(), &archive.Query{}, ignore),
+		"Sorted": files.Sorted(archive.ByDay, true)(t.Context(), &archive.Query{}, ignore),
+		"Stats":  statsErr,
 	} {
 		if !errors.Is(err, archive.ErrIncomplete) || !strings.Contains(err.Error(), key) {
 			t.Errorf("%s: got %v, want an error that names %s", name, err, key)

@@ -160,8 +160,3 @@ func (a *Archive) skipNewlyErased(
 		return use(row)
 	}
 }
-
-// FindLatest is Latest in the order of Find.
-func (a *Archive) FindLatest(ctx context.Context, q *Query, use func(*format.Row) error) error {
-	return a.Sorted(ByDay, true)(ctx, q, use)
-}

@@ -59,7 +59,7 @@ func TestLatestAgreesWithAMap(t *testing.T) {
 		a := archivetest.Open(t, stored)
 		a.Limits.SortBytes = memory
 		var got []string
-		err := a.FindLatest(
+		err := a.Sorted(archive.ByDay, true)(
 			t.Context(),
 			new(archive.Query),
 			func(row *format.Row) error {

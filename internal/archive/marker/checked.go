@@ -112,11 +112,6 @@ func (s *Set) pending(checked Checked, tombstones Digest, laterRows bool) *Filte
 	return f
 }
 
-// HasOnly reports whether every marker of the set is among some numbers.
-func (s *Set) HasOnly(numbers Numbers) bool {
-	return s.pending(Checked{Markers: numbers}, 0, false).Empty()
-}
-
 // All returns the numbers of all the set's registered markers.
 func (s *Set) All() Numbers {
 	s.numbering.Do(func() { s.all = s.numbersOf(s.entries...) })

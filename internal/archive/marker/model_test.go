@@ -252,7 +252,7 @@ func (h *history) sweep() {
 		Lives:      tally.Lives > 0,
 		Tombstones: set.TombstonesOn(file.day),
 	}
-	if len(checked.Markers) > 1 || !set.HasOnly(checked.Markers) {
+	if len(checked.Markers) > 1 || set.Pending(checked).Has(func(*marker.Marker) bool { return true }) {
 		h.Fatalf("%v are not all markers in one range", checked.Markers)
 	}
 	file.checked = append(file.checked, checked)
