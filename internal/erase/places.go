@@ -55,12 +55,12 @@ func quarantinePlace(a *archive.Archive) recordPlace {
 }
 
 func splitQuarantine(ctx context.Context, key string, content []byte, t *recordTester) (*remainder, error) {
-	day, entries, err := format.ReadQuarantine(key, content)
+	day, entries, err := ingest.ReadQuarantine(key, content)
 	if err != nil {
 		return nil, err
 	}
 	var record stream.Record
-	rest := slices.DeleteFunc(ingest.Unwrap(entries), func(entry format.Quarantined) bool {
+	rest := slices.DeleteFunc(entries, func(entry format.Quarantined) bool {
 		return t.erases(ctx, ingest.Restore(&record, entry))
 	})
 	if len(rest) == 0 {

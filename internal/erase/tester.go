@@ -35,10 +35,10 @@ func newRecordTester(s *settings.Settings, search *search) *recordTester {
 }
 
 func (t *recordTester) erases(ctx context.Context, record *stream.Record) bool {
-	if record.Event == stream.Insert || record.Event == stream.Modify {
-		return t.erasesWrite(ctx, record)
+	if row := t.builder.Deletion(record); row != nil {
+		return t.erasesRemoval(ctx, row, record)
 	}
-	return t.erasesRemoval(ctx, record)
+	return t.erasesWrite(ctx, record)
 }
 
 func (t *recordTester) find(ctx context.Context, row *format.Row, record *stream.Record) (all, own marker.Finding) {
@@ -53,9 +53,7 @@ func (t *recordTester) count(all, own marker.Outcome) (erased bool) {
 	return all == marker.Erased
 }
 
-func (t *recordTester) erasesRemoval(ctx context.Context, record *stream.Record) bool {
-	row := t.builder.Identify(record)
-	row.EventID = t.builder.EventID(record)
+func (t *recordTester) erasesRemoval(ctx context.Context, row *format.Row, record *stream.Record) bool {
 	all, own := t.find(ctx, row, record)
 	if all.Outcome == marker.Erased {
 		t.tombstones.Note(all, row)

@@ -85,8 +85,18 @@ func (b *Builder) Identify(record *stream.Record) *format.Row {
 	return &b.row
 }
 
-// EventID returns the event_id of a record's row.
-func (b *Builder) EventID(record *stream.Record) []byte {
+// Deletion is Identify, with the event_id too. It returns nil for an insert or an update.
+func (b *Builder) Deletion(record *stream.Record) *format.Row {
+	if record.Event == stream.Insert || record.Event == stream.Modify {
+		return nil
+	}
+	row := b.Identify(record)
+	row.EventID = b.eventID(record)
+	return row
+}
+
+// eventID returns the event_id of a record's row.
+func (b *Builder) eventID(record *stream.Record) []byte {
 	if record.Imported {
 		return b.appendText(b.row.AppendImportedID)
 	}
@@ -114,7 +124,7 @@ func (b *Builder) Guessed() bool { return b.guessed }
 func (b *Builder) complete(record *stream.Record) *format.Row {
 	row := &b.row
 	if row.EventID == nil {
-		row.EventID = b.EventID(record)
+		row.EventID = b.eventID(record)
 	}
 	row.Excluded = Exclude(b.settings, &record.OldImage, row.Excluded)
 	image := record.OldImage.Root()
@@ -162,9 +172,13 @@ func Restore(record *stream.Record, entry format.Quarantined) *stream.Record {
 	return record
 }
 
-// Unwrap replaces each entry that is a wrapper by the records inside it. An earlier
-// release, which did not know the wrapper, has quarantined it whole.
-func Unwrap(entries []format.Quarantined) []format.Quarantined {
+// ReadQuarantine is format.ReadQuarantine, with each entry that is a wrapper replaced by the
+// records inside it. An earlier release, which did not know the wrapper, has quarantined it whole.
+func ReadQuarantine(key string, content []byte) (format.Day, []format.Quarantined, error) {
+	day, entries, err := format.ReadQuarantine(key, content)
+	if err != nil {
+		return 0, nil, err
+	}
 	unwrapped := make([]format.Quarantined, 0, len(entries))
 	for _, entry := range entries {
 		records := stream.Unwrap(entry.Record)
@@ -182,7 +196,7 @@ func Unwrap(entries []format.Quarantined) []format.Quarantined {
 			})
 		}
 	}
-	return unwrapped
+	return day, unwrapped, nil
 }
 
 // derivedID returns an id for a record whose own is missing, or may differ

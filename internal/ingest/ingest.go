@@ -255,7 +255,7 @@ func (r *Run) skipCounter(record *stream.Record) (*int, error) {
 	case r.options.Erased == nil:
 		return nil, nil
 	}
-	row.EventID = r.builder.EventID(record)
+	row.EventID = r.builder.eventID(record)
 	erased, err := r.options.Erased(r.builder.candidate.Decoded(row, filter.OfRecord(record)))
 	if err != nil || !erased {
 		return nil, err

@@ -122,21 +122,16 @@ type quarantineReader struct {
 }
 
 func (r *quarantineReader) add(key string, content []byte) error {
-	_, entries, err := format.ReadQuarantine(key, content)
+	_, entries, err := ingest.ReadQuarantine(key, content)
 	if err != nil {
 		return err
 	}
 	var record stream.Record
 	var candidate query.Candidate
-	for _, entry := range ingest.Unwrap(entries) {
-		ingest.Restore(&record, entry)
-		if record.Event == stream.Insert || record.Event == stream.Modify ||
-			record.Imported && record.Time == item.NoTime {
-			continue // it tells of no deletion
-		}
-		row := r.builder.Identify(&record)
-		row.EventID = r.builder.EventID(&record)
+	for _, entry := range entries {
+		row := r.builder.Deletion(ingest.Restore(&record, entry))
 		switch {
+		case row == nil || record.Imported && record.Time == item.NoTime: // it tells of no deletion
 		case row.PK == nil:
 			r.keyless++
 		case r.selector.Test(candidate.Decoded(row, filter.OfRecord(&record))) != query.No:

@@ -136,14 +136,10 @@ func claimsOf(s *settings.Settings, of *deletedRecords, entries []format.Quarant
 	in.Key = of.key
 	for _, entry := range entries {
 		record := ingest.Restore(new(stream.Record), entry)
-		if record.Event == stream.Insert || record.Event == stream.Modify {
+		row := builder.Deletion(record)
+		if row == nil || !builder.Wanted() {
 			continue
 		}
-		row := builder.Identify(record)
-		if !builder.Wanted() {
-			continue
-		}
-		row.EventID = builder.EventID(record)
 		claimed := archive.Record{Row: row.Clone(), Known: filter.OfRecord(record), In: in}
 		claims = append(claims, claim{of: of, entry: entry, Record: claimed})
 	}
@@ -212,8 +208,8 @@ func readQuarantine(
 			return content.Err
 		}
 		key, _ := store.SplitVersionKey(content.Key)
-		if _, entries, err := format.ReadQuarantine(key, content.Bytes); err == nil {
-			use(content.Object, ingest.Unwrap(entries))
+		if _, entries, err := ingest.ReadQuarantine(key, content.Bytes); err == nil {
+			use(content.Object, entries)
 		}
 		return nil
 	})

@@ -210,8 +210,8 @@ func (c *copier) readQuarantine(key string) ([]format.Quarantined, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, entries, err := format.ReadQuarantine(key, content)
-	return ingest.Unwrap(entries), err
+	_, entries, err := ingest.ReadQuarantine(key, content)
+	return entries, err
 }
 
 type erasedTest = func(*query.Candidate) (bool, error)

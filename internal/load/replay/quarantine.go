@@ -70,11 +70,10 @@ func (r *Replayer) listQuarantine(ctx context.Context) ([]store.Object, error) {
 }
 
 func (r *Replayer) replayQuarantined(ctx context.Context, key string, content []byte) (done outcome, err error) {
-	day, entries, err := format.ReadQuarantine(key, content)
+	day, entries, err := ingest.ReadQuarantine(key, content)
 	if err != nil {
 		return outcome{stuck: err}, nil
 	}
-	entries = ingest.Unwrap(entries)
 	run := r.ingester.Start(ctx)
 	var record stream.Record
 	failing := slices.DeleteFunc(slices.Clone(entries), func(entry format.Quarantined) bool {

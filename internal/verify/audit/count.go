@@ -187,19 +187,18 @@ func readQuarantine(
 
 // ttlRecords returns the TTL deletions in a quarantine object.
 func ttlRecords(s *settings.Settings, content store.Content) (_ map[deletionID]*format.Row, readable bool) {
-	_, entries, err := format.ReadQuarantine(content.Key, content.Bytes)
+	_, entries, err := ingest.ReadQuarantine(content.Key, content.Bytes)
 	if content.Err != nil || err != nil {
 		return nil, false
 	}
 	records := map[deletionID]*format.Row{}
 	builder := ingest.NewBuilder(s)
 	var record stream.Record
-	for _, entry := range ingest.Unwrap(entries) {
-		row := builder.Identify(ingest.Restore(&record, entry))
-		if !isTTL(row) || record.Event == stream.Insert || record.Event == stream.Modify {
+	for _, entry := range entries {
+		row := builder.Deletion(ingest.Restore(&record, entry))
+		if row == nil || !isTTL(row) {
 			continue
 		}
-		row.EventID = builder.EventID(&record)
 		id := idOf(row)
 		if row.EventID == nil && row.SequenceNumber == nil { // only its bytes tell it from another
 			id = hashID(entry.Record)
