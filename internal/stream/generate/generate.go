@@ -38,9 +38,8 @@ type Options struct {
 	Start time.Time
 	Span  time.Duration
 
-	// An event holds at most BatchRecords records in BatchBytes bytes, Lambda's
-	// limits by default. A record too large for BatchBytes is an event by itself.
-	BatchRecords, BatchBytes int
+	// An event holds at most BatchRecords records, Lambda's limit by default, and never more bytes than Lambda's.
+	BatchRecords int
 
 	// Mixed makes some of the records inserts, updates and application deletes.
 	// Without it every record is a TTL removal.
@@ -57,7 +56,6 @@ func Events(o Options) (iter.Seq[[]byte], error) {
 	o.Profile = cmp.Or(o.Profile, Profiles[0])
 	o.Span = cmp.Or(o.Span, 24*time.Hour)
 	o.BatchRecords = cmp.Or(o.BatchRecords, maxBatchRecords)
-	o.BatchBytes = cmp.Or(o.BatchBytes, maxBatchBytes)
 	if o.Start.IsZero() {
 		o.Start = time.Date(2026, time.December, 1, 0, 0, 0, 0, time.UTC)
 	}
@@ -66,7 +64,7 @@ func Events(o Options) (iter.Seq[[]byte], error) {
 		return nil, fmt.Errorf("unknown profile %q: choose one of %s", o.Profile, strings.Join(Profiles, ", "))
 	case o.Records < 0:
 		return nil, errors.New("the number of records cannot be negative")
-	case o.Span < 0 || o.BatchRecords < 0 || o.BatchBytes < 0:
+	case o.Span < 0 || o.BatchRecords < 0:
 		return nil, errors.New("the time span and the batch limits cannot be negative")
 	case o.Table != "" && (len(o.Table) > 255 || !tableName.MatchString(o.Table)):
 		return nil, fmt.Errorf("bad table name %q: use 3 to 255 letters, digits, dots, dashes and underscores", o.Table)
@@ -82,7 +80,7 @@ func (o Options) events(yield func([]byte) bool) {
 	for i := range o.Records {
 		at := o.Start.Add(o.Span / time.Duration(o.Records) * time.Duration(i))
 		record := records.next(at.Unix())
-		if count == o.BatchRecords || count > 0 && len(event)+len(",")+len(record)+len(closing) > o.BatchBytes {
+		if count == o.BatchRecords || count > 0 && len(event)+len(",")+len(record)+len(closing) > maxBatchBytes {
 			if !yield(append(event, closing...)) {
 				return
 			}

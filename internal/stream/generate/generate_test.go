@@ -120,9 +120,7 @@ func TestBatchLimits(t *testing.T) {
 	}{
 		{generate.Options{}, 0, 0},
 		{generate.Options{Records: 10_000}, 2, 6_000_000},
-		{generate.Options{Records: 10_001, BatchBytes: 1e8}, 2, 1e8},
 		{generate.Options{Records: 25, BatchRecords: 10}, 3, 20_000},
-		{generate.Options{Records: 3, BatchBytes: 1}, 3, 2000},
 	} {
 		all := payloads(t, c.options)
 		count := 0
@@ -168,7 +166,7 @@ func TestBadOptions(t *testing.T) {
 		{Profile: "tiny"},
 		{Records: -1},
 		{Span: -1},
-		{BatchBytes: -1},
+		{BatchRecords: -1},
 		{Table: `a"b`},
 	} {
 		if _, err := generate.Events(o); err == nil {
