@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/load"
@@ -114,13 +116,15 @@ type outcome struct {
 func (r *Replayer) each(ctx context.Context, from store.Store, objects []store.Object,
 	replay func(ctx context.Context, key string, content []byte) (outcome, error),
 ) error {
-	slots := make(chan struct{}, objectsAtOnce)
+	slots := semaphore.NewWeighted(objectsAtOnce)
 	return store.ReadEach(ctx, from, objects, func(ctx context.Context, content store.Content) (err error) {
 		done := outcome{stuck: content.Err}
 		if content.Err == nil {
-			slots <- struct{}{}
+			if err := slots.Acquire(ctx, 1); err != nil {
+				return err
+			}
 			done, err = replay(ctx, content.Key, content.Bytes)
-			<-slots
+			slots.Release(1)
 			if err != nil {
 				return err
 			}
