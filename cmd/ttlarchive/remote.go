@@ -131,12 +131,12 @@ func (a *app) waitForJob(ctx context.Context, client *stepfn.Client, job stepfn.
 
 // jobsCommand is the verb jobs, with the flags that lead to this stack.
 func (t *target) jobsCommand() string {
-	command := "ttlarchive jobs --stack " + shellWord(t.stack.Value.String())
+	command := "ttlarchive jobs --stack " + ui.ShellQuote(t.stack.Value.String())
 	if t.region != "" {
-		command += " --region " + shellWord(t.region)
+		command += " --region " + ui.ShellQuote(t.region)
 	}
 	if t.profile.Changed {
-		command += " --profile " + shellWord(t.profile.Value.String())
+		command += " --profile " + ui.ShellQuote(t.profile.Value.String())
 	}
 	return command
 }

@@ -154,9 +154,9 @@ func (l kindList) String() string {
 	var text strings.Builder
 	for _, kind := range l.Kinds {
 		fmt.Fprintf(&text, "%s: %s\n", ui.Printable(kind.Filter), ui.Count(kind.Items, "item"))
-		flags := "--filter " + shellWord(kind.Filter)
+		flags := "--filter " + ui.ShellQuote(kind.Filter)
 		if len(kind.Proposals) > 0 {
-			flags += " --columns " + shellWord(kind.Columns)
+			flags += " --columns " + ui.ShellQuote(kind.Columns)
 			for line := range strings.Lines(attributeTable(kind.Result)) {
 				text.WriteString("  " + line)
 			}
@@ -167,12 +167,4 @@ func (l kindList) String() string {
 		fmt.Fprintf(&text, "  %s\n\n", ui.Printable(flags))
 	}
 	return fmt.Sprintf("%s%s in %s", &text, ui.Count(len(l.Kinds), "kind"), ui.Count(l.Items, "item"))
-}
-
-// shellWord quotes text for a POSIX shell. Double quotes read better around a filter's strings.
-func shellWord(text string) string {
-	if strings.Contains(text, "'") && !strings.ContainsAny(text, "\"$`\\!") {
-		return `"` + text + `"`
-	}
-	return ui.ShellQuote(text)
 }

@@ -17,6 +17,7 @@ import (
 	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/ui"
 )
 
 var errDestinationHidden = errors.New("DynamoDB tells a table's Kinesis destination only to the table's own account")
@@ -144,5 +145,5 @@ func (c Checker) offerKinesis(ctx context.Context, r *Report) (streamARN, keyARN
 }
 
 func (c Checker) enableDestinationCommand(table, streamARN string) string {
-	return c.tableCommand("enable-kinesis-streaming-destination", table) + " --stream-arn " + shellQuote(streamARN)
+	return c.tableCommand("enable-kinesis-streaming-destination", table) + " --stream-arn " + ui.ShellQuote(streamARN)
 }

@@ -115,7 +115,7 @@ func (c Checker) enableTTLCommand(table, attribute string) string {
 		return escaped.String()
 	})
 	return c.tableCommand("update-time-to-live", table) + continuation +
-		"--time-to-live-specification " + shellQuote(`{"Enabled":true,"AttributeName":`+name+`}`)
+		"--time-to-live-specification " + ui.ShellQuote(`{"Enabled":true,"AttributeName":`+name+`}`)
 }
 
 func (c Checker) tableCommand(operation, table string) string {
@@ -125,12 +125,12 @@ func (c Checker) tableCommand(operation, table string) string {
 // flagWithValue keeps a value that starts with a hyphen from being taken for a flag.
 func flagWithValue(flag, value string) string {
 	if strings.HasPrefix(value, "-") {
-		return " " + flag + "=" + shellQuote(value)
+		return " " + flag + "=" + ui.ShellQuote(value)
 	}
-	return " " + flag + " " + shellQuote(value)
+	return " " + flag + " " + ui.ShellQuote(value)
 }
 
-func (c Checker) regionFlag() string { return " --region " + shellQuote(c.AWS.Region) }
+func (c Checker) regionFlag() string { return " --region " + ui.ShellQuote(c.AWS.Region) }
 
 var (
 	plainValue = regexp.MustCompile(`^[\w.:/-]+$`)
@@ -145,14 +145,7 @@ func (p Parameter) argument() string {
 	if plainValue.MatchString(p.Value) {
 		return p.Name + "=" + p.Value
 	}
-	return shellQuote(p.Name + `="` + strings.ReplaceAll(p.Value, `"`, `\"`) + `"`)
-}
-
-func shellQuote(text string) string {
-	if plainValue.MatchString(text) {
-		return text
-	}
-	return ui.ShellQuote(text)
+	return ui.ShellQuote(p.Name + `="` + strings.ReplaceAll(p.Value, `"`, `\"`) + `"`)
 }
 
 // stackName differs for each table. It is never the table's bare name: the

@@ -6,6 +6,7 @@ package ui
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -40,8 +41,18 @@ func Size(bytes int64) string {
 	return fmt.Sprintf("%.*f %s", min(unit, 1), size, []string{"B", "kB", "MB", "GB", "TB", "PB", "EB"}[unit])
 }
 
-// ShellQuote makes text one word for a POSIX shell.
-func ShellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+var plainWord = regexp.MustCompile(`^[\w.:/-]+$`)
+
+// ShellQuote makes text one word for a POSIX shell, in the way that reads best.
+func ShellQuote(text string) string {
+	switch {
+	case plainWord.MatchString(text):
+		return text
+	case strings.Contains(text, "'") && !strings.ContainsAny(text, "\"$`\\!"):
+		return `"` + text + `"`
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
 
 // Table is text in columns. Its zero value is empty, and aligns to the left.
 type Table struct {
