@@ -3,14 +3,26 @@
 package e2e
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/sfn"
+
+	"ttlarchive/internal/stepfn"
+	"ttlarchive/internal/stepfn/stepfntest"
+	"ttlarchive/internal/store"
 )
 
 // expect runs the program, which must end with this code, print these patterns, and leave moto as it found it.
@@ -94,10 +106,9 @@ func TestSmokeCleansUpAfterASignal(t *testing.T) {
 		r := newSmokeRun(t, "yes")
 		interrupt := func() { _ = r.cmd.Process.Signal(os.Interrupt) } // If it fails, so does the test.
 		r.afterDeploy = interrupt
-		toMoto := proxyTo(t, moto(t).url)
 		r.routes.HandleFunc("DELETE /", func(w http.ResponseWriter, request *http.Request) {
 			interrupt()
-			toMoto.ServeHTTP(w, request)
+			r.toMoto.ServeHTTP(w, request)
 		})
 		r.expect(t, 130, "global-table: not settled: the run was interrupted")
 		if strings.Contains(r.stderr.String(), "== bucket-key") {
@@ -122,13 +133,12 @@ func TestSmokeCleansUpAfterASignal(t *testing.T) {
 func TestSmokeNamesWhatItCannotRemove(t *testing.T) {
 	before := inventory(t)
 	r := newSmokeRun(t, "yes", "bucket-key")
-	toMoto := proxyTo(t, moto(t).url)
 	r.routes.HandleFunc("DELETE /{bucket}", func(w http.ResponseWriter, request *http.Request) {
 		if strings.HasSuffix(request.PathValue("bucket"), "-bucket-key") {
 			http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
 			return
 		}
-		toMoto.ServeHTTP(w, request)
+		r.toMoto.ServeHTTP(w, request)
 	})
 	r.expectOutput(t, 1, "bucket-key: confirmed",
 		`Delete them yourself:\n  the AWS::S3::Bucket \S+-bucket-key in us-east-1: .*AccessDenied`)
@@ -142,4 +152,102 @@ func TestSmokeFixturesPassCfnLint(t *testing.T) {
 	check(t, err)
 	const lint = "import sys, cfnlint.runner; sys.exit(cfnlint.runner.main())"
 	output(t, python(t, append([]string{"-c", lint}, files...)...))
+}
+
+// failFirstDeploy makes the first deploy fail at the mapping, and leave these resources. moto rolls nothing back, so
+// the front gives the stack's status and its event.
+func (r *smokeRun) failFirstDeploy(t *testing.T, resources string) {
+	t.Helper()
+	var failed string // The name of the stack, until it is deployed again.
+	deploy := r.deploy
+	r.deploy = func(name string, parameters map[string]string) string {
+		if failed != "" {
+			failed = ""
+			return deploy(name, parameters)
+		}
+		failed = name
+		createStack(t, region, name, "Resources: "+resources)
+		return "Failed to create the stack"
+	}
+	r.operations["DescribeStackEvents"] = always(`<Response><DescribeStackEventsResult><StackEvents><member>
+		<LogicalResourceId>ArchiverMapping</LogicalResourceId><ResourceStatus>CREATE_FAILED</ResourceStatus>
+		<ResourceStatusReason>Stream not found</ResourceStatusReason>
+		</member></StackEvents></DescribeStackEventsResult></Response>`)
+	r.operations["DescribeStacks"] = r.inTest(t, func(w http.ResponseWriter, request *http.Request) {
+		if formOf(request).Get("StackName") != failed {
+			r.toMoto.ServeHTTP(w, request)
+			return
+		}
+		reply := httptest.NewRecorder()
+		r.toMoto.ServeHTTP(reply, request)
+		w.WriteHeader(reply.Code)
+		fmt.Fprint(w, strings.ReplaceAll(reply.Body.String(), "CREATE_COMPLETE", "ROLLBACK_COMPLETE"))
+	})
+}
+
+func TestSmokeRollback(t *testing.T) {
+	r := newSmokeRun(t, "yes", "rollback")
+	r.failFirstDeploy(t, "{}")
+	r.expect(t, 0, "ArchiverMapping could not be created", "the second deploy is complete", "rollback: confirmed")
+
+	r = newSmokeRun(t, "yes", "rollback")
+	r.failFirstDeploy(t, `{ArchiveBucket: {Type: "AWS::S3::Bucket", DeletionPolicy: Retain}}`)
+	r.expect(t, 1, `rollback: contradicted: the rollback ended in ROLLBACK_COMPLETE, and kept \[ArchiveBucket\]`)
+}
+
+// serveJobs runs the stack's jobs on the fake of Step Functions, and calls beforeUnit with each job's number, from 1.
+// Neither the fake nor moto has child executions. So a job that has begun a unit lists one, with the job's own status.
+func (r *smokeRun) serveJobs(t *testing.T, beforeUnit func(ctx context.Context, job int) error) {
+	t.Helper()
+	var fake *stepfntest.Fake
+	var haveUnits sync.Map // by the job's name
+	r.afterDeploy = func() {
+		stored, err := store.Open(r.stacks[0].url, func() (*s3.Client, error) { return moto(t).s3, nil })
+		check(t, err)
+		fake = stepfntest.New(t, stored)
+		fake.UseGlue(moto(t).glue())
+		fake.BeforeStep(func(ctx context.Context, request stepfn.Request) error {
+			if request.Step != stepfn.StepUnit {
+				return nil
+			}
+			jobs, err := fake.ListExecutions(ctx, &sfn.ListExecutionsInput{})
+			if err != nil {
+				return err
+			}
+			haveUnits.Store(*jobs.Executions[0].Name, true) // The newest comes first.
+			return beforeUnit(ctx, len(jobs.Executions))
+		})
+	}
+	server := httptest.NewServer(r.inTest(t, func(w http.ResponseWriter, request *http.Request) {
+		input := decode[struct{ ExecutionArn, MapRunArn string }](t, peek(request))
+		switch {
+		case strings.HasSuffix(request.Header.Get("X-Amz-Target"), ".ListMapRuns"):
+			fmt.Fprintf(w, `{"mapRuns":[{"mapRunArn":%q}]}`, input.ExecutionArn)
+		case input.MapRunArn != "":
+			job, err := fake.DescribeExecution(t.Context(), &sfn.DescribeExecutionInput{ExecutionArn: &input.MapRunArn})
+			check(t, err)
+			if _, hasUnit := haveUnits.Load(*job.Name); hasUnit {
+				fmt.Fprintf(w, `{"executions":[{"status":%q}]}`, job.Status)
+			}
+		default:
+			fake.ServeHTTP(w, request)
+		}
+	}))
+	t.Cleanup(server.Close)
+	r.cmd.Env = append(r.cmd.Env, "AWS_ENDPOINT_URL_SFN="+server.URL)
+}
+
+func TestSmokeJobs(t *testing.T) {
+	r := newSmokeRun(t, "yes", "jobs")
+	r.serveJobs(t, func(ctx context.Context, job int) error {
+		if job == 4 { // The check throttles the worker, and stops this one.
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	})
+	r.expect(t, 0, "rows in 30 files", `after jobs --stop, the units are map\[ABORTED:1\]`, "jobs: confirmed")
+
+	r = newSmokeRun(t, "yes", "jobs")
+	r.serveJobs(t, func(context.Context, int) error { return errors.New("AccessDenied") })
+	r.expect(t, 1, "jobs: contradicted: compact --remote failed, and its job is FAILED")
 }

@@ -7,9 +7,12 @@ import (
 	"time"
 )
 
+// longestSleep is longer than any that a check asks for, except in the build for the tests.
+var longestSleep = time.Hour
+
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
-	case <-time.After(d):
+	case <-time.After(min(d, longestSleep)):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
