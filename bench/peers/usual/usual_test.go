@@ -20,11 +20,12 @@ import (
 // The comparison is fair only while the baseline does the archiver's whole job.
 func TestBaselineWritesTheArchiversRows(t *testing.T) {
 	for _, profile := range generate.Profiles {
-		batches, err := generate.Events(generate.Options{Profile: profile, Records: 12, Mixed: true, Table: "Sessions"})
+		batches, err := generate.Events(generate.Options{Profile: profile, Records: 12})
 		if err != nil {
 			t.Fatal(err)
 		}
 		for batch := range batches {
+			batch = mixed(batch)
 			baseline := usualRows(t, batch)
 			archiver := archiverRows(t, batch)
 			if len(baseline) == 0 || !reflect.DeepEqual(baseline, archiver) {
@@ -32,6 +33,18 @@ func TestBaselineWritesTheArchiversRows(t *testing.T) {
 			}
 		}
 	}
+}
+
+// mixed names a table in every record, and makes the first three an insert, an update and an application's delete.
+func mixed(batch []byte) []byte {
+	const (
+		source   = `"eventSourceARN":"arn:aws:dynamodb:us-east-1:123456789012:table/Sessions/stream/2026-01-01",`
+		identity = `,"userIdentity":{"principalId":"dynamodb.amazonaws.com","type":"Service"}`
+	)
+	text := strings.ReplaceAll(string(batch), `"eventVersion"`, source+`"eventVersion"`)
+	text = strings.Replace(text, `"REMOVE"`, `"INSERT"`, 1)
+	text = strings.Replace(text, `"REMOVE"`, `"MODIFY"`, 1)
+	return []byte(strings.Replace(text, identity, "", 3))
 }
 
 func usualRows(t *testing.T, batch []byte) []usual.Row {

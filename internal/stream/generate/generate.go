@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -40,15 +39,7 @@ type Options struct {
 
 	// An event holds at most BatchRecords records, Lambda's limit by default, and never more bytes than Lambda's.
 	BatchRecords int
-
-	// Mixed makes some of the records inserts, updates and application deletes.
-	// Without it every record is a TTL removal.
-	Mixed bool
-	// Table, if set, is named in each record's eventSourceARN.
-	Table string
 }
-
-var tableName = regexp.MustCompile(`^[\w.-]{3,}$`)
 
 // Events yields Lambda events as compact JSON, without a line break. Each is
 // valid only until the next. The sequence can be ranged over more than once.
@@ -66,8 +57,6 @@ func Events(o Options) (iter.Seq[[]byte], error) {
 		return nil, errors.New("the number of records cannot be negative")
 	case o.Span < 0 || o.BatchRecords < 0:
 		return nil, errors.New("the time span and the batch limits cannot be negative")
-	case o.Table != "" && (len(o.Table) > 255 || !tableName.MatchString(o.Table)):
-		return nil, fmt.Errorf("bad table name %q: use 3 to 255 letters, digits, dots, dashes and underscores", o.Table)
 	}
 	return o.events, nil
 }

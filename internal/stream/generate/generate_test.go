@@ -97,7 +97,7 @@ func TestOptionsAloneDetermineTheOutput(t *testing.T) {
 	seen := map[string]bool{}
 	for _, profile := range generate.Profiles {
 		for seed := range uint64(2) {
-			o := generate.Options{Profile: profile, Records: 5, Seed: seed, Mixed: true}
+			o := generate.Options{Profile: profile, Records: 5, Seed: seed}
 			first := payloads(t, o)
 			if !bytes.Equal(bytes.Join(first, nil), bytes.Join(payloads(t, o), nil)) {
 				t.Errorf("%+v gave different bytes the second time", o)
@@ -136,38 +136,12 @@ func TestBatchLimits(t *testing.T) {
 	}
 }
 
-func TestMixedRecordsOfANamedTable(t *testing.T) {
-	type kind struct {
-		name                         string
-		identity, oldImage, newImage bool
-	}
-	counts := map[kind]int{}
-	arn := regexp.MustCompile(`^arn:aws:dynamodb:.*:table/Sessions/stream/`)
-	for _, r := range records(t, payloads(t, generate.Options{Records: 200, Mixed: true, Table: "Sessions"})...) {
-		counts[kind{r.EventName, r.UserIdentity != nil, r.Change.OldImage != nil, r.Change.NewImage != nil}]++
-		if !arn.MatchString(r.EventSourceArn) {
-			t.Fatalf("source is %q", r.EventSourceArn)
-		}
-	}
-	for _, k := range []kind{
-		{"REMOVE", true, true, false},
-		{"REMOVE", false, true, false},
-		{"INSERT", false, false, true},
-		{"MODIFY", false, true, true},
-	} {
-		if counts[k] == 0 || len(counts) != 4 {
-			t.Errorf("got %v, want four kinds and %v among them", counts, k)
-		}
-	}
-}
-
 func TestBadOptions(t *testing.T) {
 	for _, o := range []generate.Options{
 		{Profile: "tiny"},
 		{Records: -1},
 		{Span: -1},
 		{BatchRecords: -1},
-		{Table: `a"b`},
 	} {
 		if _, err := generate.Events(o); err == nil {
 			t.Errorf("%+v was accepted", o)

@@ -15,7 +15,6 @@ type writer struct {
 	json    []byte
 	size    int // Roughly what DynamoDB would count for the values so far.
 	scratch []byte
-	state   *rand.PCG
 	rand    *rand.Rand
 }
 
@@ -23,7 +22,7 @@ type writer struct {
 func newWriter(seed uint64, profile string) writer {
 	sum := sha256.Sum256(fmt.Append(nil, profile, seed))
 	state := rand.NewPCG(binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:]))
-	return writer{state: state, rand: rand.New(state)}
+	return writer{rand: rand.New(state)}
 }
 
 func (w *writer) raw(parts ...string) {
