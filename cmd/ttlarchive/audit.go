@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ui"
 	"ttlarchive/internal/verify/audit"
@@ -101,14 +102,7 @@ func (a *app) streamOf(ctx context.Context, config aws.Config, stackID string) s
 			"If it is not, give its ARN as --table (%v)", err)
 		return ""
 	}
-	for _, stack := range reply.Stacks {
-		for _, output := range stack.Outputs {
-			if aws.ToString(output.OutputKey) == "StreamArn" {
-				return aws.ToString(output.OutputValue)
-			}
-		}
-	}
-	return ""
+	return catalog.Outputs(reply.Stacks...)["StreamArn"]
 }
 
 func auditError(days []audit.Day) error {

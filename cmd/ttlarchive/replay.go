@@ -121,7 +121,7 @@ func (t *target) openFailures(ctx context.Context, cmd *cobra.Command) (store.St
 		}
 	}
 	failures, err := t.openStore(ctx, url)
-	if err == nil && !inS3(failures) {
+	if err == nil && !store.InS3(failures) {
 		if info, statErr := os.Stat(url); statErr != nil || !info.IsDir() {
 			return nil, fmt.Errorf("--failures: there is no directory %s", url)
 		}

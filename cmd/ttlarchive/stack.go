@@ -3,10 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
 	"github.com/aws/aws-sdk-go-v2/service/glue"
 
@@ -37,12 +35,7 @@ func (t *target) stackOutput(ctx context.Context, name string) (string, error) {
 			return "", fmt.Errorf("read the stack %q in %s (--region names another Region): %w",
 				stack, config.Region, err)
 		}
-		t.outputs = map[string]string{}
-		for _, described := range reply.Stacks {
-			for _, output := range described.Outputs {
-				t.outputs[aws.ToString(output.OutputKey)] = aws.ToString(output.OutputValue)
-			}
-		}
+		t.outputs = catalog.Outputs(reply.Stacks...)
 	}
 	if t.outputs[name] == "" {
 		return "", fmt.Errorf("the stack %q has no output %s: "+
@@ -54,14 +47,12 @@ func (t *target) stackOutput(ctx context.Context, name string) (string, error) {
 // catalogOf returns a client for the Glue table that shows the archive, or nil
 // if none does. A copy of a stack's archive in a directory has none.
 func (t *target) catalogOf(ctx context.Context, archive store.Store, m *archive.Manifest) (*glue.Client, error) {
-	if m.Database == "" || m.FirstDay == nil || !inS3(archive) {
+	if m.Database == "" || m.FirstDay == nil || !store.InS3(archive) {
 		return nil, nil
 	}
 	config, err := t.awsConfig(ctx)
 	return glue.NewFromConfig(config), err
 }
-
-func inS3(archive store.Store) bool { return strings.HasPrefix(archive.URL(""), "s3://") }
 
 // widenCatalog lets Athena see rows from outside the range that it projects.
 // The rows are safe either way, so a failure is only a warning.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/store"
 )
 
 // Dialect names a query engine's SQL.
@@ -26,13 +26,11 @@ func (d Dialect) OrDefault(a *archive.Archive) Dialect {
 	switch {
 	case d != DialectDefault:
 		return d
-	case inS3(a):
+	case store.InS3(a.Store()):
 		return DialectAthena
 	}
 	return DialectDuckDB
 }
-
-func inS3(a *archive.Archive) bool { return strings.HasPrefix(a.Store().URL(""), "s3://") }
 
 // placeholderURL stands in for a directory in Athena's statements, since Athena reads only S3.
 const placeholderURL = "s3://YOUR-BUCKET/YOUR-PREFIX"
@@ -56,7 +54,7 @@ func SchemaOf(ctx context.Context, a *archive.Archive, dialect Dialect) (Schema,
 	}
 	url := a.Store().URL("")
 	if dialect.OrDefault(a) == DialectDuckDB {
-		if !inS3(a) {
+		if !store.InS3(a.Store()) {
 			url, err = filepath.Abs(url) // so that the views work from any directory
 		}
 		return Schema{SQL: DuckDB(names, url, s.Columns)}, err
@@ -73,7 +71,7 @@ func SchemaOf(ctx context.Context, a *archive.Archive, dialect Dialect) (Schema,
 	m.Cover(days...)
 	m.Cover(today)
 	var schema Schema
-	if !inS3(a) {
+	if !store.InS3(a.Store()) {
 		url = placeholderURL
 		schema.Placeholder = placeholderURL
 	}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
@@ -89,4 +90,15 @@ func IsUnknownStack(err error) bool {
 func (r *Resource) isUndoingUpdate(ctx context.Context, stack arn.ARN) bool {
 	status, err := r.stackStatus(ctx, stack.String(), stack)
 	return err == nil && status == types.StackStatusUpdateRollbackInProgress
+}
+
+// Outputs returns the outputs of described stacks, by name.
+func Outputs(stacks ...types.Stack) map[string]string {
+	outputs := map[string]string{}
+	for _, stack := range stacks {
+		for _, output := range stack.Outputs {
+			outputs[aws.ToString(output.OutputKey)] = aws.ToString(output.OutputValue)
+		}
+	}
+	return outputs
 }

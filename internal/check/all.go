@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/catalog"
 )
 
 const (
@@ -99,10 +100,7 @@ func (c Checker) listStacks(ctx context.Context) (map[string][]listedStack, erro
 			return nil, err
 		}
 		for _, described := range page.Stacks {
-			s := listedStack{name: aws.ToString(described.StackName), outputs: map[string]string{}}
-			for _, output := range described.Outputs {
-				s.outputs[aws.ToString(output.OutputKey)] = aws.ToString(output.OutputValue)
-			}
+			s := listedStack{name: aws.ToString(described.StackName), outputs: catalog.Outputs(described)}
 			if slices.ContainsFunc(stackOutputs, func(name string) bool { return s.outputs[name] == "" }) {
 				continue
 			}

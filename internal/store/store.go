@@ -155,6 +155,9 @@ func addressable(key string) bool {
 	return key != "" && !slices.Contains(segments, ".") && !slices.Contains(segments, "..")
 }
 
+// InS3 tells a bucket from a directory.
+func InS3(s Store) bool { return strings.HasPrefix(s.URL(""), "s3://") }
+
 // BucketAndKey names an object as S3 does, for another service that reads it. Both
 // are empty if the store is not in S3.
 func BucketAndKey(s Store, key string) (bucket, wholeKey string) {
