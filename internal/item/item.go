@@ -133,11 +133,7 @@ func (v Value) At(path Path) Value {
 		}
 	}
 	for _, step := range path.steps {
-		i := v.find(step)
-		if i == 0 {
-			return nil
-		}
-		v = v[i : i+int(v[i].size)]
+		v = v.child(step)
 	}
 	return v
 }
@@ -155,20 +151,20 @@ func (v Value) Member(name string) Value {
 	return nil
 }
 
-// find returns the index of the member that step names, or 0.
-func (v Value) find(step step) int {
+// child returns the member that step names, or nil.
+func (v Value) child(step step) Value {
 	kind := v.Type()
 	if kind != M && kind != L {
-		return 0
+		return nil
 	}
 	position := 0
 	for i := 1; i < len(v); i += int(v[i].size) {
 		if kind == M && bytes.Equal(v[i].name(), step.name) || kind == L && position == step.index {
-			return i
+			return v[i : i+int(v[i].size)]
 		}
 		position++
 	}
-	return 0
+	return nil
 }
 
 // Scalar is an attribute of type S, N or B, with the text that Value.Text returns.
@@ -220,35 +216,13 @@ func (it *Item) Remove(path Path) bool {
 		found := it.Remove(readings[0])
 		return it.Remove(readings[1]) || found
 	}
-	if path.hasStar && len(it.nodes) > 0 {
-		r := remover{nodes: it.nodes}
-		r.keepWithout(0, path.steps)
-		it.nodes = it.nodes[:r.kept]
-		return r.found
-	}
-	target := it.Root().At(path)
-	if target == nil {
+	if len(it.nodes) == 0 {
 		return false
 	}
-	parents := make([]int, 0, 8)
-	at := 0
-	for _, step := range path.steps {
-		parents = append(parents, at)
-		at += Value(it.nodes[at : at+int(it.nodes[at].size)]).find(step)
-	}
-	end := at + len(target)
-	if it.nodes[parents[len(parents)-1]].kind == L {
-		if target.Type() == NULL {
-			return false
-		}
-		it.nodes[at] = newNode(nil, NULL, nullText)
-		at++
-	}
-	for _, parent := range parents {
-		it.nodes[parent].size -= int32(end - at)
-	}
-	it.nodes = slices.Delete(it.nodes, at, end)
-	return true
+	r := remover{nodes: it.nodes}
+	r.keepWithout(0, path.steps)
+	it.nodes = it.nodes[:r.kept]
+	return r.found
 }
 
 var nullText = scan.Text("null")

@@ -166,8 +166,8 @@ func (v Value) each(steps []step, test func(Value) bool) bool {
 		}
 		return false
 	}
-	i := v.find(steps[0])
-	return i != 0 && v[i:i+int(v[i].size)].each(steps[1:], test)
+	child := v.child(steps[0])
+	return child != nil && child.each(steps[1:], test)
 }
 
 // Locate is At. If it finds no value, it also reports whether a Walker may: the path
@@ -177,11 +177,11 @@ func (v Value) Locate(path Path) (value Value, further bool) {
 		return nil, true
 	}
 	for _, step := range path.steps {
-		i := v.find(step)
-		if i == 0 {
+		child := v.child(step)
+		if child == nil {
 			return nil, v.Type() == S || v.Type() == L && step.index == everyElement
 		}
-		v = v[i : i+int(v[i].size)]
+		v = child
 	}
 	return v, false
 }
@@ -254,11 +254,10 @@ func (w *Walker) walk(at Found, steps []step, next, depth int, visit func(Found)
 		}
 		return true
 	}
-	i := at.find(steps[next])
-	if i == 0 {
+	at.Value = at.child(steps[next])
+	if at.Value == nil {
 		return false
 	}
-	at.Value = at.Value[i : i+int(at.Value[i].size)]
 	return w.walk(at, steps, next+1, depth, visit)
 }
 
