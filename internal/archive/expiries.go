@@ -67,13 +67,13 @@ type expiryScan struct {
 
 // day reads a day's files. If one is gone, it has been replaced, and the day is listed again.
 func (s expiryScan) day(ctx context.Context, day Day) error {
-	relister := relister{archive: s.archive}
+	unchanged := 0
 	for {
 		err := s.files(ctx, day.Files)
 		if !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		if err := relister.relist(ctx, &day, err); err != nil {
+		if err := s.archive.Relist(ctx, &day, &unchanged, err); err != nil {
 			return err
 		}
 		gaps, err := s.archive.gapsOfDay(ctx, day.Day)

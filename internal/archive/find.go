@@ -228,7 +228,7 @@ func (f *finder) showDay(ctx context.Context, day Day) error {
 	m := f.ahead[0]
 	f.ahead = f.ahead[1:]
 	f.shown = nil
-	relister := relister{archive: f.archive}
+	unchanged := 0
 	for {
 		err := <-m.opened
 		if err == nil {
@@ -238,7 +238,7 @@ func (f *finder) showDay(ctx context.Context, day Day) error {
 		if !errors.Is(err, store.ErrNotFound) {
 			return f.query.report(ctx, m.problems.Sorted(), err)
 		}
-		if err := relister.relist(ctx, &day, err); err != nil {
+		if err := f.archive.Relist(ctx, &day, &unchanged, err); err != nil {
 			return err
 		}
 		if err := f.archive.reportGaps(ctx, f.query, day.Day); err != nil {

@@ -112,7 +112,7 @@ func (a *Archive) eachFileOfDay(
 	ctx context.Context, day Day, read func(context.Context, File) error,
 ) (missed []*store.Problem, _ error) {
 	var done sync.Map
-	relister := relister{archive: a}
+	unchanged := 0
 	for {
 		problems, err := EachFile(ctx, day.Files, func(ctx context.Context, file File) error {
 			if _, isDone := done.Load(file.Key()); isDone {
@@ -127,7 +127,7 @@ func (a *Archive) eachFileOfDay(
 		if !errors.Is(err, store.ErrNotFound) {
 			return append(missed, problems.Sorted()...), err
 		}
-		if err := relister.relist(ctx, &day, err); err != nil {
+		if err := a.Relist(ctx, &day, &unchanged, err); err != nil {
 			return nil, err
 		}
 		if missed, err = a.gapsOfDay(ctx, day.Day); err != nil {

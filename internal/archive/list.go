@@ -206,24 +206,19 @@ func commonPrefix(days format.Days) string {
 // cannot find. A few are no fault: a retried batch brings back the very same file.
 const maxSameListings = 10
 
-// relister lists a day again each time that one of its files turns out to be gone.
-type relister struct {
-	archive   *Archive
-	unchanged int
-}
-
-// relist updates day's files. Gone is the error that reported the missing file.
-func (r *relister) relist(ctx context.Context, day *Day, gone error) error {
-	listing, err := r.archive.List(ctx, format.OneDay(day.Day))
+// Relist updates a day's files, once one of them has turned out to be gone, with that error.
+// The caller keeps unchanged, which counts the listings in a row that have changed nothing.
+func (a *Archive) Relist(ctx context.Context, day *Day, unchanged *int, gone error) error {
+	listing, err := a.List(ctx, format.OneDay(day.Day))
 	if err != nil {
 		return err
 	}
 	files := listing.Files()
-	r.unchanged++
+	*unchanged++
 	if !slices.EqualFunc(files, day.Files, File.Same) {
-		r.unchanged = 0
+		*unchanged = 0
 	}
-	if r.unchanged == maxSameListings {
+	if *unchanged == maxSameListings {
 		return gone
 	}
 	day.Files = files

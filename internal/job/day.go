@@ -165,28 +165,17 @@ func (d *Day) record(task Task, o outcome) {
 	}
 }
 
-// maxSameListings ends the work on a store that goes on listing a file that it
-// cannot find. A few are no fault: a retried batch brings back the very same file.
-const maxSameListings = 10
-
 // relist lists the day again, if a task has found one of its files gone.
 func (d *Day) relist(ctx context.Context, in *archive.Archive) error {
 	if d.Gone == "" {
 		return nil
 	}
-	listing, err := in.List(ctx, format.OneDay(d.Day))
-	if err != nil {
+	day := archive.Day{Day: d.Day, Files: d.Files}
+	gone := fmt.Errorf("it is listed, yet there is %w: %s", store.ErrNotFound, d.Gone)
+	if err := in.Relist(ctx, &day, &d.SameListings, gone); err != nil {
 		return err
 	}
-	files := listing.Files()
-	d.SameListings++
-	if !slices.EqualFunc(files, d.Files, archive.File.Same) {
-		d.SameListings = 0
-	}
-	if d.SameListings == maxSameListings {
-		return fmt.Errorf("it is listed, yet there is %w: %s", store.ErrNotFound, d.Gone)
-	}
-	d.Files = files
+	d.Files = day.Files
 	d.Proposed = nil
 	d.Ran = nil // or what those tasks have proposed would be lost
 	d.Gone = ""
