@@ -19,7 +19,7 @@ const separator = '#'
 func (s *Selector) Anywhere(values []string, ignoreCase bool) {
 	term := anywhereTerm(values, ignoreCase)
 	s.Terms = append(s.Terms, term)
-	s.mentions = &Mentions{Values: values, IgnoreCase: ignoreCase, whole: term, folded: foldAll(values, ignoreCase)}
+	s.mentions = &Mentions{IgnoreCase: ignoreCase, whole: term, folded: foldAll(values, ignoreCase)}
 }
 
 func anywhereTerm(values []string, ignoreCase bool) Term {
@@ -149,7 +149,6 @@ func (c *Candidate) anyTextIn(value item.Value, depth int, test func(item.Type, 
 // Mentions holds for a row that has one of the values only inside longer text.
 // It never holds where Selector.Anywhere does.
 type Mentions struct {
-	Values     []string
 	IgnoreCase bool
 
 	whole  Term
