@@ -242,7 +242,8 @@ func (r *smokeRun) createProduct(t *testing.T, name string, parameters map[strin
 	s.catalog = startFunction(t, catalogBootstrap(t))
 	s.parameters = map[string]string{
 		"ArchiveUrl": s.url, "Database": s.database, "TableName": table, "PartitionKey": "SessionID",
-		"Columns": parameters["Columns"], "Iceberg": parameters["Iceberg"], "Deletes": cmp.Or(parameters["Deletes"], "ttl"),
+		"Columns": parameters["Columns"], "Iceberg": parameters["Iceberg"],
+		"Deletes": cmp.Or(parameters["Deletes"], "ttl"),
 	}
 	s.deploy(t, cfn.RequestCreate, nil)
 	archiver := startArchiver(t, append(s.environment(), "SOURCE_TABLE="+parameters["SourceTable"])...)
