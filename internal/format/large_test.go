@@ -2,8 +2,6 @@ package format
 
 import (
 	"bytes"
-	"io"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,7 +58,7 @@ func TestColumnsOfOneAttributeShareItsMemory(t *testing.T) {
 }
 
 func TestLongArraysReadBack(t *testing.T) {
-	arrays := [][]string{{"short"}, nil, {}, make([]string, longArrayElements+1), make([]string, 50*longArrayElements)}
+	arrays := [][]string{{"short"}, nil, {}, make([]string, elementsAtOnce+1), make([]string, 50*elementsAtOnce)}
 	var rows []*Row
 	for _, array := range arrays {
 		var elements []string
@@ -86,41 +84,43 @@ func TestLongArraysReadBack(t *testing.T) {
 	}
 }
 
-// liveBytes collects twice, which also empties the pools.
-func liveBytes() int64 {
-	runtime.GC()
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
-func TestColumnsOfTheLongestListKeepLittleMemory(t *testing.T) {
-	// The function has 128 MB for all that it does, and an archive can have a hundred typed columns.
-	const columns, mostBytes = 10, 2 << 20
-	var spec []string
-	for i := range columns {
-		spec = append(spec, "a:array<string>:c"+strconv.Itoa(i))
-	}
-	row := derivedRow(t, strings.Join(spec, ","), `{"a":{"L":[`+strings.Repeat(`{"S":""},`, 400_000)+`{"S":""}]}}`)
-	writeRows(t, derivedRow(t, "a:string", `{}`)) // starts the compressor, which all writers share
-
-	before := liveBytes()
-	w, err := NewSpillingWriter(io.Discard, row.Layout)
+// A reader that seeks by the offset index takes each page to start with a row.
+func TestNoPageStartsWithinAnArray(t *testing.T) {
+	const elements = pageBytes / 2
+	row := derivedRow(t, "a:array<string>", `{"a":{"L":[`+strings.Repeat(`{"S":"x"},`, elements-1)+`{"S":"x"}]}}`)
+	row.Item = make([]byte, blockBytes)
+	content := writeRows(t, row, row, row)
+	file, err := parquet.OpenFile(content, content.Size())
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := w.Add(row); err != nil {
+	pages := file.RowGroups()[0].ColumnChunks()[len(builtins)].Pages()
+	for at := range int64(3) {
+		if err := pages.SeekToRow(2 - at); err != nil {
+			t.Fatal(err)
+		}
+		page, err := pages.ReadPage()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if page.NumRows() != 1 || page.NumValues() != elements {
+			t.Errorf("a page has %d rows and %d values, want one whole array", page.NumRows(), page.NumValues())
+		}
+	}
+}
+
+func TestRowGroupEndsBeforeItsRowsTakeTooMuchMemory(t *testing.T) {
+	image := `{"a":{"L":[` + strings.Repeat(`{"S":""},`, 99_999) + `{"S":""}]}}`
+	row := derivedRow(t, "a:array<string>:first,a:array<string>:shared", image)
+	fill := maxHeldBytes/row.Cells[0].size() + 1
+	content := writeRows(t, slices.Repeat([]*Row{row}, fill+1)...)
+	file, err := parquet.OpenFile(content, content.Size())
+	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := w.Close(); err != nil {
-		t.Fatal(err)
+	if groups := file.RowGroups(); len(groups) != 2 || groups[1].NumRows() != 1 {
+		t.Errorf("%d rows are in %d row groups, want the last alone in the second", fill+1, len(groups))
 	}
-	if kept := liveBytes() - before; kept > mostBytes {
-		t.Errorf("%d columns keep %d bytes, want at most %d", columns, kept, mostBytes)
-	}
-	runtime.KeepAlive(w)
-	runtime.KeepAlive(row)
 }
 
 func TestLongValuesHaveShortBounds(t *testing.T) {

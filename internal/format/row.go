@@ -119,6 +119,17 @@ func (r *Row) CellBytes() int {
 	return size
 }
 
+// sharedBytes is the part of CellBytes that takes no memory, since it is shared with another cell.
+func (r *Row) sharedBytes() int {
+	size := 0
+	for i := range r.Cells {
+		if r.Cells[i].shared {
+			size += r.Cells[i].size()
+		}
+	}
+	return size
+}
+
 func (r *Row) textSize() int {
 	return len(r.PK) + len(r.SK) + len(r.Reason) + len(r.Item) + len(r.ItemTypes) +
 		len(r.SourceTable) + len(r.SourceRegion) + len(r.EventID) + len(r.SequenceNumber)

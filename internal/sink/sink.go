@@ -310,9 +310,7 @@ func putFile(ctx context.Context, to store.Store, day format.Day, rows []*format
 		// Few files need this much. What is not written costs nothing, though it would with Grow, which clears it.
 		content = bytes.NewBuffer(make([]byte, 0, enough+enough/8))
 	}
-	key, err := encode(day, rows, func() (*format.Writer, error) {
-		return format.NewWriter(content, rows[0].Layout)
-	})
+	key, err := encode(content, day, rows)
 	if err != nil {
 		return 0, err
 	}
@@ -326,7 +324,7 @@ func putFile(ctx context.Context, to store.Store, day format.Day, rows []*format
 	return size, nil
 }
 
-// putFromDisk is putFile by way of temporary files.
+// putFromDisk is putFile by way of a temporary file.
 func putFromDisk(ctx context.Context, to store.Store, day format.Day, rows []*format.Row) (int64, error) {
 	content, err := os.CreateTemp("", "ttlarchive-file-*")
 	if err != nil {
@@ -340,9 +338,7 @@ func putFromDisk(ctx context.Context, to store.Store, day format.Day, rows []*fo
 			_ = os.Remove(content.Name())
 		}
 	}()
-	key, err := encode(day, rows, func() (*format.Writer, error) {
-		return format.NewSpillingWriter(content, rows[0].Layout)
-	})
+	key, err := encode(content, day, rows)
 	if err != nil {
 		return 0, err
 	}
@@ -353,11 +349,11 @@ func putFromDisk(ctx context.Context, to store.Store, day format.Day, rows []*fo
 	return size, to.Create(ctx, key, io.NewSectionReader(content, 0, size))
 }
 
-// encode sorts the rows, writes them to a new writer, and returns the key of the file.
-func encode(day format.Day, rows []*format.Row, newWriter func() (*format.Writer, error)) (string, error) {
+// encode sorts the rows, writes them as one file, and returns its key.
+func encode(to io.Writer, day format.Day, rows []*format.Row) (string, error) {
 	encoders() <- struct{}{}
 	defer func() { <-encoders() }()
-	writer, err := newWriter()
+	writer, err := format.NewWriter(to, rows[0].Layout)
 	if err != nil {
 		return "", err
 	}
