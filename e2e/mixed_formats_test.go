@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/format/formattest"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/store"
 )
@@ -80,7 +81,7 @@ func mixedFile(t *testing.T, index, version int, declared format.Columns) (strin
 	var content bytes.Buffer
 	var w *format.Writer
 	if version == format.FirstVersion {
-		w, err = format.NewFormat1Writer(&content, layout, name.Generation)
+		w, err = format.NewWriter(&content, layout)
 	} else {
 		w, err = format.NewFormat2Writer(&content, layout, declared.Union(columns))
 	}
@@ -99,9 +100,14 @@ func mixedFile(t *testing.T, index, version int, declared format.Columns) (strin
 		check(t, w.Add(r))
 		name.Day = r.Day()
 	}
-	name.Hash, err = w.Close()
+	_, err = w.Close()
 	check(t, err)
-	return name.Key(), content.Bytes()
+	file := content.Bytes()
+	if version == format.FirstVersion {
+		file = formattest.AsFormat1(t, file)
+	}
+	name.Hash = format.HashOf(file)
+	return name.Key(), file
 }
 
 // storeMix writes mixedFiles, in these formats, to the archive at url.

@@ -37,20 +37,19 @@ const (
 type columnWriter struct {
 	column   Column
 	position int
-	unit     timeUnit
 	options  []parquet.WriterOption
 }
 
-func newColumnWriter(column Column, position int, unit timeUnit) *columnWriter {
+func newColumnWriter(column Column, position int) *columnWriter {
 	// These are what every reader of Parquet understands. SkipPageBounds and
 	// DictionaryMaxBytes look like savings, but make queries miss rows.
-	return &columnWriter{column: column, position: position, unit: unit, options: []parquet.WriterOption{
-		parquetSchema(Columns{column}, []FieldID{{}}, unit),
+	return &columnWriter{column: column, position: position, options: []parquet.WriterOption{
+		parquetSchema(Columns{column}, []FieldID{{}}),
 		parquet.DataPageVersion(1),
 		parquet.DefaultEncoding(&parquet.Plain),
 		parquet.Compression(codec),
 		parquet.DataPageStatistics(false),
-		parquet.PageBufferSize(math.MaxInt32), // writeBlocks ends the pages
+		parquet.PageBufferSize(math.MaxInt32), // chunkWriter.add ends the pages
 		parquet.WriteBufferSize(0),
 	}}
 }
@@ -79,22 +78,46 @@ func (c *chunk) moveTo(offset int64) {
 	}
 }
 
-// write writes the column's pages for the rows of one row group.
-func (c *columnWriter) write(pages io.Writer, blocks [][]*Row) (chunk, error) {
-	out := &pagesOnly{to: pages, skip: len(magic)}
-	file := parquet.NewWriter(out, c.options...)
-	if err := c.writeBlocks(file, blocks); err != nil {
-		return chunk{}, err
+// chunkWriter encodes one column in one row group.
+type chunkWriter struct {
+	*columnWriter
+	file      *parquet.Writer
+	out       pagesOnly
+	pageStart int64 // the size of the file before the page that is filling
+}
+
+func (c *columnWriter) beginChunk(pages io.Writer) *chunkWriter {
+	w := &chunkWriter{columnWriter: c, out: pagesOnly{to: pages, skip: len(magic)}}
+	w.file = parquet.NewWriter(&w.out, c.options...)
+	w.pageStart = w.file.Size()
+	return w
+}
+
+// add appends a block of rows. A page ends only after a block, and so never within a row.
+func (w *chunkWriter) add(block []*Row, values *valueBuffer) error {
+	to := w.file.ColumnWriters()[0]
+	if err := w.writeBlock(to, block, values); err != nil {
+		return err
 	}
-	if err := file.Flush(); err != nil {
+	if w.file.Size()-w.pageStart < fullPageBytes {
+		return nil
+	}
+	err := to.Flush()
+	w.pageStart = w.file.Size()
+	return err
+}
+
+// finish writes the pages, which have waited in memory until now.
+func (w *chunkWriter) finish() (chunk, error) {
+	if err := w.file.Flush(); err != nil {
 		return chunk{}, err
 	}
 
 	// What Close writes belongs further on in the real file.
 	var trailer bytes.Buffer
-	out.to = &trailer
-	trailerStart := file.File().Size()
-	if err := file.Close(); err != nil {
+	w.out.to = &trailer
+	trailerStart := w.file.File().Size()
+	if err := w.file.Close(); err != nil {
 		return chunk{}, err
 	}
 	section := func(offset int64, length int32) []byte {
@@ -103,7 +126,7 @@ func (c *columnWriter) write(pages io.Writer, blocks [][]*Row) (chunk, error) {
 		}
 		return bytes.Clone(trailer.Bytes()[offset-trailerStart:][:length])
 	}
-	metadata := file.File().Metadata().RowGroups[0].Columns[0]
+	metadata := w.file.File().Metadata().RowGroups[0].Columns[0]
 	written := chunk{
 		metadata:    metadata,
 		bloomFilter: section(metadata.MetaData.BloomFilterOffset, metadata.MetaData.BloomFilterLength),
@@ -114,34 +137,13 @@ func (c *columnWriter) write(pages io.Writer, blocks [][]*Row) (chunk, error) {
 	return written, err
 }
 
-// writeBlocks ends a page only after a block, and so never within a row.
-func (c *columnWriter) writeBlocks(file *parquet.Writer, blocks [][]*Row) error {
-	to := file.ColumnWriters()[0]
-	values, _ := valueBuffers.Get().(*valueBuffer)
-	defer valueBuffers.Put(values)
-	pageStart := file.Size()
-	for _, block := range blocks {
-		if err := c.writeBlock(to, block, values); err != nil {
-			return err
-		}
-		if file.Size()-pageStart < fullPageBytes {
-			continue
-		}
-		if err := to.Flush(); err != nil {
-			return err
-		}
-		pageStart = file.Size()
-	}
-	return nil
-}
-
 func (c *columnWriter) writeBlock(to *parquet.ColumnWriter, block []*Row, values *valueBuffer) error {
 	if c.column.Type.Kind == Strings {
 		return c.writeArrays(to, block, values)
 	}
 	*values = c.column.appendValues(*values, block, c.position)
 	if c.column.Type.Kind == Timestamp {
-		c.unit.encode(*values)
+		toMicroseconds(*values)
 	}
 	return values.drain(to)
 }

@@ -50,7 +50,7 @@ func TestMayPredate(t *testing.T) {
 		for _, at := range c.times {
 			rows = append(rows, format.Row{Layout: new(format.Layout), DeletedAt: at, ExpiresAt: 1})
 		}
-		for _, content := range []*bytes.Reader{write(t, 1, rows), writeFormat2(t, nil, rows)} {
+		for _, content := range []*bytes.Reader{writeFormat1(t, rows), writeFormat2(t, nil, rows)} {
 			if c.noBounds {
 				content = withoutBounds(content)
 			}

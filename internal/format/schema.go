@@ -20,10 +20,10 @@ type orderedGroup struct {
 func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 
 // parquetSchema gives each column the ids at its position. An id of 0 is left out of the file.
-func parquetSchema(all Columns, ids []FieldID, unit timeUnit) *parquet.Schema {
+func parquetSchema(all Columns, ids []FieldID) *parquet.Schema {
 	group := parquet.Group{}
 	for i, column := range all {
-		node := column.Type.node(unit, ids[i].Element)
+		node := column.Type.node(ids[i].Element)
 		group[column.Name] = parquet.FieldID(parquet.Optional(node), ids[i].Column)
 	}
 	fields := group.Fields()
@@ -34,7 +34,7 @@ func parquetSchema(all Columns, ids []FieldID, unit timeUnit) *parquet.Schema {
 // maxInt32Precision is the widest decimal that Parquet keeps in 32 bits.
 const maxInt32Precision = 9
 
-func (t Type) node(unit timeUnit, elementID int) parquet.Node {
+func (t Type) node(elementID int) parquet.Node {
 	switch t.Kind {
 	case String:
 		return parquet.Leaf(stringType{parquet.String().Type()})
@@ -45,9 +45,9 @@ func (t Type) node(unit timeUnit, elementID int) parquet.Node {
 	case Boolean:
 		return parquet.Leaf(parquet.BooleanType)
 	case Timestamp:
-		return unit.node()
+		return parquet.Timestamp(parquet.Microsecond)
 	case Strings:
-		element := parquet.Optional(Type{Kind: String}.node(unit, 0))
+		element := parquet.Optional(Type{Kind: String}.node(0))
 		return parquet.List(parquet.FieldID(element, elementID))
 	default:
 		physical := parquet.FixedLenByteArrayType(16)
@@ -135,18 +135,8 @@ func unitOf(version int) timeUnit {
 	return microseconds
 }
 
-func (u timeUnit) node() parquet.Node {
-	if u == milliseconds {
-		return parquet.Timestamp(parquet.Millisecond)
-	}
-	return parquet.Timestamp(parquet.Microsecond)
-}
-
-// encode converts values from milliseconds, in place. The years 1 to 9999 cannot overflow.
-func (u timeUnit) encode(values []parquet.Value) {
-	if u == milliseconds {
-		return
-	}
+// toMicroseconds converts values from milliseconds, in place. The years 1 to 9999 cannot overflow.
+func toMicroseconds(values []parquet.Value) {
 	for i, value := range values {
 		if !value.IsNull() {
 			values[i] = parquet.Int64Value(value.Int64()*microsPerMilli).Level(0, levelPresent, value.Column())

@@ -19,7 +19,7 @@ const (
 	// maxHeldBytes ends a row group early, since its rows are in memory until it is encoded.
 	// Only rows with very many typed values take that much.
 	maxHeldBytes = 8 * groupBytes
-	// blockBytes of rows are turned into values at a time.
+	// blockBytes of rows stay in the processor's cache while each of their built-in columns is copied out.
 	blockBytes = 32 << 10
 	// groupsInBackground are encoded at a time.
 	groupsInBackground = 2
@@ -34,7 +34,7 @@ const magic = "PAR1"
 // Writer writes one data file. Rows must come in SortUnique's order, with
 // their cells derived, and must not change until the writer is closed.
 //
-// It encodes a row group one column after another, so its memory does not grow with the number of columns.
+// It encodes a row group's typed columns one after another, so its memory does not grow with their number.
 // parquet-go makes each column's pages, statistics and indexes, and Writer puts them in their places.
 type Writer struct {
 	columns []*columnWriter
@@ -66,15 +66,7 @@ type rowGroup struct {
 // NewWriter starts a file of generation 0. It gets no field ids, since those come from archive.json, which the
 // archiver cannot read. Nor does it get a bloom filter, which costs Lambda time. Compaction soon replaces the file.
 func NewWriter(to io.Writer, layout *Layout) (*Writer, error) {
-	return newWriter(to, layout, 2, noFieldIDs(layout))
-}
-
-// NewFormat1Writer starts a file as earlier releases wrote it, for the tests of its readers.
-func NewFormat1Writer(to io.Writer, layout *Layout, generation int) (*Writer, error) {
-	if generation == 0 {
-		return newWriter(to, layout, FirstVersion, noFieldIDs(layout))
-	}
-	return newMergedWriter(to, layout, FirstVersion, noFieldIDs(layout))
+	return newWriter(to, layout, make([]FieldID, len(builtins)+len(layout.Columns)))
 }
 
 // NewFormat2Writer starts a merged file of format 2. Declared is every typed column that the
@@ -84,11 +76,7 @@ func NewFormat2Writer(to io.Writer, layout *Layout, declared Columns) (*Writer, 
 	if err != nil {
 		return nil, err
 	}
-	return newMergedWriter(to, layout, 2, ids)
-}
-
-func newMergedWriter(to io.Writer, layout *Layout, version int, ids []FieldID) (*Writer, error) {
-	w, err := newWriter(to, layout, version, ids)
+	w, err := newWriter(to, layout, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -97,23 +85,21 @@ func newMergedWriter(to io.Writer, layout *Layout, version int, ids []FieldID) (
 	return w, nil
 }
 
-func noFieldIDs(layout *Layout) []FieldID { return make([]FieldID, len(builtins)+len(layout.Columns)) }
-
-func newWriter(to io.Writer, layout *Layout, version int, ids []FieldID) (*Writer, error) {
+func newWriter(to io.Writer, layout *Layout, ids []FieldID) (*Writer, error) {
 	columns := layout.Columns.All()
-	options, err := layout.footer(version)
+	options, err := layout.footer(2)
 	if err != nil {
 		return nil, err
 	}
 	// The footer starts as that of a file without rows.
-	options = append(options, parquetSchema(columns, ids, unitOf(version)), parquet.WriteBufferSize(0))
+	options = append(options, parquetSchema(columns, ids), parquet.WriteBufferSize(0))
 	empty := parquet.NewWriter(io.Discard, options...)
 	if err := empty.Close(); err != nil {
 		return nil, err
 	}
 	w := &Writer{out: output{to: to, hash: sha256.New()}, footer: *empty.File().Metadata(), filling: new(rowGroup)}
 	for position, column := range columns {
-		w.columns = append(w.columns, newColumnWriter(column, position, unitOf(version)))
+		w.columns = append(w.columns, newColumnWriter(column, position))
 	}
 	_, err = io.WriteString(&w.out, magic)
 	return w, err
@@ -147,19 +133,46 @@ func (g *rowGroup) add(row *Row) {
 
 // encode writes the pages of each column in turn, and lets go of the rows.
 func (g *rowGroup) encode(pages io.Writer, columns []*columnWriter) error {
-	for _, column := range columns {
-		written, err := column.write(pages, g.blocks)
-		if err != nil {
+	// The built-in columns are no larger than the rows, and one pass over the rows is faster than thirteen.
+	if err := g.encodeTogether(pages, columns[:len(builtins)]...); err != nil {
+		return err
+	}
+	for _, typed := range columns[len(builtins):] {
+		if err := g.encodeTogether(pages, typed); err != nil {
 			return err
 		}
-		g.chunks = append(g.chunks, written)
 	}
 	g.blocks = nil
 	return nil
 }
 
+func (g *rowGroup) encodeTogether(pages io.Writer, columns ...*columnWriter) error {
+	values, _ := valueBuffers.Get().(*valueBuffer)
+	defer valueBuffers.Put(values)
+	var writers []*chunkWriter
+	for _, column := range columns {
+		writers = append(writers, column.beginChunk(pages))
+	}
+	for _, block := range g.blocks {
+		for _, writer := range writers {
+			if err := writer.add(block, values); err != nil {
+				return err
+			}
+		}
+	}
+	for _, writer := range writers {
+		written, err := writer.finish()
+		if err != nil {
+			return err
+		}
+		g.chunks = append(g.chunks, written)
+	}
+	return nil
+}
+
 // HasReached reports whether the row groups that are complete take at least that many bytes.
 func (w *Writer) HasReached(size int64) (bool, error) {
+	size += int64(len(magic))
 	most := w.out.size
 	for _, group := range w.encoding {
 		most += int64(group.rowBytes)
@@ -168,7 +181,7 @@ func (w *Writer) HasReached(size int64) (bool, error) {
 		return false, nil
 	}
 	err := w.commitGroups(0)
-	return len(w.written) > 0 && w.out.size >= size, err
+	return w.out.size >= size, err
 }
 
 // pageBuffers are used again by later row groups.

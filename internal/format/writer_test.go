@@ -16,6 +16,7 @@ import (
 	meta "github.com/parquet-go/parquet-go/format"
 
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/format/formattest"
 	"ttlarchive/internal/item"
 )
 
@@ -26,10 +27,15 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func write(t *testing.T, generation int, rows []format.Row) *bytes.Reader {
+func write(t *testing.T, rows []format.Row) *bytes.Reader {
 	t.Helper()
 	var content bytes.Buffer
-	return fill(t, must(format.NewFormat1Writer(&content, rows[0].Layout, generation)), &content, rows)
+	return fill(t, must(format.NewWriter(&content, rows[0].Layout)), &content, rows)
+}
+
+func writeFormat1(t *testing.T, rows []format.Row) *bytes.Reader {
+	t.Helper()
+	return bytes.NewReader(formattest.AsFormat1(t, must(io.ReadAll(write(t, rows)))))
 }
 
 func writeFormat2(t *testing.T, declared format.Columns, rows []format.Row) *bytes.Reader {
@@ -71,10 +77,10 @@ func sampleRows(t *testing.T) []format.Row {
 }
 
 func TestWriterOptionsArePinned(t *testing.T) {
-	content := write(t, 0, sampleRows(t))
+	content := write(t, sampleRows(t))
 	file := must(parquet.OpenFile(content, content.Size()))
 	for key, want := range map[string]string{
-		"ttlarchive.format":  "1",
+		"ttlarchive.format":  "2",
 		"ttlarchive.keys":    `{"partition":{"name":"id","type":"S"}}`,
 		"ttlarchive.columns": `[{"name":"a_b","type":"decimal(18,2)","path":"a.b","deep":true}]`,
 	} {
@@ -115,10 +121,9 @@ func TestWriterOptionsArePinned(t *testing.T) {
 
 func TestRowsReadBack(t *testing.T) {
 	want := sampleRows(t)
-	t.Run("format 1", func(t *testing.T) { checkReadsBack(t, write(t, 1, want), 1, want) })
+	t.Run("format 1", func(t *testing.T) { checkReadsBack(t, writeFormat1(t, want), 1, want) })
 	t.Run("generation 0", func(t *testing.T) {
-		var content bytes.Buffer
-		written := fill(t, must(format.NewWriter(&content, want[0].Layout)), &content, want)
+		written := write(t, want)
 		file := must(format.Open(written, written.Size()))
 		if file.Version() != 2 || !file.HasFieldIDs(nil) {
 			t.Errorf("the file is in format %d, and HasFieldIDs gives %t", file.Version(), file.HasFieldIDs(nil))
@@ -139,7 +144,8 @@ func checkReadsBack(t *testing.T, content *bytes.Reader, version int, want []for
 	if got := must(must(file.FetchColumns(0, format.Projection{})).Decode()); !reflect.DeepEqual(got, want) {
 		t.Error("the rows differ")
 	}
-	for key, want := range map[string]bool{"a": true, "z": true, "m": false, "zz": false} {
+	hasFilter := version == 2 // the file of format 1 is of generation 0
+	for key, want := range map[string]bool{"a": true, "z": true, "m": !hasFilter, "zz": false} {
 		if got := must(file.MayHold(0, [][]byte{[]byte(key)})); got != want {
 			t.Errorf("MayHold(%s) = %t", key, got)
 		}
@@ -178,8 +184,8 @@ func TestFieldIDsArePinned(t *testing.T) {
 	if got := storedIDs(writeFormat2(t, declared, rows)); got != want {
 		t.Errorf("format 2 has the ids %s", got)
 	}
-	if got := storedIDs(write(t, 1, rows)); got != "" {
-		t.Errorf("format 1 has the ids %s", got)
+	if got := storedIDs(write(t, rows)); got != "" {
+		t.Errorf("generation 0 has the ids %s", got)
 	}
 }
 
@@ -230,15 +236,6 @@ func TestFormat2StoresMicroseconds(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
-}
-
-func TestFormat2HasTheBloomFiltersOfAMergedFile(t *testing.T) {
-	rows := keyedRows(2100, 4200)
-	content := writeFormat2(t, nil, rows)
-	if got, want := bloomSizes(t, content), bloomSizes(t, write(t, 1, rows)); !slices.Equal(got, want) {
-		t.Errorf("the filters have %v bytes, want %v", got, want)
-	}
-	checkLookups(t, content)
 }
 
 func keyedRows(count, itemBytes int) []format.Row {
@@ -293,7 +290,7 @@ func TestBloomFilterSizesArePowersOfTwo(t *testing.T) {
 	for _, c := range []struct{ rows, itemBytes, groups int }{
 		{1, 1, 1}, {21, 1, 1}, {22, 1, 1}, {43, 1, 1}, {2730, 1, 1}, {2731, 1, 1}, {2100, 4200, 3},
 	} {
-		content := write(t, 1, keyedRows(c.rows, c.itemBytes))
+		content := writeFormat2(t, nil, keyedRows(c.rows, c.itemBytes))
 		sizes := bloomSizes(t, content)
 		if len(sizes) != c.groups {
 			t.Errorf("%d rows are in %d row groups, want %d", c.rows, len(sizes), c.groups)
@@ -309,7 +306,7 @@ func TestBloomFilterSizesArePowersOfTwo(t *testing.T) {
 
 // The first release left the size to parquet-go.
 func TestBloomFilterOfAnotherSizeIsRead(t *testing.T) {
-	fresh := write(t, 0, keyedRows(1000, 1))
+	fresh := write(t, keyedRows(1000, 1))
 	file := must(parquet.OpenFile(fresh, fresh.Size()))
 	options := []parquet.WriterOption{file.Schema(), parquet.BloomFilters(parquet.SplitBlockFilter(12, "pk"))}
 	for _, entry := range file.Metadata().KeyValueMetadata {

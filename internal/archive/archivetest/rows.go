@@ -11,6 +11,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/format/formattest"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
@@ -77,7 +78,7 @@ func NoisyRows(day format.Day, from, to int) []*format.Row {
 func Encode(t testing.TB, layout *format.Layout, rows []*format.Row) []byte {
 	t.Helper()
 	var content bytes.Buffer
-	w, err := format.NewFormat1Writer(&content, layout, 0)
+	w, err := format.NewWriter(&content, layout)
 	Must(t, err)
 	for _, row := range rows {
 		row.Layout = layout
@@ -88,7 +89,7 @@ func Encode(t testing.TB, layout *format.Layout, rows []*format.Row) []byte {
 	}
 	_, err = w.Close()
 	Must(t, err)
-	return content.Bytes()
+	return formattest.AsFormat1(t, content.Bytes())
 }
 
 // StoreContent stores any bytes as a data file, under the name that matches them.
