@@ -81,14 +81,14 @@ func (c *chunk) moveTo(offset int64) {
 // chunkWriter encodes one column in one row group.
 type chunkWriter struct {
 	*columnWriter
-	file      *parquet.Writer
+	file      *parquet.GenericWriter[any]
 	out       pagesOnly
 	pageStart int64 // the size of the file before the page that is filling
 }
 
 func (c *columnWriter) beginChunk(pages io.Writer) *chunkWriter {
 	w := &chunkWriter{columnWriter: c, out: pagesOnly{to: pages, skip: len(magic)}}
-	w.file = parquet.NewWriter(&w.out, c.options...)
+	w.file = parquet.NewGenericWriter[any](&w.out, c.options...)
 	w.pageStart = w.file.Size()
 	return w
 }
