@@ -176,11 +176,12 @@ func TestSAMLocalInvokeShowsRowsAndLeavesS3Alone(t *testing.T) {
 	})
 
 	t.Run("skipped", func(t *testing.T) {
-		reply := startArchiver(t, local...).mustInvoke(t, sample("application-delete.json"))
+		reply := startArchiver(t, append(local, "SKIP=Device=phone")...).
+			mustInvoke(t, sample("application-delete.json"))
 		got := decode[summary](t, reply)
-		if got.Records == 0 || got.Skipped["application_delete"] != got.Records ||
+		if got.Skipped["application_delete"] != 1 || got.Skipped["filtered"] != 1 ||
 			got.Archived+got.Files+len(got.Rows) != 0 {
-			t.Errorf("the reply is %s, want every record skipped as application_delete", reply)
+			t.Errorf("the reply is %s, want one record skipped as application_delete, and the other as filtered", reply)
 		}
 	})
 
@@ -191,6 +192,38 @@ func TestSAMLocalInvokeShowsRowsAndLeavesS3Alone(t *testing.T) {
 			t.Errorf("find shows the keys %q, want %q", got, keys)
 		}
 	})
+}
+
+// sam local invoke gives the function the variables that the template's defaults resolve to.
+func TestEverySampleGivesRowsUnderTheTemplatesDefaults(t *testing.T) {
+	stack := translateTemplate(t).with(t, stackValues(""))
+	env := []string{"AWS_SAM_LOCAL=true"}
+	for name, value := range cfnAs[map[string]any](t, stack.property("ArchiverFunction", "Environment.Variables")) {
+		if value != nil {
+			env = append(env, name+"="+cfnAs[string](t, value))
+		}
+	}
+	archiver := startFunction(t, archiverBootstrap(t), env...)
+
+	files, err := os.ReadDir(sample(""))
+	check(t, err)
+	if len(files) == 0 {
+		t.Fatal("events/ is empty")
+	}
+	for _, file := range files {
+		reply := archiver.mustInvoke(t, sample(file.Name()))
+		got := decode[struct {
+			Quarantined int
+			Rows        []row
+		}](t, reply)
+		hasKeylessRow := slices.ContainsFunc(got.Rows, func(r row) bool { return r["pk"] == nil })
+		if len(got.Rows) == 0 || hasKeylessRow {
+			t.Errorf("%s: want rows, each with its key, got %s", file.Name(), reply)
+		}
+		if want := file.Name() == "malformed.json"; (got.Quarantined > 0) != want {
+			t.Errorf("%s: %d records are quarantined, want some = %v", file.Name(), got.Quarantined, want)
+		}
+	}
 }
 
 // Every linked byte is paid for in cold starts.

@@ -106,7 +106,10 @@ func TestBatchIsStoredOnceAndLogged(t *testing.T) {
 				Skipped:  ingest.Skipped{Insert: 1, Modify: 1, ApplicationDelete: 1},
 			},
 		},
-		{"application-delete", "INFO", ingest.Summary{Records: 1, Skipped: ingest.Skipped{ApplicationDelete: 1}}},
+		{
+			"application-delete", "INFO",
+			ingest.Summary{Records: 2, Archived: 1, Files: 1, Skipped: ingest.Skipped{ApplicationDelete: 1}},
+		},
 		{"tutorial", "WARN", ingest.Summary{Records: 1, Archived: 1, Files: 1}},
 		{"malformed", "WARN", ingest.Summary{Records: 3, Archived: 2, Quarantined: 1, Files: 1}},
 	} {
