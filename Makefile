@@ -2,7 +2,7 @@
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help demo build test model fuzz lint e2e bench dist release-test wrappers-test build-smoke smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-WorkerFunction
+.PHONY: help demo build template test model fuzz lint e2e bench dist release-test wrappers-test build-smoke smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-WorkerFunction
 
 BUILD_DIR := build
 
@@ -29,6 +29,9 @@ demo: build ## Archive generated and sample events into build/demo, and show som
 
 build: ## Build the command line, build/ttlarchive
 	@$(GO_BUILD) -o $(BUILD_DIR)/ttlarchive ./cmd/ttlarchive
+
+template: ## Write template.yaml from its parts in template/
+	go run ./template template.yaml
 
 test: ## Run the quick tests that need only Go
 	go test -short ./...

@@ -1,317 +1,7 @@
+# make template writes this file from the short parts in the folder template/. Make changes there.
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: Archives the items that DynamoDB's TTL deletes, from the table's stream to Parquet in S3.
-
-# The console shows the parameters in these groups.
-Metadata:
-  AWS::CloudFormation::Interface:
-    ParameterGroups:
-    - Label: {default: The table}
-      Parameters: [StreamArn, PartitionKey, SortKey, TtlAttribute, Deletes]
-    - Label: {default: What to keep}
-      Parameters: [Columns, ExcludeAttributes, Only, Skip, RetentionDays, UndoDays]
-    - Label: {default: Monitoring}
-      Parameters: [Monitoring, AlarmTopicArn, LogRetentionDays]
-    - Label: {default: Big jobs}
-      Parameters: [MaxWorkers]
-    - Label: {default: A bucket that you have}
-      Parameters: [ExistingBucket, ArchivePrefix, ExistingBucketAccount]
-    - Label: {default: Athena}
-      Parameters: [ExistingDatabase, TablePrefix, ExistingWorkGroup, ScanLimitBytes]
-    - Label: {default: Other engines}
-      Parameters: [Iceberg]
-    - Label: {default: Kinesis in place of the table's stream}
-      Parameters: [KinesisStreamArn, SourceTable]
-    - Label: {default: Your own keys}
-      Parameters: [KmsKeyArn, TableKmsKeyArn, KinesisKmsKeyArn, CatalogKmsKeyArn]
-    - Label: {default: Company rules}
-      Parameters: [PermissionsBoundaryArn, LakeFormation]
-
-# Every parameter has a default, and the defaults make a stack with a table of its own.
-Parameters:
-  StreamArn:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|arn:aws[a-z-]*:dynamodb:[a-z0-9-]+:\d{12}:table/[\w.-]{3,255}/stream/[\dT:.-]+)$'
-    ConstraintDescription: >-
-      must be the LatestStreamArn that aws dynamodb describe-table prints, such as
-      arn:aws:dynamodb:us-east-1:123456789012:table/Sessions/stream/2026-11-02T08:15:00.000
-    Description: >-
-      The stream of an existing table in this Region, with old images, in this account or another. Needs PartitionKey,
-      TtlAttribute and Deletes. Empty makes a new table, unless KinesisStreamArn is set.
-  PartitionKey:
-    Type: String
-    Default: ""
-    MaxLength: 255
-    Description: Name of the table's partition key. For a new table, empty means SessionID.
-  SortKey:
-    Type: String
-    Default: ""
-    MaxLength: 255
-    Description: Name of the table's sort key. Empty means that it has none.
-  TtlAttribute:
-    Type: String
-    Default: ""
-    MaxLength: 255
-    Description: >-
-      The attribute that holds each item's expiry, as a Number of epoch seconds. For a new table, empty means ExpiresAt.
-  Deletes:
-    Type: String
-    Default: ""
-    AllowedValues: ["", ttl, inferred, all]
-    Description: >-
-      Which deletions to archive. ttl: those that TTL made. inferred: also those of items whose TTL had passed, for
-      global tables. all: also your application's own. For a new table, empty means ttl.
-  # sam deploy --parameter-overrides cuts a value at a space, so "a, b" arrives as "a,". The pattern of each list
-  # refuses that, and lets an escaped comma through.
-  Columns:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|.*[^,]|.*\\,)$'
-    ConstraintDescription: must not end in a comma; write the list without spaces
-    Description: >-
-      Attributes to store as typed columns beside the whole item, as path:type[:name], such as
-      UserID:string,CreatedAt:timestamp,order.total:decimal(18,2).
-  ExcludeAttributes:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|.*[^,]|.*\\,)$'
-    ConstraintDescription: must not end in a comma; write the list without spaces
-    Description: Attributes to leave out of the archive, such as Token,profile.email. A key cannot be left out.
-  Only:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|.*[^,]|.*\\,)$'
-    ConstraintDescription: must not end in a comma; write the list without spaces
-    Description: Archive only items that match one of these, such as Kind=order,SessionID=user#*. Empty means all.
-  Skip:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|.*[^,]|.*\\,)$'
-    ConstraintDescription: must not end in a comma; write the list without spaces
-    Description: Never archive items that match one of these, such as Kind=lock,SessionID=test#*. Wins over Only.
-  RetentionDays:
-    Type: String
-    Default: "0"
-    AllowedPattern: '^\d{1,6}$'
-    ConstraintDescription: must be a whole number of days, such as 365, or 0 to keep rows for ever
-    Description: Delete each day's rows once that day ended this many days ago. 0 keeps them for ever.
-  UndoDays:
-    Type: String
-    Default: "7"
-    AllowedPattern: '^(0|[1-9]\d{0,3})$'
-    ConstraintDescription: must be a whole number of days up to 9999 with no leading zero, such as 7, or 0 for no undo
-    Description: >-
-      For how many days a file that was deleted from the archive can be brought back. 0 turns versioning off. Has no
-      effect on ExistingBucket.
-  ExistingBucket:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])$'
-    ConstraintDescription: must be a bucket's name alone, such as my-data-lake; a folder goes in ArchivePrefix
-    Description: Name of a bucket in this Region to keep the archive in. Empty makes a new one.
-  ArchivePrefix:
-    Type: String
-    Default: ""
-    MaxLength: 255
-    # No wildcards, which would widen the grants, and no folder that Athena takes for hidden.
-    AllowedPattern: '^([A-Za-z0-9][\w.=-]*/)*$'
-    ConstraintDescription: >-
-      must end in a slash, such as archives/sessions/; each folder starts with a letter or digit, and may also hold _.=-
-    Description: The archive's own folder in ExistingBucket, such as archives/sessions/. Empty means the whole bucket.
-  KmsKeyArn:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
-    ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
-    Description: >-
-      Your KMS key for the stack's buckets. With ExistingBucket, the key that it encrypts with by default. Empty means
-      keys that S3 manages.
-  TableKmsKeyArn:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
-    ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
-    Description: Your KMS key that encrypts the table, and so its stream. Empty means a key that AWS owns or manages.
-  AlarmTopicArn:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256})$'
-    ConstraintDescription: must be the ARN of a standard SNS topic, such as arn:aws:sns:us-east-1:123456789012:alerts
-    Description: The SNS topic in this Region that alarms notify. Empty means that they show only in CloudWatch.
-  ScanLimitBytes:
-    Type: Number
-    Default: 100000000000
-    MinValue: 10000000
-    Description: >-
-      Athena cancels a query that scans more than this. The default is 100 GB. Has no effect on ExistingWorkGroup.
-  Monitoring:
-    Type: String
-    Default: full
-    AllowedValues: [full, essential]
-    Description: >-
-      full: an alarm for each fault, metrics and a dashboard. essential: two alarms that catch the same faults, some of
-      them later, at a small part of the cost. Choose essential for a quiet table.
-  LogRetentionDays:
-    Type: String
-    Default: "30"
-    AllowedValues: ["1", "3", "5", "7", "14", "30", "60", "90", "120", "150", "180", "365", "400", "545", "731", "1096",
-      "1827", "2192", "2557", "2922", "3288", "3653"]
-    Description: For how many days CloudWatch keeps the functions' logs. They hold no keys or values of items.
-  MaxWorkers:
-    Type: String
-    Default: "5"
-    # The number goes into the state machine's JSON as it is.
-    AllowedPattern: '^(0|[1-9]\d{0,3})$'
-    ConstraintDescription: must be a whole number up to 9999 with no leading zero, such as 5, or 0 for no workers
-    Description: >-
-      How many workers one job on Step Functions runs at once. Keep it well under the account's Lambda concurrency. 0
-      leaves out the state machine and the worker.
-  ExistingBucketAccount:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|\d{12})$'
-    ConstraintDescription: must be an account's id of 12 digits, without hyphens
-    Description: >-
-      The account that owns ExistingBucket, if that is another one. ttlarchive policy prints what its bucket policy needs.
-  ExistingDatabase:
-    Type: String
-    Default: ""
-    AllowedPattern: '^[a-z0-9_]{0,255}$'
-    ConstraintDescription: must be the name of a Glue database, in lower-case letters, digits and underscores
-    Description: A Glue database of this account to put the table and the view in. Empty makes a new one.
-  TablePrefix:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|[a-z][a-z0-9_]{0,199})$'
-    ConstraintDescription: must start with a letter, and hold only lower-case letters, digits and underscores
-    Description: >-
-      Goes before the names of the table and the view, so that stacks can share a database: orders_ gives
-      orders_deletions.
-  ExistingWorkGroup:
-    Type: String
-    Default: ""
-    AllowedPattern: '^[\w.-]{0,128}$'
-    ConstraintDescription: must be the name of an Athena workgroup, such as analytics
-    Description: An Athena workgroup with engine version 3 to query in. Empty makes a new one.
-  KinesisStreamArn:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|arn:aws[a-z-]*:kinesis:[a-z0-9-]+:\d{12}:stream/[\w.-]{1,128})$'
-    ConstraintDescription: >-
-      must be the ARN of a Kinesis data stream, such as arn:aws:kinesis:us-east-1:123456789012:stream/changes
-    Description: >-
-      A Kinesis data stream to read in place of StreamArn. The table must send its changes there. Needs SourceTable,
-      PartitionKey, TtlAttribute and Deletes.
-  SourceTable:
-    Type: String
-    Default: ""
-    # The name goes into a filter pattern and into ARNs as it is.
-    AllowedPattern: '^(|[\w.-]{3,255})$'
-    ConstraintDescription: must be a table's name alone, such as Orders
-    Description: With KinesisStreamArn, the table to archive. Records of other tables on that stream are skipped.
-  KinesisKmsKeyArn:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
-    ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
-    Description: Your KMS key that encrypts the Kinesis stream. Empty means none, or the key that AWS manages.
-  CatalogKmsKeyArn:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
-    ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
-    Description: Your KMS key that encrypts the account's Glue Data Catalog. Empty means that you have set none.
-  PermissionsBoundaryArn:
-    Type: String
-    Default: ""
-    AllowedPattern: '^(|arn:aws[a-z-]*:iam::(\d{12}|aws):policy/[\w+=,.@/-]+)$'
-    ConstraintDescription: must be the ARN of an IAM policy, such as arn:aws:iam::123456789012:policy/boundary
-    Description: The permissions boundary of every role that the stack creates. Empty means none.
-  LakeFormation:
-    Type: String
-    Default: "off"
-    AllowedValues: ["off", "on", registered]
-    Description: >-
-      on: Lake Formation governs the catalog, so the stack grants its own roles what they need there. registered: the
-      archive's place in S3 is registered with Lake Formation too.
-  Iceberg:
-    Type: String
-    Default: "off"
-    AllowedValues: ["off", "on"]
-    Description: >-
-      on: keep the Iceberg table deletions_iceberg over the merged files, for Spark, Redshift, Snowflake and Trino. off:
-      remove it, and no row.
-
-Rules:
-  # A wrong guess at any of these would go unnoticed, so someone else's table gets no defaults.
-  ExistingTableIsDescribed:
-    RuleCondition: !Or [!Not [!Equals [!Ref StreamArn, ""]], !Not [!Equals [!Ref KinesisStreamArn, ""]]]
-    Assertions:
-    - Assert: !Not [!Equals [!Ref PartitionKey, ""]]
-      AssertDescription: For an existing table, set PartitionKey to the name of the table's partition key.
-    - Assert: !Not [!Equals [!Ref TtlAttribute, ""]]
-      AssertDescription: For an existing table, set TtlAttribute to what aws dynamodb describe-time-to-live prints.
-    - Assert: !Not [!Equals [!Ref Deletes, ""]]
-      AssertDescription: For an existing table, set Deletes to ttl, to inferred for a global table, or to all.
-  PrefixIsInExistingBucket:
-    RuleCondition: !Not [!Equals [!Ref ArchivePrefix, ""]]
-    Assertions:
-    - Assert: !Not [!Equals [!Ref ExistingBucket, ""]]
-      AssertDescription: ArchivePrefix is a folder in ExistingBucket. Set that too, or leave ArchivePrefix empty.
-  AccountOwnsExistingBucket:
-    RuleCondition: !Not [!Equals [!Ref ExistingBucketAccount, ""]]
-    Assertions:
-    - Assert: !Not [!Equals [!Ref ExistingBucket, ""]]
-      AssertDescription: ExistingBucketAccount is the owner of ExistingBucket. Set that too, or leave both empty.
-  RegisteredLocationExists:
-    RuleCondition: !Equals [!Ref LakeFormation, registered]
-    Assertions:
-    - Assert: !Not [!Equals [!Ref ExistingBucket, ""]]
-      AssertDescription: LakeFormation=registered is for an ExistingBucket. For the stack's own bucket, set it to on.
-  KinesisIsTheOnlySource:
-    RuleCondition: !Not [!Equals [!Ref KinesisStreamArn, ""]]
-    Assertions:
-    - Assert: !Equals [!Ref StreamArn, ""]
-      AssertDescription: Set StreamArn or KinesisStreamArn, not both.
-    - Assert: !Not [!Equals [!Ref SourceTable, ""]]
-      AssertDescription: With KinesisStreamArn, set SourceTable to the name of the table.
-  KinesisIsNamed:
-    RuleCondition: !Or [!Not [!Equals [!Ref SourceTable, ""]], !Not [!Equals [!Ref KinesisKmsKeyArn, ""]]]
-    Assertions:
-    - Assert: !Not [!Equals [!Ref KinesisStreamArn, ""]]
-      AssertDescription: SourceTable and KinesisKmsKeyArn go with KinesisStreamArn. Set that too, or leave them empty.
-
-Conditions:
-  MakesTable: !And [!Equals [!Ref StreamArn, ""], !Equals [!Ref KinesisStreamArn, ""]]
-  ReadsKinesis: !Not [!Equals [!Ref KinesisStreamArn, ""]]
-  MakesDatabase: !Equals [!Ref ExistingDatabase, ""]
-  MakesWorkGroup: !Equals [!Ref ExistingWorkGroup, ""]
-  MakesBucket: !Equals [!Ref ExistingBucket, ""]
-  HasExistingBucket: !Not [!Equals [!Ref ExistingBucket, ""]]
-  HasUndo: !Not [!Equals [!Ref UndoDays, "0"]]
-  HasWorkers: !Not [!Equals [!Ref MaxWorkers, "0"]]
-  HasKmsKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
-  HasTableKmsKey: !Not [!Equals [!Ref TableKmsKeyArn, ""]]
-  HasKinesisKmsKey: !Not [!Equals [!Ref KinesisKmsKeyArn, ""]]
-  HasCatalogKmsKey: !Not [!Equals [!Ref CatalogKmsKeyArn, ""]]
-  HasBucketAccount: !Not [!Equals [!Ref ExistingBucketAccount, ""]]
-  HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
-  HasTablePrefix: !Not [!Equals [!Ref TablePrefix, ""]]
-  UnderLakeFormation: !Not [!Equals [!Ref LakeFormation, "off"]]
-  LocationIsRegistered: !Equals [!Ref LakeFormation, registered]
-  HasIceberg: !Equals [!Ref Iceberg, "on"]
-  GrantsIceberg: !And [!Condition HasIceberg, !Condition UnderLakeFormation]
-  GrantsIcebergLocation: !And [!Condition HasIceberg, !Condition LocationIsRegistered]
-  GrantsWorkerIceberg: !And [!Condition GrantsIceberg, !Condition HasWorkers]
-  GrantsWorkerIcebergLocation: !And [!Condition GrantsIcebergLocation, !Condition HasWorkers]
-  FullMonitoring: !Equals [!Ref Monitoring, full]
-  EssentialMonitoring: !Equals [!Ref Monitoring, essential]
-  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
-  HasPartitionKey: !Not [!Equals [!Ref PartitionKey, ""]]
-  HasSortKey: !Not [!Equals [!Ref SortKey, ""]]
-  HasTtlAttribute: !Not [!Equals [!Ref TtlAttribute, ""]]
-  TtlDeletesOnly: !Or [!Equals [!Ref Deletes, ""], !Equals [!Ref Deletes, ttl]]
 
 Globals:
   Function:
@@ -321,7 +11,7 @@ Globals:
     Handler: bootstrap
 
 Resources:
-  # ---- The way in: a table, its stream, and the function that archives it
+  # ---- The way in: a table, the mapping of its stream, the function, and the bucket that it writes to
 
   SessionsTable:
     Type: AWS::DynamoDB::Table
@@ -357,7 +47,6 @@ Resources:
       NestedAttributeQuery]
     Properties:
       FunctionName: !Ref ArchiverFunction
-      # The rules let only one of the two parameters be set.
       EventSourceArn: !If [MakesTable, !GetAtt SessionsTable.StreamArn, !Sub "${StreamArn}${KinesisStreamArn}"]
       # LATEST can skip records while the mapping is created or updated.
       StartingPosition: TRIM_HORIZON
@@ -419,6 +108,50 @@ Resources:
           # Where sam local invoke writes. SAM passes on only the variables that the template declares.
           LOCAL_ARCHIVE_URL: ""
 
+  ArchiveBucket:
+    Type: AWS::S3::Bucket
+    Condition: MakesBucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+        - !If
+          - HasKmsKey
+          - ServerSideEncryptionByDefault: {SSEAlgorithm: "aws:kms", KMSMasterKeyID: !Ref KmsKeyArn}
+            BucketKeyEnabled: true
+          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      # S3 cannot take versioning away from a bucket that had it, only suspend it.
+      VersioningConfiguration:
+        Status: !If [HasUndo, Enabled, Suspended]
+      # No rule expires rows: compaction resets an object's age, so the maintainer goes by dt.
+      LifecycleConfiguration:
+        Rules:
+        # Athena reads every automatic tier of this class, which has no minimum stay and no fee for reading. Its
+        # fees are by the object, so files that are small, or that compaction may yet replace, stay out.
+        - Id: TierSettledFiles
+          Status: Enabled
+          Prefix: data/
+          ObjectSizeGreaterThan: "4000000"
+          Transitions: [{StorageClass: INTELLIGENT_TIERING, TransitionInDays: 3}]
+        # This changes with every merge, and can be written anew from the ledger.
+        - Id: ExpireIcebergVersions
+          Status: Enabled
+          Prefix: iceberg/
+          NoncurrentVersionExpiration: {NoncurrentDays: 1}
+        # Needed with versioning suspended too: earlier versions remain, and each delete still leaves a marker.
+        # One day is the least that S3 accepts.
+        - Id: CleanUp
+          Status: Enabled
+          AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
+          NoncurrentVersionExpiration: {NoncurrentDays: !If [HasUndo, !Ref UndoDays, 1]}
+          ExpiredObjectDeleteMarker: true
+
   ArchiverRole:
     Type: AWS::IAM::Role
     # An update that the catalog refuses must not take away the running function's grants.
@@ -450,7 +183,10 @@ Resources:
             Resource: "*"
           - !If
             - HasKinesisKmsKey
-            - {Sid: DecryptKinesis, Effect: Allow, Action: "kms:Decrypt", Resource: !Ref KinesisKmsKeyArn}
+            - Sid: DecryptKinesis
+              Effect: Allow
+              Action: kms:Decrypt
+              Resource: !Ref KinesisKmsKeyArn
             - !Ref AWS::NoValue
           - Sid: WriteArchive
             Effect: Allow
@@ -500,6 +236,89 @@ Resources:
     UpdateReplacePolicy: Delete
     Properties:
       RetentionInDays: !Ref LogRetentionDays
+
+  ArchiveBucketPolicy:
+    Condition: MakesBucket
+    Type: AWS::S3::BucketPolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Bucket: !Ref ArchiveBucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+        - Sid: RequireTls
+          Effect: Deny
+          Principal: "*"
+          Action: s3:*
+          Resource:
+          - !GetAtt ArchiveBucket.Arn
+          - !Sub ${ArchiveBucket.Arn}/*
+          Condition: {Bool: {"aws:SecureTransport": "false"}}
+
+  # A bucket's name is free for anyone once its owner has deleted it, and the items must not follow the name.
+  BucketOwnerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasBucketAccount
+    Metadata:
+      cfn-lint: {config: {ignore_checks: [W1031]}} # It does not see that a rule keeps ExistingBucket from being empty.
+    Properties:
+      Description: Keeps the stack's functions out of the archive's bucket if another account owns it than expected.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+        - Sid: RequireOwner
+          Effect: Deny
+          Action: s3:*
+          Resource:
+          - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}
+          - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/*
+          Condition: {StringNotEquals: {"s3:ResourceAccount": !Ref ExistingBucketAccount}}
+
+  # Lambda puts the batches that it gave up on here, whole: ExcludeAttributes does not apply to them.
+  FailureBucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+        - !If
+          - HasKmsKey
+          - ServerSideEncryptionByDefault: {SSEAlgorithm: "aws:kms", KMSMasterKeyID: !Ref KmsKeyArn}
+            BucketKeyEnabled: true
+          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      # No rule expires a current object, which may be the last copy of its records.
+      LifecycleConfiguration:
+        Rules:
+        - Id: CleanUp
+          Status: Enabled
+          AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
+          NoncurrentVersionExpiration: {NoncurrentDays: 7}
+          ExpiredObjectDeleteMarker: true
+
+  FailureBucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Bucket: !Ref FailureBucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+        - Sid: RequireTls
+          Effect: Deny
+          Principal: "*"
+          Action: s3:*
+          Resource:
+          - !GetAtt FailureBucket.Arn
+          - !Sub ${FailureBucket.Arn}/*
+          Condition: {Bool: {"aws:SecureTransport": "false"}}
 
   # ---- Upkeep: the function that replays, compacts, erases and checks each hour
 
@@ -645,7 +464,10 @@ Resources:
               - !Join [/, [!Select [0, !Split [/, !Ref StreamArn]], !Select [1, !Split [/, !Ref StreamArn]], stream/*]]
           - !If
             - HasKinesisKmsKey
-            - {Sid: DecryptKinesis, Effect: Allow, Action: "kms:Decrypt", Resource: !Ref KinesisKmsKeyArn}
+            - Sid: DecryptKinesis
+              Effect: Allow
+              Action: kms:Decrypt
+              Resource: !Ref KinesisKmsKeyArn
             - !Ref AWS::NoValue
           - !If
             - HasWorkers
@@ -1010,143 +832,14 @@ Resources:
             - !Ref AWS::NoValue
 
   WorkerLogGroup:
-    Type: AWS::Logs::LogGroup
     Condition: HasWorkers
+    Type: AWS::Logs::LogGroup
     DeletionPolicy: Delete
     UpdateReplacePolicy: Delete
     Properties:
       RetentionInDays: !Ref LogRetentionDays
 
-  # ---- Storage: the archive, and the batches that failed
-
-  ArchiveBucket:
-    Type: AWS::S3::Bucket
-    Condition: MakesBucket
-    DeletionPolicy: RetainExceptOnCreate
-    UpdateReplacePolicy: Retain
-    Properties:
-      BucketEncryption:
-        ServerSideEncryptionConfiguration:
-        - !If
-          - HasKmsKey
-          - ServerSideEncryptionByDefault: {SSEAlgorithm: "aws:kms", KMSMasterKeyID: !Ref KmsKeyArn}
-            BucketKeyEnabled: true
-          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
-      PublicAccessBlockConfiguration:
-        BlockPublicAcls: true
-        BlockPublicPolicy: true
-        IgnorePublicAcls: true
-        RestrictPublicBuckets: true
-      # S3 cannot take versioning away from a bucket that had it, only suspend it.
-      VersioningConfiguration:
-        Status: !If [HasUndo, Enabled, Suspended]
-      # No rule expires rows: compaction resets an object's age, so the maintainer goes by dt.
-      LifecycleConfiguration:
-        Rules:
-        # Athena reads every automatic tier of this class, which has no minimum stay and no fee for reading. Its
-        # fees are by the object, so files that are small, or that compaction may yet replace, stay out.
-        - Id: TierSettledFiles
-          Status: Enabled
-          Prefix: data/
-          ObjectSizeGreaterThan: "4000000"
-          Transitions: [{StorageClass: INTELLIGENT_TIERING, TransitionInDays: 3}]
-        # This changes with every merge, and can be written anew from the ledger.
-        - Id: ExpireIcebergVersions
-          Status: Enabled
-          Prefix: iceberg/
-          NoncurrentVersionExpiration: {NoncurrentDays: 1}
-        # Needed with versioning suspended too: earlier versions remain, and each delete still leaves a marker.
-        # One day is the least that S3 accepts.
-        - Id: CleanUp
-          Status: Enabled
-          AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
-          NoncurrentVersionExpiration: {NoncurrentDays: !If [HasUndo, !Ref UndoDays, 1]}
-          ExpiredObjectDeleteMarker: true
-
-  ArchiveBucketPolicy:
-    Type: AWS::S3::BucketPolicy
-    Condition: MakesBucket
-    DeletionPolicy: RetainExceptOnCreate
-    UpdateReplacePolicy: Retain
-    Properties:
-      Bucket: !Ref ArchiveBucket
-      PolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-        - Sid: RequireTls
-          Effect: Deny
-          Principal: "*"
-          Action: s3:*
-          Resource:
-          - !GetAtt ArchiveBucket.Arn
-          - !Sub ${ArchiveBucket.Arn}/*
-          Condition: {Bool: {"aws:SecureTransport": "false"}}
-
-  # A bucket's name is free for anyone once its owner has deleted it, and the items must not follow the name.
-  BucketOwnerPolicy:
-    Type: AWS::IAM::ManagedPolicy
-    Condition: HasBucketAccount
-    Metadata:
-      cfn-lint: {config: {ignore_checks: [W1031]}} # It does not see that a rule keeps ExistingBucket from being empty.
-    Properties:
-      Description: Keeps the stack's functions out of the archive's bucket if another account owns it than expected.
-      PolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-        - Sid: RequireOwner
-          Effect: Deny
-          Action: s3:*
-          Resource:
-          - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}
-          - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/*
-          Condition: {StringNotEquals: {"s3:ResourceAccount": !Ref ExistingBucketAccount}}
-
-  # Lambda puts the batches that it gave up on here, whole: ExcludeAttributes does not apply to them.
-  FailureBucket:
-    Type: AWS::S3::Bucket
-    DeletionPolicy: RetainExceptOnCreate
-    UpdateReplacePolicy: Retain
-    Properties:
-      BucketEncryption:
-        ServerSideEncryptionConfiguration:
-        - !If
-          - HasKmsKey
-          - ServerSideEncryptionByDefault: {SSEAlgorithm: "aws:kms", KMSMasterKeyID: !Ref KmsKeyArn}
-            BucketKeyEnabled: true
-          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
-      PublicAccessBlockConfiguration:
-        BlockPublicAcls: true
-        BlockPublicPolicy: true
-        IgnorePublicAcls: true
-        RestrictPublicBuckets: true
-      # No rule expires a current object, which may be the last copy of its records.
-      LifecycleConfiguration:
-        Rules:
-        - Id: CleanUp
-          Status: Enabled
-          AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
-          NoncurrentVersionExpiration: {NoncurrentDays: 7}
-          ExpiredObjectDeleteMarker: true
-
-  FailureBucketPolicy:
-    Type: AWS::S3::BucketPolicy
-    DeletionPolicy: RetainExceptOnCreate
-    UpdateReplacePolicy: Retain
-    Properties:
-      Bucket: !Ref FailureBucket
-      PolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-        - Sid: RequireTls
-          Effect: Deny
-          Principal: "*"
-          Action: s3:*
-          Resource:
-          - !GetAtt FailureBucket.Arn
-          - !Sub ${FailureBucket.Arn}/*
-          Condition: {Bool: {"aws:SecureTransport": "false"}}
-
-  # ---- Queries: what Glue and Athena know of the archive
+  # ---- The catalog: what Glue knows of the archive
 
   Database:
     Type: AWS::Glue::Database
@@ -1247,10 +940,7 @@ Resources:
           - Sid: ListArchive
             Effect: Allow
             Action: ["s3:ListBucket", "s3:ListBucketVersions"]
-            Resource: !If
-            - HasExistingBucket
-            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}
-            - !GetAtt ArchiveBucket.Arn
+            Resource: !If [HasExistingBucket, !Sub "arn:${AWS::Partition}:s3:::${ExistingBucket}", !GetAtt ArchiveBucket.Arn]
           - Sid: KeepTables
             Effect: Allow
             Action: ["glue:GetTable", "glue:CreateTable", "glue:UpdateTable", "glue:DeleteTable"]
@@ -1298,6 +988,8 @@ Resources:
     Properties:
       RetentionInDays: !Ref LogRetentionDays
 
+  # ---- Lake Formation
+
   # Under Lake Formation, IAM alone lets no role touch a table. A role has every right on the tables that it creates.
   CatalogDatabaseGrant:
     Type: AWS::LakeFormation::PrincipalPermissions
@@ -1327,7 +1019,6 @@ Resources:
   MaintainerTableGrant:
     Type: AWS::LakeFormation::PrincipalPermissions
     Condition: UnderLakeFormation
-    DependsOn: Catalog
     Properties:
       Principal: {DataLakePrincipalIdentifier: !GetAtt MaintainerRole.Arn}
       Resource:
@@ -1337,12 +1028,12 @@ Resources:
           Name: !Sub ${TablePrefix}deletions_raw
       Permissions: [ALTER, DESCRIBE]
       PermissionsWithGrantOption: []
+    DependsOn: Catalog
 
   # It also names the days past tomorrow.
   MaintainerOutlyingGrant:
     Type: AWS::LakeFormation::PrincipalPermissions
     Condition: UnderLakeFormation
-    DependsOn: Catalog
     Properties:
       Principal: {DataLakePrincipalIdentifier: !GetAtt MaintainerRole.Arn}
       Resource:
@@ -1352,6 +1043,7 @@ Resources:
           Name: !Sub ${TablePrefix}deletions_outlying
       Permissions: [ALTER, DESCRIBE]
       PermissionsWithGrantOption: []
+    DependsOn: Catalog
 
   # ALTER alone is not enough for a table at a registered location.
   MaintainerLocationGrant:
@@ -1455,6 +1147,8 @@ Resources:
       Permissions: [DATA_LOCATION_ACCESS]
       PermissionsWithGrantOption: []
 
+  # ---- Athena: a workgroup, and saved queries
+
   WorkGroup:
     Type: AWS::Athena::WorkGroup
     Condition: MakesWorkGroup
@@ -1476,9 +1170,9 @@ Resources:
     Type: AWS::Athena::NamedQuery
     Properties:
       Name: !If [HasTablePrefix, !Sub "${TablePrefix}deletions: History of one item", History of one item]
-      Description: The deletions of one key in the last 30 days. Put your own key in place of sess-1001.
       Database: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
       WorkGroup: !If [MakesWorkGroup, !Ref WorkGroup, !Ref ExistingWorkGroup]
+      Description: The deletions of one key in the last 30 days. Put your own key in place of sess-1001.
       QueryString: !Sub |
         SELECT deleted_at, expires_at, reason, sk, item
         FROM ${TablePrefix}deletions
@@ -1490,9 +1184,9 @@ Resources:
     Type: AWS::Athena::NamedQuery
     Properties:
       Name: !If [HasTablePrefix, !Sub "${TablePrefix}deletions: Expiries by day", Expiries by day]
-      Description: How many items TTL deleted on each of the last 30 UTC days.
       Database: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
       WorkGroup: !If [MakesWorkGroup, !Ref WorkGroup, !Ref ExistingWorkGroup]
+      Description: How many items TTL deleted on each of the last 30 UTC days.
       QueryString: !Sub |
         SELECT dt, count(*) AS expiries
         FROM ${TablePrefix}deletions
@@ -1505,9 +1199,9 @@ Resources:
     Type: AWS::Athena::NamedQuery
     Properties:
       Name: !If [HasTablePrefix, !Sub "${TablePrefix}deletions: Lag from expiry to deletion", Lag from expiry to deletion]
-      Description: How long expired items stayed in the table, for each of the last 30 days.
       Database: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
       WorkGroup: !If [MakesWorkGroup, !Ref WorkGroup, !Ref ExistingWorkGroup]
+      Description: How long expired items stayed in the table, for each of the last 30 days.
       QueryString: !Sub |
         SELECT dt,
           approx_percentile(date_diff('second', expires_at, deleted_at), 0.5) AS median_seconds,
@@ -1522,11 +1216,11 @@ Resources:
     Type: AWS::Athena::NamedQuery
     Properties:
       Name: !If [HasTablePrefix, !Sub "${TablePrefix}deletions: Read a nested attribute", Read a nested attribute]
+      Database: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
+      WorkGroup: !If [MakesWorkGroup, !Ref WorkGroup, !Ref ExistingWorkGroup]
       Description: >-
         Counts the items of the last 7 days by an attribute that has no column. Put your own path in place of
         shipping.country.
-      Database: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
-      WorkGroup: !If [MakesWorkGroup, !Ref WorkGroup, !Ref ExistingWorkGroup]
       QueryString: !Sub |
         SELECT json_extract_scalar(item, '$.shipping.country') AS country, count(*) AS items
         FROM ${TablePrefix}deletions
@@ -1620,18 +1314,12 @@ Resources:
         - Sid: ListRows
           Effect: Allow
           Action: s3:ListBucket
-          Resource: !If
-          - HasExistingBucket
-          - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}
-          - !GetAtt ArchiveBucket.Arn
+          Resource: !If [HasExistingBucket, !Sub "arn:${AWS::Partition}:s3:::${ExistingBucket}", !GetAtt ArchiveBucket.Arn]
           Condition: {StringLike: {"s3:prefix": !Sub "${ArchivePrefix}data/*"}}
         - Sid: LocateBucket
           Effect: Allow
           Action: s3:GetBucketLocation
-          Resource: !If
-          - HasExistingBucket
-          - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}
-          - !GetAtt ArchiveBucket.Arn
+          Resource: !If [HasExistingBucket, !Sub "arn:${AWS::Partition}:s3:::${ExistingBucket}", !GetAtt ArchiveBucket.Arn]
         - !If
           - HasKmsKey
           - Sid: UseBucketKey
@@ -1713,7 +1401,9 @@ Resources:
             - !Join [/, [!Select [0, !Split [/, !Ref StreamArn]], !Select [1, !Split [/, !Ref StreamArn]], stream/*]]
         - !If
           - HasKinesisKmsKey
-          - {Effect: Allow, Action: "kms:Decrypt", Resource: !Ref KinesisKmsKeyArn}
+          - Effect: Allow
+            Action: kms:Decrypt
+            Resource: !Ref KinesisKmsKeyArn
           - !Ref AWS::NoValue
         - Effect: Allow
           Action:
@@ -1791,7 +1481,9 @@ Resources:
           - !Ref AWS::NoValue
         - !If
           - HasTableKmsKey
-          - {Effect: Allow, Action: "kms:DescribeKey", Resource: !Ref TableKmsKeyArn}
+          - Effect: Allow
+            Action: kms:DescribeKey
+            Resource: !Ref TableKmsKeyArn
           - !Ref AWS::NoValue
 
   # ---- Monitoring=essential: the maintainer looks for every fault, and two alarms watch the maintainer
@@ -1857,19 +1549,24 @@ Resources:
       - Id: runs
         ReturnData: false
         MetricStat:
-          Metric: !If
-          - FullMonitoring
-          - {Namespace: TtlArchiver, MetricName: MaintainerRuns,
-            Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]}
-          - {Namespace: AWS/Lambda, MetricName: Invocations,
-            Dimensions: [{Name: FunctionName, Value: !Ref MaintainerFunction}]}
+          Metric:
+            !If
+            - FullMonitoring
+            - Namespace: TtlArchiver
+              MetricName: MaintainerRuns
+              Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
+            - Namespace: AWS/Lambda
+              MetricName: Invocations
+              Dimensions: [{Name: FunctionName, Value: !Ref MaintainerFunction}]
           Stat: Sum
           Period: 3600
       - Id: deploys
         ReturnData: false
         MetricStat:
-          Metric: {Namespace: AWS/Lambda, MetricName: Invocations,
-            Dimensions: [{Name: FunctionName, Value: !Ref CatalogFunction}]}
+          Metric:
+            Namespace: AWS/Lambda
+            MetricName: Invocations
+            Dimensions: [{Name: FunctionName, Value: !Ref CatalogFunction}]
           Stat: Sum
           Period: 3600
       ComparisonOperator: LessThanThreshold
@@ -1911,15 +1608,19 @@ Resources:
       - Id: errors
         ReturnData: false
         MetricStat:
-          Metric: {Namespace: AWS/Lambda, MetricName: Errors,
-            Dimensions: [{Name: FunctionName, Value: !Ref ArchiverFunction}]}
+          Metric:
+            Namespace: AWS/Lambda
+            MetricName: Errors
+            Dimensions: [{Name: FunctionName, Value: !Ref ArchiverFunction}]
           Stat: Sum
           Period: 300
       - Id: throttles
         ReturnData: false
         MetricStat:
-          Metric: {Namespace: AWS/Lambda, MetricName: Throttles,
-            Dimensions: [{Name: FunctionName, Value: !Ref ArchiverFunction}]}
+          Metric:
+            Namespace: AWS/Lambda
+            MetricName: Throttles
+            Dimensions: [{Name: FunctionName, Value: !Ref ArchiverFunction}]
           Stat: Sum
           Period: 300
       ComparisonOperator: GreaterThanOrEqualToThreshold
@@ -1943,15 +1644,19 @@ Resources:
       - Id: polls
         ReturnData: false
         MetricStat:
-          Metric: {Namespace: AWS/Lambda, MetricName: PolledEventCount,
-            Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref ArchiverMapping}]}
+          Metric:
+            Namespace: AWS/Lambda
+            MetricName: PolledEventCount
+            Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref ArchiverMapping}]
           Stat: SampleCount
           Period: 3600
       - Id: deploys
         ReturnData: false
         MetricStat:
-          Metric: {Namespace: AWS/Lambda, MetricName: Invocations,
-            Dimensions: [{Name: FunctionName, Value: !Ref CatalogFunction}]}
+          Metric:
+            Namespace: AWS/Lambda
+            MetricName: Invocations
+            Dimensions: [{Name: FunctionName, Value: !Ref CatalogFunction}]
           Stat: Sum
           Period: 3600
       ComparisonOperator: LessThanThreshold
@@ -2010,15 +1715,19 @@ Resources:
       - Id: arrived
         ReturnData: false
         MetricStat:
-          Metric: {Namespace: TtlArchiver, MetricName: Quarantined,
-            Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]}
+          Metric:
+            Namespace: TtlArchiver
+            MetricName: Quarantined
+            Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
           Stat: Sum
           Period: 3600
       - Id: waiting
         ReturnData: false
         MetricStat:
-          Metric: {Namespace: TtlArchiver, MetricName: QuarantineObjects,
-            Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]}
+          Metric:
+            Namespace: TtlArchiver
+            MetricName: QuarantineObjects
+            Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
           Stat: Maximum
           Period: 3600
       ComparisonOperator: GreaterThanOrEqualToThreshold
@@ -2060,15 +1769,19 @@ Resources:
       - Id: archived
         ReturnData: false
         MetricStat:
-          Metric: {Namespace: TtlArchiver, MetricName: Archived,
-            Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]}
+          Metric:
+            Namespace: TtlArchiver
+            MetricName: Archived
+            Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
           Stat: Sum
           Period: 43200
       - Id: skipped
         ReturnData: false
         MetricStat:
-          Metric: {Namespace: TtlArchiver, MetricName: SkippedFiltered,
-            Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]}
+          Metric:
+            Namespace: TtlArchiver
+            MetricName: SkippedFiltered
+            Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
           Stat: Sum
           Period: 43200
       ComparisonOperator: GreaterThanOrEqualToThreshold
@@ -2262,6 +1975,317 @@ Resources:
               [".", "MissingFiles", ".", "."], [".", "AuditShortfall", ".", "."],
               ["AWS/Lambda", "Errors", "FunctionName", "${MaintainerFunction}"]]}}
         ]}
+
+# Every parameter has a default, and the defaults make a stack with a table of its own.
+Parameters:
+  StreamArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|arn:aws[a-z-]*:dynamodb:[a-z0-9-]+:\d{12}:table/[\w.-]{3,255}/stream/[\dT:.-]+)$'
+    ConstraintDescription: >-
+      must be the LatestStreamArn that aws dynamodb describe-table prints, such as
+      arn:aws:dynamodb:us-east-1:123456789012:table/Sessions/stream/2026-11-02T08:15:00.000
+    Description: >-
+      The stream of an existing table in this Region, with old images, in this account or another. Needs PartitionKey,
+      TtlAttribute and Deletes. Empty makes a new table, unless KinesisStreamArn is set.
+  PartitionKey:
+    Type: String
+    Default: ""
+    MaxLength: 255
+    Description: Name of the table's partition key. For a new table, empty means SessionID.
+  SortKey:
+    Type: String
+    Default: ""
+    MaxLength: 255
+    Description: Name of the table's sort key. Empty means that it has none.
+  TtlAttribute:
+    Type: String
+    Default: ""
+    MaxLength: 255
+    Description: >-
+      The attribute that holds each item's expiry, as a Number of epoch seconds. For a new table, empty means ExpiresAt.
+  Deletes:
+    Type: String
+    Default: ""
+    AllowedValues: ["", ttl, inferred, all]
+    Description: >-
+      Which deletions to archive. ttl: those that TTL made. inferred: also those of items whose TTL had passed, for
+      global tables. all: also your application's own. For a new table, empty means ttl.
+  # sam deploy --parameter-overrides cuts a value at a space, so "a, b" arrives as "a,". The pattern of each list
+  # refuses that, and lets an escaped comma through.
+  Columns:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|.*[^,]|.*\\,)$'
+    ConstraintDescription: must not end in a comma; write the list without spaces
+    Description: >-
+      Attributes to store as typed columns beside the whole item, as path:type[:name], such as
+      UserID:string,CreatedAt:timestamp,order.total:decimal(18,2).
+  ExcludeAttributes:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|.*[^,]|.*\\,)$'
+    ConstraintDescription: must not end in a comma; write the list without spaces
+    Description: Attributes to leave out of the archive, such as Token,profile.email. A key cannot be left out.
+  Only:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|.*[^,]|.*\\,)$'
+    ConstraintDescription: must not end in a comma; write the list without spaces
+    Description: Archive only items that match one of these, such as Kind=order,SessionID=user#*. Empty means all.
+  Skip:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|.*[^,]|.*\\,)$'
+    ConstraintDescription: must not end in a comma; write the list without spaces
+    Description: Never archive items that match one of these, such as Kind=lock,SessionID=test#*. Wins over Only.
+  RetentionDays:
+    Type: String
+    Default: "0"
+    AllowedPattern: '^\d{1,6}$'
+    ConstraintDescription: must be a whole number of days, such as 365, or 0 to keep rows for ever
+    Description: Delete each day's rows once that day ended this many days ago. 0 keeps them for ever.
+  UndoDays:
+    Type: String
+    Default: "7"
+    AllowedPattern: '^(0|[1-9]\d{0,3})$'
+    ConstraintDescription: must be a whole number of days up to 9999 with no leading zero, such as 7, or 0 for no undo
+    Description: >-
+      For how many days a file that was deleted from the archive can be brought back. 0 turns versioning off. Has no
+      effect on ExistingBucket.
+  ExistingBucket:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])$'
+    ConstraintDescription: must be a bucket's name alone, such as my-data-lake; a folder goes in ArchivePrefix
+    Description: Name of a bucket in this Region to keep the archive in. Empty makes a new one.
+  ArchivePrefix:
+    Type: String
+    Default: ""
+    MaxLength: 255
+    # No wildcards, which would widen the grants, and no folder that Athena takes for hidden.
+    AllowedPattern: '^([A-Za-z0-9][\w.=-]*/)*$'
+    ConstraintDescription: >-
+      must end in a slash, such as archives/sessions/; each folder starts with a letter or digit, and may also hold _.=-
+    Description: The archive's own folder in ExistingBucket, such as archives/sessions/. Empty means the whole bucket.
+  KmsKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
+    ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
+    Description: >-
+      Your KMS key for the stack's buckets. With ExistingBucket, the key that it encrypts with by default. Empty means
+      keys that S3 manages.
+  TableKmsKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
+    ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
+    Description: Your KMS key that encrypts the table, and so its stream. Empty means a key that AWS owns or manages.
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256})$'
+    ConstraintDescription: must be the ARN of a standard SNS topic, such as arn:aws:sns:us-east-1:123456789012:alerts
+    Description: The SNS topic in this Region that alarms notify. Empty means that they show only in CloudWatch.
+  ScanLimitBytes:
+    Type: Number
+    Default: 100000000000
+    MinValue: 10000000
+    Description: >-
+      Athena cancels a query that scans more than this. The default is 100 GB. Has no effect on ExistingWorkGroup.
+  Monitoring:
+    Type: String
+    Default: full
+    AllowedValues: [full, essential]
+    Description: >-
+      full: an alarm for each fault, metrics and a dashboard. essential: two alarms that catch the same faults, some of
+      them later, at a small part of the cost. Choose essential for a quiet table.
+  LogRetentionDays:
+    Type: String
+    Default: "30"
+    AllowedValues: ["1", "3", "5", "7", "14", "30", "60", "90", "120", "150", "180", "365", "400", "545", "731", "1096",
+      "1827", "2192", "2557", "2922", "3288", "3653"]
+    Description: For how many days CloudWatch keeps the functions' logs. They hold no keys or values of items.
+  MaxWorkers:
+    Type: String
+    Default: "5"
+    # The number goes into the state machine's JSON as it is.
+    AllowedPattern: '^(0|[1-9]\d{0,3})$'
+    ConstraintDescription: must be a whole number up to 9999 with no leading zero, such as 5, or 0 for no workers
+    Description: >-
+      How many workers one job on Step Functions runs at once. Keep it well under the account's Lambda concurrency. 0
+      leaves out the state machine and the worker.
+  ExistingBucketAccount:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|\d{12})$'
+    ConstraintDescription: must be an account's id of 12 digits, without hyphens
+    Description: >-
+      The account that owns ExistingBucket, if that is another one. ttlarchive policy prints what its bucket policy needs.
+  ExistingDatabase:
+    Type: String
+    Default: ""
+    AllowedPattern: '^[a-z0-9_]{0,255}$'
+    ConstraintDescription: must be the name of a Glue database, in lower-case letters, digits and underscores
+    Description: A Glue database of this account to put the table and the view in. Empty makes a new one.
+  TablePrefix:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|[a-z][a-z0-9_]{0,199})$'
+    ConstraintDescription: must start with a letter, and hold only lower-case letters, digits and underscores
+    Description: >-
+      Goes before the names of the table and the view, so that stacks can share a database: orders_ gives
+      orders_deletions.
+  ExistingWorkGroup:
+    Type: String
+    Default: ""
+    AllowedPattern: '^[\w.-]{0,128}$'
+    ConstraintDescription: must be the name of an Athena workgroup, such as analytics
+    Description: An Athena workgroup with engine version 3 to query in. Empty makes a new one.
+  KinesisStreamArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|arn:aws[a-z-]*:kinesis:[a-z0-9-]+:\d{12}:stream/[\w.-]{1,128})$'
+    ConstraintDescription: >-
+      must be the ARN of a Kinesis data stream, such as arn:aws:kinesis:us-east-1:123456789012:stream/changes
+    Description: >-
+      A Kinesis data stream to read in place of StreamArn. The table must send its changes there. Needs SourceTable,
+      PartitionKey, TtlAttribute and Deletes.
+  SourceTable:
+    Type: String
+    Default: ""
+    # The name goes into a filter pattern and into ARNs as it is.
+    AllowedPattern: '^(|[\w.-]{3,255})$'
+    ConstraintDescription: must be a table's name alone, such as Orders
+    Description: With KinesisStreamArn, the table to archive. Records of other tables on that stream are skipped.
+  KinesisKmsKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
+    ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
+    Description: Your KMS key that encrypts the Kinesis stream. Empty means none, or the key that AWS manages.
+  CatalogKmsKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
+    ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
+    Description: Your KMS key that encrypts the account's Glue Data Catalog. Empty means that you have set none.
+  PermissionsBoundaryArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|arn:aws[a-z-]*:iam::(\d{12}|aws):policy/[\w+=,.@/-]+)$'
+    ConstraintDescription: must be the ARN of an IAM policy, such as arn:aws:iam::123456789012:policy/boundary
+    Description: The permissions boundary of every role that the stack creates. Empty means none.
+  LakeFormation:
+    Type: String
+    Default: "off"
+    AllowedValues: ["off", "on", registered]
+    Description: >-
+      on: Lake Formation governs the catalog, so the stack grants its own roles what they need there. registered: the
+      archive's place in S3 is registered with Lake Formation too.
+  Iceberg:
+    Type: String
+    Default: "off"
+    AllowedValues: ["off", "on"]
+    Description: >-
+      on: keep the Iceberg table deletions_iceberg over the merged files, for Spark, Redshift, Snowflake and Trino. off:
+      remove it, and no row.
+
+# The console shows the parameters in these groups.
+Metadata:
+  AWS::CloudFormation::Interface:
+    ParameterGroups:
+    - Label: {default: The table}
+      Parameters: [StreamArn, PartitionKey, SortKey, TtlAttribute, Deletes]
+    - Label: {default: What to keep}
+      Parameters: [Columns, ExcludeAttributes, Only, Skip, RetentionDays, UndoDays]
+    - Label: {default: Monitoring}
+      Parameters: [Monitoring, AlarmTopicArn, LogRetentionDays]
+    - Label: {default: Big jobs}
+      Parameters: [MaxWorkers]
+    - Label: {default: A bucket that you have}
+      Parameters: [ExistingBucket, ArchivePrefix, ExistingBucketAccount]
+    - Label: {default: Athena}
+      Parameters: [ExistingDatabase, TablePrefix, ExistingWorkGroup, ScanLimitBytes]
+    - Label: {default: Other engines}
+      Parameters: [Iceberg]
+    - Label: {default: Kinesis in place of the table's stream}
+      Parameters: [KinesisStreamArn, SourceTable]
+    - Label: {default: Your own keys}
+      Parameters: [KmsKeyArn, TableKmsKeyArn, KinesisKmsKeyArn, CatalogKmsKeyArn]
+    - Label: {default: Company rules}
+      Parameters: [PermissionsBoundaryArn, LakeFormation]
+
+Rules:
+  # A wrong guess at any of these would go unnoticed, so someone else's table gets no defaults.
+  ExistingTableIsDescribed:
+    RuleCondition: !Or [!Not [!Equals [!Ref StreamArn, ""]], !Not [!Equals [!Ref KinesisStreamArn, ""]]]
+    Assertions:
+    - Assert: !Not [!Equals [!Ref PartitionKey, ""]]
+      AssertDescription: For an existing table, set PartitionKey to the name of the table's partition key.
+    - Assert: !Not [!Equals [!Ref TtlAttribute, ""]]
+      AssertDescription: For an existing table, set TtlAttribute to what aws dynamodb describe-time-to-live prints.
+    - Assert: !Not [!Equals [!Ref Deletes, ""]]
+      AssertDescription: For an existing table, set Deletes to ttl, to inferred for a global table, or to all.
+  PrefixIsInExistingBucket:
+    RuleCondition: !Not [!Equals [!Ref ArchivePrefix, ""]]
+    Assertions:
+    - Assert: !Not [!Equals [!Ref ExistingBucket, ""]]
+      AssertDescription: ArchivePrefix is a folder in ExistingBucket. Set that too, or leave ArchivePrefix empty.
+  AccountOwnsExistingBucket:
+    RuleCondition: !Not [!Equals [!Ref ExistingBucketAccount, ""]]
+    Assertions:
+    - Assert: !Not [!Equals [!Ref ExistingBucket, ""]]
+      AssertDescription: ExistingBucketAccount is the owner of ExistingBucket. Set that too, or leave both empty.
+  RegisteredLocationExists:
+    RuleCondition: !Equals [!Ref LakeFormation, registered]
+    Assertions:
+    - Assert: !Not [!Equals [!Ref ExistingBucket, ""]]
+      AssertDescription: LakeFormation=registered is for an ExistingBucket. For the stack's own bucket, set it to on.
+  KinesisIsTheOnlySource:
+    RuleCondition: !Not [!Equals [!Ref KinesisStreamArn, ""]]
+    Assertions:
+    - Assert: !Equals [!Ref StreamArn, ""]
+      AssertDescription: Set StreamArn or KinesisStreamArn, not both.
+    - Assert: !Not [!Equals [!Ref SourceTable, ""]]
+      AssertDescription: With KinesisStreamArn, set SourceTable to the name of the table.
+  KinesisIsNamed:
+    RuleCondition: !Or [!Not [!Equals [!Ref SourceTable, ""]], !Not [!Equals [!Ref KinesisKmsKeyArn, ""]]]
+    Assertions:
+    - Assert: !Not [!Equals [!Ref KinesisStreamArn, ""]]
+      AssertDescription: SourceTable and KinesisKmsKeyArn go with KinesisStreamArn. Set that too, or leave them empty.
+
+Conditions:
+  MakesTable: !And [!Equals [!Ref StreamArn, ""], !Equals [!Ref KinesisStreamArn, ""]]
+  ReadsKinesis: !Not [!Equals [!Ref KinesisStreamArn, ""]]
+  MakesDatabase: !Equals [!Ref ExistingDatabase, ""]
+  MakesWorkGroup: !Equals [!Ref ExistingWorkGroup, ""]
+  MakesBucket: !Equals [!Ref ExistingBucket, ""]
+  HasExistingBucket: !Not [!Equals [!Ref ExistingBucket, ""]]
+  HasUndo: !Not [!Equals [!Ref UndoDays, "0"]]
+  HasWorkers: !Not [!Equals [!Ref MaxWorkers, "0"]]
+  HasKmsKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  HasTableKmsKey: !Not [!Equals [!Ref TableKmsKeyArn, ""]]
+  HasKinesisKmsKey: !Not [!Equals [!Ref KinesisKmsKeyArn, ""]]
+  HasCatalogKmsKey: !Not [!Equals [!Ref CatalogKmsKeyArn, ""]]
+  HasBucketAccount: !Not [!Equals [!Ref ExistingBucketAccount, ""]]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
+  HasTablePrefix: !Not [!Equals [!Ref TablePrefix, ""]]
+  UnderLakeFormation: !Not [!Equals [!Ref LakeFormation, "off"]]
+  LocationIsRegistered: !Equals [!Ref LakeFormation, registered]
+  HasIceberg: !Equals [!Ref Iceberg, "on"]
+  GrantsIceberg: !And [!Condition HasIceberg, !Condition UnderLakeFormation]
+  GrantsIcebergLocation: !And [!Condition HasIceberg, !Condition LocationIsRegistered]
+  GrantsWorkerIceberg: !And [!Condition GrantsIceberg, !Condition HasWorkers]
+  GrantsWorkerIcebergLocation: !And [!Condition GrantsIcebergLocation, !Condition HasWorkers]
+  FullMonitoring: !Equals [!Ref Monitoring, full]
+  EssentialMonitoring: !Equals [!Ref Monitoring, essential]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  HasPartitionKey: !Not [!Equals [!Ref PartitionKey, ""]]
+  HasSortKey: !Not [!Equals [!Ref SortKey, ""]]
+  HasTtlAttribute: !Not [!Equals [!Ref TtlAttribute, ""]]
+  TtlDeletesOnly: !Or [!Equals [!Ref Deletes, ""], !Equals [!Ref Deletes, ttl]]
 
 Outputs:
   ArchiveUrl:
