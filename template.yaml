@@ -1465,6 +1465,9 @@ Resources:
         - Effect: Allow
           Action: ["lambda:ListEventSourceMappings", "cloudwatch:GetMetricStatistics", "cloudwatch:GetMetricData"]
           Resource: "*"
+        - Effect: Allow
+          Action: dynamodb:ListTables
+          Resource: "*"
         - !If
           - HasKmsKey
           - Effect: Allow
@@ -1530,9 +1533,33 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 2
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   # ---- Both modes
+
+  # Not encrypted: CloudWatch cannot publish under the key that AWS manages, and an alarm holds nothing of an item.
+  AlarmEmailTopic:
+    Type: AWS::SNS::Topic
+    Condition: HasAlarmEmail
+    Properties:
+      Subscription: [{Protocol: email, Endpoint: !Ref AlarmEmail}]
+
+  AlarmEmailTopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Condition: HasAlarmEmail
+    Properties:
+      Topics: [!Ref AlarmEmailTopic]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+        - Sid: PublishAlarms
+          Effect: Allow
+          Action: sns:Publish
+          Resource: !Ref AlarmEmailTopic
+          Principal: {Service: cloudwatch.amazonaws.com}
+          Condition: {ArnLike: {"aws:SourceArn": !Sub "arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:*"}}
 
   # The deploy counts as a run, as in StreamUnreadAlarm. Waiting for the mapping gives its metric time to arrive.
   MaintainerSilentAlarm:
@@ -1573,7 +1600,9 @@ Resources:
       Threshold: 1
       EvaluationPeriods: 3
       TreatMissingData: breaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   # ---- Monitoring=full: an alarm for each fault, and a dashboard
 
@@ -1594,7 +1623,9 @@ Resources:
       Threshold: 3600000
       EvaluationPeriods: 5
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   ArchiverFailingAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1628,7 +1659,9 @@ Resources:
       DatapointsToAlarm: 3
       EvaluationPeriods: 5
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   # An empty poll reports a 0, so a quiet table has samples. A new stack has no past, so the deploy, which invokes the
   # catalog function, counts as its first sign of life.
@@ -1663,7 +1696,9 @@ Resources:
       Threshold: 1
       EvaluationPeriods: 3
       TreatMissingData: breaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   RecordsDroppedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1682,7 +1717,9 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 12
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   FailureWriteFailedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1701,7 +1738,9 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 12
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   QuarantineAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1735,7 +1774,9 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 2
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   ReplayStuckAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1754,7 +1795,9 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 2
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   SkippingEverythingAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1788,7 +1831,9 @@ Resources:
       Threshold: 10
       EvaluationPeriods: 1
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   MaintainerFailingAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1807,7 +1852,9 @@ Resources:
       DatapointsToAlarm: 2
       EvaluationPeriods: 3
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   StreamBrokenAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1826,7 +1873,9 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 2
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   # A backlog that grows does not clear either. One run in the seven may be missed.
   BacklogAlarm:
@@ -1846,7 +1895,9 @@ Resources:
       DatapointsToAlarm: 6
       EvaluationPeriods: 7
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   DamagedFilesAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1865,7 +1916,9 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 2
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   # Retention deletes one day a day, or two after a pause. The alarm stays up for a day, since no later run repeats it.
   ManyDaysDeletedAlarm:
@@ -1886,7 +1939,9 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 24
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   MissingFilesAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1905,7 +1960,9 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 2
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   AuditShortAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1924,7 +1981,9 @@ Resources:
       DatapointsToAlarm: 1
       EvaluationPeriods: 2
       TreatMissingData: notBreaching
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
@@ -2082,12 +2141,18 @@ Parameters:
     AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
     ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
     Description: Your KMS key that encrypts the table, and so its stream. Empty means a key that AWS owns or manages.
+  AlarmEmail:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|[^@\s,;<>]+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+)$'
+    ConstraintDescription: must be one email address, such as oncall@example.com; for more, use AlarmTopicArn
+    Description: An address that alarms are mailed to, once you confirm the first mail from AWS. Empty means none.
   AlarmTopicArn:
     Type: String
     Default: ""
     AllowedPattern: '^(|arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256})$'
     ConstraintDescription: must be the ARN of a standard SNS topic, such as arn:aws:sns:us-east-1:123456789012:alerts
-    Description: The SNS topic in this Region that alarms notify. Empty means that they show only in CloudWatch.
+    Description: Your SNS topic in this Region that alarms notify, with or without AlarmEmail. Empty means none.
   ScanLimitBytes:
     Type: Number
     Default: 100000000000
@@ -2201,7 +2266,7 @@ Metadata:
     - Label: {default: What to keep}
       Parameters: [Columns, ExcludeAttributes, Only, Skip, RetentionDays, UndoDays]
     - Label: {default: Monitoring}
-      Parameters: [Monitoring, AlarmTopicArn, LogRetentionDays]
+      Parameters: [Monitoring, AlarmEmail, AlarmTopicArn, LogRetentionDays]
     - Label: {default: Big jobs}
       Parameters: [MaxWorkers]
     - Label: {default: A bucket that you have}
@@ -2281,6 +2346,7 @@ Conditions:
   GrantsWorkerIcebergLocation: !And [!Condition GrantsIcebergLocation, !Condition HasWorkers]
   FullMonitoring: !Equals [!Ref Monitoring, full]
   EssentialMonitoring: !Equals [!Ref Monitoring, essential]
+  HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   HasPartitionKey: !Not [!Equals [!Ref PartitionKey, ""]]
   HasSortKey: !Not [!Equals [!Ref SortKey, ""]]

@@ -141,9 +141,49 @@ func TestPublishedQueriesAreBoundByDay(t *testing.T) {
 	}
 }
 
+// SAM ignores a key that it does not know, and a parameter that the template lacks.
+func TestABareDeployAsksNothingAndGivesTheLightStack(t *testing.T) {
+	var config struct {
+		Version float64 `yaml:"version"`
+		Default map[string]struct {
+			Parameters map[string]string `yaml:"parameters"`
+		} `yaml:"default"`
+	}
+	readYAML(t, "samconfig.yaml", &config)
+	settings := map[string]string{}
+	maps.Copy(settings, config.Default["global"].Parameters)
+	maps.Copy(settings, config.Default["deploy"].Parameters)
+	want := map[string]string{
+		"stack_name":          "ttl-archive",
+		"resolve_s3":          "true",
+		"capabilities":        "CAPABILITY_IAM",
+		"parameter_overrides": "Monitoring=essential",
+	}
+	if config.Version == 0 || !maps.Equal(settings, want) {
+		t.Errorf("sam deploy gets %v in version %v, want %v and a version", settings, config.Version, want)
+	}
+
+	var template struct {
+		Parameters map[string]struct {
+			Default string   `yaml:"Default"`
+			Allowed []string `yaml:"AllowedValues"`
+		} `yaml:"Parameters"`
+	}
+	readTemplate(t, &template)
+	monitoring := template.Parameters["Monitoring"]
+	if monitoring.Default != "full" || !slices.Contains(monitoring.Allowed, "essential") {
+		t.Errorf("the template's Monitoring is %+v, want full by default, and essential allowed", monitoring)
+	}
+}
+
 func readTemplate(t *testing.T, into any) {
 	t.Helper()
-	text, err := os.ReadFile("template.yaml")
+	readYAML(t, "template.yaml", into)
+}
+
+func readYAML(t *testing.T, file string, into any) {
+	t.Helper()
+	text, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}

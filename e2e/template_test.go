@@ -37,6 +37,7 @@ const (
 	boundary     = "arn:aws:iam::123456789012:policy/company/boundary"
 	changes      = "arn:aws:kinesis:us-east-1:444455556666:stream/changes"
 	fromKinesis  = "KinesisStreamArn=" + changes + " SourceTable=Orders.v2 PartitionKey=PK TtlAttribute=ttl Deletes=ttl"
+	alarmEmail   = "oncall@example.com"
 	alarmTopic   = "arn:aws:sns:us-east-1:123456789012:alerts"
 )
 
@@ -71,7 +72,12 @@ var stackChoices = [][]struct{ name, values string }{
 	},
 	{{"S3 key", ""}, {"bucket key", "KmsKeyArn=" + bucketKey}},
 	{{"AWS key", ""}, {"table key", "TableKmsKeyArn=" + tableKey}},
-	{{"no topic", ""}, {"topic", "AlarmTopicArn=" + alarmTopic}},
+	{
+		{"no topic", ""},
+		{"topic", "AlarmTopicArn=" + alarmTopic},
+		{"email", "AlarmEmail=" + alarmEmail},
+		{"topic and email", "AlarmEmail=" + alarmEmail + " AlarmTopicArn=" + alarmTopic},
+	},
 	{{"5 workers", ""}, {"no workers", "MaxWorkers=0"}},
 	{{"no Iceberg", ""}, {"Iceberg", "Iceberg=on"}},
 	{{"full", ""}, {"essential", "Monitoring=essential"}},
@@ -139,6 +145,8 @@ func checkStack(t *testing.T, stack cfnStack, want wantedStack) {
 		"Database":                want.values["ExistingDatabase"] == "",
 		"WorkGroup":               want.values["ExistingWorkGroup"] == "",
 		"WatchPolicy":             want.isEssential(),
+		"AlarmEmailTopic":         want.values["AlarmEmail"] != "",
+		"AlarmEmailTopicPolicy":   want.values["AlarmEmail"] != "",
 		"Dashboard":               !want.isEssential(),
 		"CatalogDatabaseGrant":    want.values["LakeFormation"] != "",
 		"CatalogLocationGrant":    want.values["LakeFormation"] == "registered",
@@ -174,10 +182,7 @@ func checkStack(t *testing.T, stack cfnStack, want wantedStack) {
 			}
 		}
 		if resource.Type == alarmType {
-			actions := "<nil>"
-			if topic := want.values["AlarmTopicArn"]; topic != "" {
-				actions = "[" + topic + "]"
-			}
+			actions := fmt.Sprint(want.topics())
 			if got := fmt.Sprint(stack.property(id, "AlarmActions")); got != actions {
 				t.Errorf("%s notifies %s, want %s", id, got, actions)
 			}
@@ -275,6 +280,10 @@ func TestTemplateRefusesBadParameters(t *testing.T) {
 		{"KmsKeyArn=arn:aws:kms:us-east-1:123456789012:alias/archive", "KmsKeyArn"},
 		{"TableKmsKeyArn=1234abcd-12ab-34cd-56ef-1234567890ab", "TableKmsKeyArn"},
 		{"KmsKeyArn=arn:aws-us-gov:kms:us-gov-west-1:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab", ""},
+		{"AlarmEmail=oncall", "AlarmEmail"},
+		{"AlarmEmail=a@example.com,b@example.com", "AlarmEmail"},
+		{"AlarmEmail=<oncall@example.com>", "AlarmEmail"},
+		{"AlarmEmail=o'neil+ttl@mail.example-co.uk", ""},
 		{"AlarmTopicArn=alerts", "AlarmTopicArn"},
 		{"AlarmTopicArn=" + alarmTopic + ".fifo", "AlarmTopicArn"},
 		{"Columns=UserID:string,", "Columns"},
@@ -360,6 +369,26 @@ func TestBucketPoliciesDenyOnlyPlainHTTP(t *testing.T) {
 	}
 }
 
+func TestAlarmsCanReachTheEmailAddress(t *testing.T) {
+	stack := translateTemplate(t).with(t, stackValues("AlarmEmail="+alarmEmail))
+	for _, row := range []struct{ id, path, want string }{
+		{"AlarmEmailTopic", "Subscription", "[map[Endpoint:" + alarmEmail + " Protocol:email]]"},
+		{"AlarmEmailTopic", "KmsMasterKeyId", "<nil>"},
+		{"AlarmEmailTopicPolicy", "Topics", "[AlarmEmailTopic]"},
+		{
+			"AlarmEmailTopicPolicy", "PolicyDocument.Statement",
+			"[map[Action:sns:Publish " +
+				"Condition:map[ArnLike:map[aws:SourceArn:arn:aws:cloudwatch:us-east-1:123456789012:alarm:*]] " +
+				"Effect:Allow Principal:map[Service:cloudwatch.amazonaws.com] " +
+				"Resource:AlarmEmailTopic Sid:PublishAlarms]]",
+		},
+	} {
+		if got := fmt.Sprint(stack.property(row.id, row.path)); got != row.want {
+			t.Errorf("%s.%s = %s, want %s", row.id, row.path, got, row.want)
+		}
+	}
+}
+
 // chosenNames are, by resource type, the properties that must be unique in an account and Region.
 var chosenNames = map[string]string{
 	"AWS::Athena::WorkGroup":           "Name",
@@ -373,5 +402,6 @@ var chosenNames = map[string]string{
 	alarmType:                          "AlarmName",
 	"AWS::CloudWatch::Dashboard":       "DashboardName",
 	"AWS::Events::Rule":                "Name",
+	"AWS::SNS::Topic":                  "TopicName",
 	"AWS::StepFunctions::StateMachine": "StateMachineName",
 }

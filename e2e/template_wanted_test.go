@@ -214,6 +214,7 @@ func (w wantedStack) grants() map[string][]string {
 		{"OperatorPolicy", "dynamodb:BatchGetItem", w.tableARN, ""},
 		{"OperatorPolicy", "lambda:GetEventSourceMapping", w.arn("lambda", "event-source-mapping:ArchiverMapping"), ""},
 		{"OperatorPolicy", "lambda:ListEventSourceMappings cloudwatch:GetMetricStatistics", "*", ""},
+		{"OperatorPolicy", "dynamodb:ListTables", "*", ""},
 		{"OperatorPolicy", "kms:DescribeKey", w.values["TableKmsKeyArn"], ""},
 
 		{upkeepers, "states:StartExecution states:ListExecutions", stateMachine, ""},
@@ -467,4 +468,15 @@ func (w wantedStack) outputs() map[string]string {
 		"FirstQuery": "SELECT deleted_at, pk, sk, item FROM " + w.database + "." + w.view + " " +
 			"WHERE dt >= CAST(current_date - INTERVAL '7' DAY AS varchar) ORDER BY deleted_at DESC LIMIT 10",
 	}
+}
+
+// topics are those that every alarm notifies.
+func (w wantedStack) topics() (topics []string) {
+	if w.values["AlarmEmail"] != "" {
+		topics = append(topics, "AlarmEmailTopic")
+	}
+	if topic := w.values["AlarmTopicArn"]; topic != "" {
+		topics = append(topics, topic)
+	}
+	return topics
 }

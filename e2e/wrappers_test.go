@@ -68,6 +68,7 @@ func TestWrapperForTerraform(t *testing.T) {
 		stack := planned[module+"aws_cloudformation_stack.this"]
 		maps.Copy(want, map[string]string{
 			"Deletes": "ttl", "Monitoring": "essential", "ExistingDatabase": "archives", "TablePrefix": key + "_",
+			"AlarmEmail": alarmEmail,
 		})
 		if stream := stack.Parameters["StreamArn"]; strings.Contains(stream, ":table/"+want["StreamArn"]+"/stream/") {
 			want["StreamArn"] = stream
@@ -150,7 +151,9 @@ func checkParameters(t *testing.T, got, want map[string]string) {
 type tofuRoot string
 
 func (root tofuRoot) command(t *testing.T, verb string, args ...string) *exec.Cmd {
-	env := []string{moto(t).endpoint(), "TF_INPUT=0", "TF_VAR_artifact_bucket=artifacts"}
+	env := []string{
+		moto(t).endpoint(), "TF_INPUT=0", "TF_VAR_artifact_bucket=artifacts", "TF_VAR_alarm_email=" + alarmEmail,
+	}
 	cmd := command(t.Context(), env, "tofu", append([]string{verb, "-no-color"}, args...)...)
 	cmd.Dir = string(root)
 	return cmd
@@ -214,7 +217,8 @@ func TestWrapperForCDK(t *testing.T) {
 	// This is what cdk synth does.
 	synth := func() *exec.Cmd {
 		config := decode[struct{ App string }](t, []byte(textOf(t, filepath.Join(app, "cdk.json"))))
-		cmd := command(t.Context(), []string{moto(t).endpoint(), "CDK_OUTDIR=" + out}, "sh", "-c", config.App)
+		env := []string{moto(t).endpoint(), "CDK_OUTDIR=" + out, "ALARM_EMAIL=" + alarmEmail}
+		cmd := command(t.Context(), env, "sh", "-c", config.App)
 		cmd.Dir = app
 		return cmd
 	}
@@ -235,7 +239,7 @@ func TestWrapperForCDK(t *testing.T) {
 	}
 	checkParameters(t, parameters, map[string]string{
 		"StreamArn": ordersStream, "PartitionKey": "SessionID", "TtlAttribute": "ExpiresAt", "Deletes": "ttl",
-		"Monitoring": "essential",
+		"Monitoring": "essential", "AlarmEmail": alarmEmail,
 	})
 	url := fmt.Sprint(parent.Outputs["ArchiveUrl"].Value)
 	if url != "map[Fn::GetAtt:["+nestedID+" Outputs.ArchiveUrl]]" {

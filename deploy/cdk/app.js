@@ -20,6 +20,7 @@ const archive = new TtlArchive(stack, 'Archive', {
     TtlAttribute: 'ExpiresAt',
     Deletes: 'ttl',
     Monitoring: 'essential',
+    AlarmEmail: process.env.ALARM_EMAIL ?? '',
   },
 });
 

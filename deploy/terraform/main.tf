@@ -25,6 +25,7 @@ locals {
     RetentionDays          = var.retention_days
     UndoDays               = var.undo_days
     Monitoring             = var.monitoring
+    AlarmEmail             = var.alarm_email
     AlarmTopicArn          = var.alarm_topic_arn
     LogRetentionDays       = var.log_retention_days
     MaxWorkers             = var.max_workers

@@ -123,8 +123,14 @@ variable "monitoring" {
   default     = null
 }
 
+variable "alarm_email" {
+  description = "An address that alarms are mailed to, once you confirm the first mail from AWS. Unset means none."
+  type        = string
+  default     = null
+}
+
 variable "alarm_topic_arn" {
-  description = "The SNS topic in this Region that alarms notify. Unset means that they show only in CloudWatch."
+  description = "Your SNS topic in this Region that alarms notify, with or without alarm_email. Unset means none."
   type        = string
   default     = null
 }

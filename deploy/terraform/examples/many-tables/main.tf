@@ -14,6 +14,12 @@ variable "artifact_bucket" {
   type        = string
 }
 
+variable "alarm_email" {
+  description = "An address that the alarms of every stack are mailed to."
+  type        = string
+  default     = null
+}
+
 locals {
   # The key names the stack, and starts the name of its view: orders_deletions.
   tables = {
@@ -48,6 +54,7 @@ module "archive" {
   columns        = each.value.columns
   retention_days = each.value.retention_days
   monitoring     = "essential"
+  alarm_email    = var.alarm_email
 
   existing_database = aws_glue_catalog_database.archives.name
   table_prefix      = "${each.key}_"
