@@ -37,6 +37,7 @@ var metricsOf = map[alarm.Fault][]alarm.Metric{
 	},
 	alarm.MaintainerFailing: {alarm.Errors},
 	alarm.StreamBroken:      {ofStack("StreamBroken", types.StatisticMaximum)},
+	alarm.GlobalTable:       {ofStack("GlobalTable", types.StatisticMaximum)},
 	alarm.Backlog:           {ofStack("Backlog", types.StatisticMaximum)},
 	alarm.DamagedFiles:      {ofStack("DamagedFiles", types.StatisticMaximum)},
 	alarm.ManyDaysDeleted:   {ofStack("ExpiredDays", types.StatisticMaximum)},

@@ -364,6 +364,7 @@ Resources:
           MONITORING: !If [EssentialMonitoring, !Ref Monitoring, !Ref "AWS::NoValue"]
           MAPPING_ID: !If [EssentialMonitoring, !Ref ArchiverMapping, !Ref "AWS::NoValue"]
           ARCHIVER_FUNCTION: !If [EssentialMonitoring, !Ref ArchiverFunction, !Ref "AWS::NoValue"]
+          CATALOG_FUNCTION: !If [EssentialMonitoring, !Ref CatalogFunction, !Ref "AWS::NoValue"]
           ARCHIVER_LOG_GROUP: !If [EssentialMonitoring, !Ref ArchiverLogGroup, !Ref "AWS::NoValue"]
 
   MaintainerRole:
@@ -883,7 +884,18 @@ Resources:
       SharedDatabase: !If [MakesDatabase, !Ref "AWS::NoValue", "true"]
       TablePrefix: !If [HasTablePrefix, !Ref TablePrefix, !Ref "AWS::NoValue"]
       BucketAccount: !If [HasBucketAccount, !Ref ExistingBucketAccount, !Ref "AWS::NoValue"]
-      # These only make the catalog wait. DependsOn cannot name a resource that a condition may leave out.
+      # A change of these two makes a new mapping or new alarms, which count the catalog's run as a sign of life.
+      StreamArn: !If [MakesTable, !GetAtt SessionsTable.StreamArn, !Sub "${StreamArn}${KinesisStreamArn}"]
+      Monitoring: !Ref Monitoring
+      # What adds statements to the policies, whose sizes the catalog checks.
+      Options: !Join
+      - " "
+      - - !If [HasWorkers, MaxWorkers, ""]
+        - !If [HasKmsKey, KmsKeyArn, ""]
+        - !If [HasTableKmsKey, TableKmsKeyArn, ""]
+        - !If [HasKinesisKmsKey, KinesisKmsKeyArn, ""]
+        - !If [HasCatalogKmsKey, CatalogKmsKeyArn, ""]
+      # These make the catalog wait. DependsOn cannot name a resource that a condition may leave out.
       DatabaseGrant: !If [UnderLakeFormation, !Ref CatalogDatabaseGrant, !Ref "AWS::NoValue"]
       LocationGrant: !If [LocationIsRegistered, !Ref CatalogLocationGrant, !Ref "AWS::NoValue"]
       IcebergGrant: !If [GrantsIceberg, !Ref CatalogIcebergGrant, !Ref "AWS::NoValue"]
@@ -929,6 +941,26 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}ledger/root.json
             - - !Sub ${ArchiveBucket.Arn}/archive.json
               - !Sub ${ArchiveBucket.Arn}/ledger/root.json
+          - !If
+            - MakesBucket
+            - Sid: RemoveFirstRun
+              Effect: Allow
+              Action: s3:DeleteObjectVersion
+              Resource:
+              - !Sub ${ArchiveBucket.Arn}/state/*
+              - !Sub ${ArchiveBucket.Arn}/iceberg/current.json
+              - !Sub ${ArchiveBucket.Arn}/iceberg/metadata/*
+            - !Ref AWS::NoValue
+          - Sid: FindReplicas
+            Effect: Allow
+            Action: dynamodb:DescribeTable
+            Resource: !If
+            - MakesTable
+            - !GetAtt SessionsTable.Arn
+            - !Sub
+              - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${Account}:table/${Table}
+              - Account: !Select [4, !Split [":", !Sub "${StreamArn}${KinesisStreamArn}"]]
+                Table: !If [ReadsKinesis, !Ref SourceTable, !Select [1, !Split [/, !Ref StreamArn]]]
           - Sid: ReadFooters
             Effect: Allow
             Action: s3:GetObject
@@ -1877,6 +1909,27 @@ Resources:
       - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
       - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
 
+  GlobalTableAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: FullMonitoring
+    Properties:
+      AlarmDescription: >-
+        The table is a global table, and Deletes=ttl misses the items that expire in its other Regions. Deploy with
+        Deletes=inferred. See docs/runbook.md#globaltable
+      Namespace: TtlArchiver
+      MetricName: GlobalTable
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
+      Statistic: Maximum
+      Period: 3600
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      DatapointsToAlarm: 1
+      EvaluationPeriods: 2
+      TreatMissingData: notBreaching
+      AlarmActions:
+      - !If [HasAlarmEmail, !Ref AlarmEmailTopic, !Ref "AWS::NoValue"]
+      - !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref "AWS::NoValue"]
+
   # A backlog that grows does not clear either. One run in the seven may be missed.
   BacklogAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1998,7 +2051,7 @@ Resources:
             "${ReplayStuckAlarm.Arn}", "${SkippingEverythingAlarm.Arn}", "${MaintainerFailingAlarm.Arn}",
             "${MaintainerSilentAlarm.Arn}", "${StreamBrokenAlarm.Arn}", "${BacklogAlarm.Arn}",
             "${DamagedFilesAlarm.Arn}", "${ManyDaysDeletedAlarm.Arn}", "${MissingFilesAlarm.Arn}",
-            "${AuditShortAlarm.Arn}"]}},
+            "${AuditShortAlarm.Arn}", "${GlobalTableAlarm.Arn}"]}},
           {"type": "metric", "width": 12, "properties": {
             "title": "Records", "region": "${AWS::Region}", "stat": "Sum", "period": 300,
             "metrics": [["TtlArchiver", "Archived", "Stack", "${AWS::StackName}"], [".", "Quarantined", ".", "."],
@@ -2031,7 +2084,7 @@ Resources:
             "metrics": [["TtlArchiver", "MaintainerRuns", "Stack", "${AWS::StackName}"],
               [".", "StuckObjects", ".", "."], [".", "QuarantineObjects", ".", "."], [".", "StreamBroken", ".", "."],
               [".", "Backlog", ".", "."], [".", "DamagedFiles", ".", "."], [".", "ExpiredDays", ".", "."],
-              [".", "MissingFiles", ".", "."], [".", "AuditShortfall", ".", "."],
+              [".", "MissingFiles", ".", "."], [".", "AuditShortfall", ".", "."], [".", "GlobalTable", ".", "."],
               ["AWS/Lambda", "Errors", "FunctionName", "${MaintainerFunction}"]]}}
         ]}
 

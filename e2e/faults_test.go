@@ -166,6 +166,7 @@ func scenarios() []scenario {
 		// Lambda goes on polling a Kinesis stream that the table no longer writes to.
 		happening("The Kinesis destination is off, while items expire", "StreamBroken",
 			eachRun(ownMetric("StreamBroken"), 1), expiring, every(5, 5, faultStart+1, invoked, 4)),
+		happening("The table becomes global under `Deletes=ttl`", "GlobalTable", eachRun(ownMetric("GlobalTable"), 1)),
 		happening("Compaction never finishes", "Backlog", eachRun(backlog, 1)),
 		happening("The same, and a run is missed", "Backlog", eachRun(backlog, 1),
 			noRuns(nextRun+3*anHour, nextRun+4*anHour)),

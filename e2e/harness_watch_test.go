@@ -58,7 +58,7 @@ func (s *essentialStack) play(t *testing.T) (free history, sections []string) {
 	watcher := &watch.Watcher{
 		Lambda: s, CloudWatch: s, Logs: s, Archive: archive,
 		Table: "Sessions", MappingID: "ArchiverMapping", ArchiverLogGroup: "ArchiverLogGroup",
-		ArchiverFunction: "ArchiverFunction", MaintainerFunction: "MaintainerFunction",
+		ArchiverFunction: "ArchiverFunction", CatalogFunction: "CatalogFunction",
 	}
 	free = maps.Clone(s.history)
 	maps.DeleteFunc(free, func(id metricID, _ map[int]float64) bool { return !id.isFree() })
@@ -96,6 +96,7 @@ func (s *essentialStack) report() (r maintain.Report) {
 	r.Replay.Stuck = problems("StuckObjects")
 	r.QuarantineObjects = count("QuarantineObjects")
 	r.StreamBroken = only(count("StreamBroken") > 0, "the stream was replaced")
+	r.MissesExpiries = count("GlobalTable") > 0
 	r.Expired.Days = count("ExpiredDays")
 	r.Backlog = count("Backlog")
 	r.Damaged = problems("DamagedFiles")

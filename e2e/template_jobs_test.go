@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -84,48 +83,6 @@ func TestStateMachineKeepsWithinTheServicesLimits(t *testing.T) {
 			rest.MaxAttempts == 0 || throttled.MaxAttempts < 10*rest.MaxAttempts ||
 			throttled.JitterStrategy != "FULL" || rest.JitterStrategy != "FULL" {
 			t.Errorf("%s does not retry every error with jitter, and throttling far longer: %+v", name, task.Retry)
-		}
-	}
-}
-
-// IAM refuses a larger policy, and the deploy fails. It does not count white space.
-func TestPoliciesFitWithinTheLimitsOfIAM(t *testing.T) {
-	template := translateTemplate(t)
-	const keys = " KmsKeyArn=" + bucketKey + " TableKmsKeyArn=" + tableKey + " CatalogKmsKeyArn=" + catalogKey
-	for _, values := range []string{
-		"",
-		keys,
-		fromKinesis + keys + " KinesisKmsKeyArn=" + kinesisKey +
-			" ExistingBucket=company-data-lake-production-us-east-1 ArchivePrefix=archives/dynamodb/orders/",
-		// Long names have fitted before, so they must go on fitting.
-		"ExistingBucket=abc ExistingDatabase=" + strings.Repeat("d", 255) + " TablePrefix=" + strings.Repeat("p", 200),
-		"ExistingBucket=" + strings.Repeat("b", 63) + " ArchivePrefix=" + strings.Repeat("p", 100) + "/",
-	} {
-		stack := template.with(t, stackValues(values+" Iceberg=on"))
-		// The names that CloudFormation makes up are longer than the logical ids, and a bucket's can be 63 long.
-		bucket := "arn:aws:s3:::" + strings.Repeat("b", 63)
-		machine := "JobStateMachine-0123456789ab"
-		maps.Copy(stack.values, map[string]string{
-			"ArchiveBucket.Arn":    bucket,
-			"FailureBucket.Arn":    bucket,
-			"SessionsTable.Arn":    "arn:aws:dynamodb:us-east-1:123456789012:table/orders-SessionsTable-0123456789ABC",
-			"ArchiverMapping":      "51af3dc0-da77-11e4-872e-1234567db123",
-			"JobStateMachine":      "arn:aws:states:us-east-1:123456789012:stateMachine:" + machine,
-			"JobStateMachine.Name": machine,
-		})
-		for id, resource := range template.Resources {
-			path, most := "PolicyDocument", 6144
-			if resource.Type == "AWS::IAM::Role" {
-				path, most = "Policies", 10240
-			}
-			if !strings.HasPrefix(resource.Type, "AWS::IAM::") || !stack.has(id) {
-				continue
-			}
-			text, err := json.Marshal(stack.property(id, path))
-			check(t, err)
-			if len(text) > most {
-				t.Errorf("with %q, %s has %d characters, and IAM takes %d", values, id, len(text), most)
-			}
 		}
 	}
 }

@@ -39,10 +39,13 @@ type fixture struct {
 	handler
 	glue       catalogtest.Glue
 	stacks     fakeStacks
+	dynamoDB   fakeTables
 	s3         *s3.Client
 	archive    store.Store
 	s3Requests atomic.Int32
-	logged     bytes.Buffer
+	// notFound is how many of the next reads of archive.json get a 404.
+	notFound atomic.Int32
+	logged   bytes.Buffer
 
 	stack, replyURL string
 	timeout         time.Duration
@@ -62,6 +65,11 @@ func newFixture(t *testing.T) *fixture {
 	server := storetest.S3(t, func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			f.s3Requests.Add(1)
+			if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, format.ManifestKey) && f.notFound.Add(-1) >= 0 {
+				w.WriteHeader(http.StatusNotFound)
+				_, _ = io.WriteString(w, "<Error><Code>NoSuchKey</Code></Error>")
+				return
+			}
 			next.ServeHTTP(w, r)
 		})
 	})
@@ -86,7 +94,8 @@ func newFixture(t *testing.T) *fixture {
 	f.handler = handler{
 		connect: func(context.Context) (*catalog.Resource, error) {
 			return &catalog.Resource{
-				S3: f.s3, Glue: &f.glue, Stacks: &f.stacks, GrantDelay: f.grantDelay, Pause: time.Millisecond,
+				S3: f.s3, Glue: &f.glue, Stacks: &f.stacks, Tables: &f.dynamoDB,
+				GrantDelay: f.grantDelay, Pause: time.Millisecond,
 			}, nil
 		},
 		log:    slog.New(slog.NewJSONHandler(&f.logged, nil)),

@@ -12,7 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"ttlarchive/internal/catalog"
-	"ttlarchive/internal/settings"
 )
 
 // timing divides the function's time between the work and the reply.
@@ -98,34 +97,12 @@ func (h *handler) serve(ctx context.Context, event cfn.Event) error {
 	if err != nil {
 		return fmt.Errorf("the request's StackId must be a stack's ARN: %w", err)
 	}
-	properties := propertiesOf(event.ResourceProperties)
+	properties := catalog.PropertiesOf(event.ResourceProperties)
 	if event.RequestType == cfn.RequestDelete {
 		return resource.Delete(ctx, stack, properties)
 	}
 	if event.RequestType == cfn.RequestUpdate {
-		properties.Old = new(propertiesOf(event.OldResourceProperties))
+		properties.Old = new(catalog.PropertiesOf(event.OldResourceProperties))
 	}
 	return resource.Apply(ctx, stack, properties)
-}
-
-// propertiesOf ignores those that only make CloudFormation wait or update, such as DatabaseGrant.
-func propertiesOf(given map[string]any) catalog.Properties {
-	text := func(name string) string {
-		if value := given[name]; value != nil {
-			return fmt.Sprint(value)
-		}
-		return ""
-	}
-	p := catalog.Properties{
-		ArchiveURL:     text("ArchiveUrl"),
-		Names:          catalog.Names{Database: text("Database"), Prefix: text("TablePrefix")},
-		Table:          text("TableName"),
-		OwnBucket:      text("OwnBucket") == "true",
-		SharedDatabase: text("SharedDatabase") == "true",
-		BucketAccount:  text("BucketAccount"),
-	}
-	for _, field := range settings.Fields {
-		*field.In(&p.Settings) = text(field.Parameter)
-	}
-	return p
 }

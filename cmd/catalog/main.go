@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/glue"
 
 	"ttlarchive/internal/catalog"
@@ -43,6 +44,7 @@ func connect(ctx context.Context) (*catalog.Resource, error) {
 		S3:         store.NewS3Client(cfg),
 		Glue:       glue.NewFromConfig(cfg),
 		Stacks:     cloudformation.NewFromConfig(cfg),
+		Tables:     dynamodb.NewFromConfig(cfg),
 		GrantDelay: 90 * time.Second,
 		Pause:      2 * time.Second,
 	}, nil

@@ -17,6 +17,7 @@ import (
 // fakeStacks is CloudFormation. It knows only the stacks that have a status.
 type fakeStacks struct {
 	statuses map[string]types.StackStatus
+	root     *string // of every other stack
 	err      error
 }
 
@@ -31,7 +32,11 @@ func (s *fakeStacks) DescribeStacks(
 	if !known {
 		return nil, &smithy.GenericAPIError{Code: "ValidationError", Message: "Stack with id " + id + " does not exist"}
 	}
-	return &cloudformation.DescribeStacksOutput{Stacks: []types.Stack{{StackStatus: status}}}, nil
+	stack := types.Stack{StackStatus: status}
+	if s.root != nil && *s.root != id {
+		stack.RootId = s.root
+	}
+	return &cloudformation.DescribeStacksOutput{Stacks: []types.Stack{stack}}, nil
 }
 
 func TestASecondStackIsRefusedUntilTheFirstIsDeleted(t *testing.T) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
 )
@@ -80,6 +82,59 @@ func TestAFailedFirstDeployEmptiesItsBucket(t *testing.T) {
 	f.expect(create, changes{"OwnBucket": "true", "Database": "second"})
 }
 
+func TestANestedStackEmptiesItsBucketOnlyIfItsRootIsUndoingIt(t *testing.T) {
+	for status, emptied := range map[types.StackStatus]bool{
+		"ROLLBACK_IN_PROGRESS":                         true,
+		"UPDATE_ROLLBACK_COMPLETE_CLEANUP_IN_PROGRESS": true,
+		"UPDATE_COMPLETE_CLEANUP_IN_PROGRESS":          false,
+		"DELETE_IN_PROGRESS":                           false,
+	} {
+		f := newFailedDeploy(t)
+		f.stacks.root = new(stackARN + "app/1")
+		f.stacks.statuses[*f.stacks.root] = status
+		f.stacks.statuses[f.stack] = types.StackStatusDeleteInProgress
+		f.expect(remove, ownBucket)
+		if left := f.versions(); (len(left) == 0) != emptied {
+			t.Errorf("under a root in %s, the bucket holds %v", status, left)
+		}
+	}
+}
+
+func TestAFailedFirstDeployCleansUpAfterTheMaintainer(t *testing.T) {
+	withIceberg := changes{"OwnBucket": "true", "Iceberg": "on"}
+	for _, hasRows := range []bool{false, true} {
+		f := newFailedDeploy(t)
+		f.expect(create, withIceberg)
+		maintainer := maintain.Maintainer{
+			Archive: f.archive, Failures: new(storetest.Memory), Glue: &f.glue,
+			CheckStream: func(context.Context) (string, error) { return "", nil },
+		}
+		_, err := maintainer.Run(t.Context())
+		f.check(err)
+		if f.glue.Table("db", "deletions_iceberg") == nil {
+			t.Fatalf("the maintainer has made no Iceberg table, only %v", f.versions())
+		}
+		var want []string
+		if hasRows {
+			f.addFile(someDay, "ID")
+			want = f.versions()
+		}
+		f.expect(remove, withIceberg)
+		if left := f.versions(); !slices.Equal(left, want) || f.glue.Table("db", "deletions_iceberg") != nil {
+			t.Errorf("the bucket holds %v, want %v, and no table in Glue\n%s", left, want, &f.logged)
+		}
+	}
+}
+
+func TestAFailedFirstDeployWaitsOutA404(t *testing.T) {
+	f := newFailedDeploy(t)
+	f.notFound.Store(2)
+	f.expect(remove, ownBucket)
+	if left := f.versions(); len(left) > 0 {
+		t.Errorf("the bucket still holds %v\n%s", left, &f.logged)
+	}
+}
+
 func TestDeleteRemovesNothingFromAnyOtherArchive(t *testing.T) {
 	dataKey := format.DataName{Day: someDay}.Key()
 	for name, c := range map[string]struct {
@@ -89,6 +144,7 @@ func TestDeleteRemovesNothingFromAnyOtherArchive(t *testing.T) {
 		"a row":             {func(f *fixture) { f.addFile(someDay, "ID") }, "true"},
 		"quarantine":        {func(f *fixture) { f.putObject(format.QuarantinePrefix+"a.json", "{}") }, "true"},
 		"an erasure marker": {func(f *fixture) { f.putObject(format.ErasurePrefix+"a.json", "{}") }, "true"},
+		"an engine's rows":  {func(f *fixture) { f.putObject("iceberg/data/a.parquet", "rows") }, "true"},
 		"a noncurrent row": {func(f *fixture) {
 			f.putObject(dataKey, "rows")
 			f.addDeleteMarker(dataKey)

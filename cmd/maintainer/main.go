@@ -17,7 +17,6 @@ import (
 	"ttlarchive/internal/compact"
 
 	"github.com/aws/aws-lambda-go/lambda"
-	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
@@ -31,6 +30,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/check"
 	"ttlarchive/internal/ingest/metrics"
@@ -82,15 +82,15 @@ func loadConfig(ctx context.Context) (aws.Config, error) {
 
 func newWatcher(cfg aws.Config, archive store.Store) *watch.Watcher {
 	return &watch.Watcher{
-		Lambda:             lambdaservice.NewFromConfig(cfg),
-		CloudWatch:         cloudwatch.NewFromConfig(cfg),
-		Logs:               cloudwatchlogs.NewFromConfig(cfg),
-		Archive:            archive,
-		Table:              os.Getenv("TABLE_NAME"),
-		MappingID:          os.Getenv("MAPPING_ID"),
-		ArchiverFunction:   os.Getenv("ARCHIVER_FUNCTION"),
-		MaintainerFunction: lambdacontext.FunctionName,
-		ArchiverLogGroup:   os.Getenv("ARCHIVER_LOG_GROUP"),
+		Lambda:           lambdaservice.NewFromConfig(cfg),
+		CloudWatch:       cloudwatch.NewFromConfig(cfg),
+		Logs:             cloudwatchlogs.NewFromConfig(cfg),
+		Archive:          archive,
+		Table:            os.Getenv("TABLE_NAME"),
+		MappingID:        os.Getenv("MAPPING_ID"),
+		ArchiverFunction: os.Getenv("ARCHIVER_FUNCTION"),
+		CatalogFunction:  os.Getenv("CATALOG_FUNCTION"),
+		ArchiverLogGroup: os.Getenv("ARCHIVER_LOG_GROUP"),
 	}
 }
 
@@ -131,6 +131,10 @@ func connect(cfg aws.Config) (*maintain.Maintainer, error) {
 		},
 		CheckStream: func(ctx context.Context) (string, error) {
 			return check.Stream(ctx, cfg, os.Getenv("TABLE_NAME"), os.Getenv("STREAM_ARN"))
+		},
+		IsGlobal: func(ctx context.Context) (bool, error) {
+			table := livetable.OfStream(os.Getenv("TABLE_NAME"), os.Getenv("STREAM_ARN"))
+			return livetable.LookUpGlobal(ctx, dynamodb.NewFromConfig(cfg), table.String())
 		},
 		TidyJobs: func(ctx context.Context) error { return stepfn.Tidy(ctx, archive, time.Now()) },
 	}

@@ -51,6 +51,7 @@ type runLine struct {
 	Level                           string `json:"level"`
 	Error                           string `json:"error"`
 	StuckObjects, QuarantineObjects int
+	GlobalTable                     int
 }
 
 // runOnce also checks that the run shows nothing of any item.
@@ -154,6 +155,25 @@ func TestLossesAreMetrics(t *testing.T) {
 		"a file"} {
 		if !strings.Contains(logs.String(), want) {
 			t.Errorf("got %s, want %s", &logs, want)
+		}
+	}
+}
+
+func TestATableThatBecomesGlobalIsReportedUntilDeletesIsInferred(t *testing.T) {
+	m := newMaintainer(t, new(replaytest.Shard))
+	for _, step := range []struct {
+		global  bool
+		deletes string
+		want    int
+	}{{false, "ttl", 0}, {true, "ttl", 1}, {true, "", 1}, {true, "inferred", 0}, {true, "all", 0}} {
+		m.IsGlobal = func(context.Context) (bool, error) { return step.global, nil }
+		_, err := archive.UpdateManifest(t.Context(), m.Archive, func(stored *archive.Manifest) error {
+			stored.Settings.Deletes = step.deletes
+			return nil
+		})
+		must(t, err)
+		if _, line := runOnce(t, m); line.GlobalTable != step.want || line.Error != "" {
+			t.Errorf("%+v: the run logs %+v", step, line)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest/metrics"
 	"ttlarchive/internal/maintain"
@@ -50,6 +51,9 @@ func logRun(ctx context.Context, log *slog.Logger, stack string, report maintain
 	if report.StreamBroken != "" {
 		warn(slog.String("stream", report.StreamBroken))
 	}
+	if report.MissesExpiries {
+		warn(slog.String("global_table", catalog.ErrMissesExpiries.Error()))
+	}
 	if report.Unfinished != nil {
 		warn(slog.Any("unfinished", report.Unfinished))
 	}
@@ -72,6 +76,9 @@ func logRun(ctx context.Context, log *slog.Logger, stack string, report maintain
 		metrics.Flag("StreamBroken", report.StreamBroken != ""),
 	)
 	// CloudWatch charges for each hour in which a metric is sent, and most runs have none of these.
+	if report.MissesExpiries {
+		measured = append(measured, metrics.Count("GlobalTable", 1))
+	}
 	if report.Expired.Days > 0 {
 		measured = append(measured, metrics.Count("ExpiredDays", report.Expired.Days))
 	}

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/aws/smithy-go/encoding/cbor"
 	"go.yaml.in/yaml/v3"
 
 	"ttlarchive/internal/settings"
@@ -89,12 +92,9 @@ func (s *surface) addMaintainerVariables() {
 		}
 	}
 
-	// This server refuses all that the maintainer watches, so the log names each thing.
-	refusing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(http.StatusForbidden)
-	}))
+	refusing := httptest.NewServer(http.HandlerFunc(refuseTheWatch))
 	defer refusing.Close()
-	watched := []string{"MAPPING_ID", "ARCHIVER_FUNCTION", "ARCHIVER_LOG_GROUP"}
+	watched := []string{"MAPPING_ID", "ARCHIVER_FUNCTION", "ARCHIVER_LOG_GROUP", "CATALOG_FUNCTION"}
 	env = slices.Concat(s.functionEnv(), storetest.Env(refusing.URL), []string{"MONITORING=essential"})
 	for _, variable := range watched {
 		env = append(env, variable+"=probe-"+variable)
@@ -109,6 +109,25 @@ func (s *surface) addMaintainerVariables() {
 			s.add("variable %s", variable)
 		}
 	}
+}
+
+// refuseTheWatch refuses what the maintainer watches, so that the log names each thing. It only shows
+// expiries and an archiver that was not invoked, which make the maintainer look for a deploy.
+func refuseTheWatch(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body) // A short one is refused.
+	asks := func(words string) bool { return strings.Contains(string(body), words) }
+	var points cbor.List
+	switch {
+	case asks("TimeToLiveDeletedItemCount"):
+		at := &cbor.Tag{ID: 1, Value: cbor.Uint(time.Now().Add(-2 * time.Hour).Unix())}
+		points = cbor.List{cbor.Map{"Timestamp": at, "Sum": cbor.Float64(1)}}
+	case asks("ARCHIVER_FUNCTION") && (asks("Invocations") || asks("Throttles")):
+	default:
+		w.WriteHeader(http.StatusForbidden)
+		return
+	}
+	w.Header().Set("Smithy-Protocol", "rpc-v2-cbor")
+	_, _ = w.Write(cbor.Encode(cbor.Map{"Datapoints": points}))
 }
 
 // templateVariables returns the variables that the template gives its functions, other than those of AWS and Go.

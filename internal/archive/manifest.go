@@ -49,7 +49,7 @@ func (m *Manifest) Stored() bool { return m.stored }
 
 // LoadManifest reads archive.json. Where there is none, it returns that of a new archive.
 func LoadManifest(ctx context.Context, archive store.Store) (*Manifest, error) {
-	content, _, err := archive.Get(ctx, format.ManifestKey)
+	content, _, err := store.Confirming(archive).Get(ctx, format.ManifestKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return NewManifest(), nil
 	}
@@ -98,7 +98,8 @@ func decodeManifest(archive store.Store, content []byte) (*Manifest, error) {
 // Change runs again whenever another writer came first.
 func UpdateManifest(ctx context.Context, archive store.Store, change func(*Manifest) error) (*Manifest, error) {
 	var m *Manifest
-	err := store.Update(ctx, archive, format.ManifestKey, func(content []byte) (after []byte, err error) {
+	confirming := store.Confirming(archive)
+	err := store.Update(ctx, confirming, format.ManifestKey, func(content []byte) (after []byte, err error) {
 		if content == nil {
 			m, err = firstManifest(ctx, archive)
 		} else {

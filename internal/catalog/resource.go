@@ -3,11 +3,13 @@ package catalog
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"ttlarchive/internal/archive"
@@ -23,6 +25,7 @@ type Resource struct {
 	S3     *s3.Client
 	Glue   Glue
 	Stacks StackDescriber
+	Tables dynamodb.DescribeTableAPIClient
 	// Log is told what a request that succeeds has left undone.
 	Log *slog.Logger
 	// GrantDelay is how long a new IAM policy may take to come into force.
@@ -42,8 +45,42 @@ type Properties struct {
 	SharedDatabase bool
 	// BucketAccount owns the bucket, if the stack's account does not.
 	BucketAccount string
+	// StreamARN is that of the table's stream, or of the Kinesis stream.
+	StreamARN string
+	// Registered means LakeFormation=registered.
+	Registered bool
+	// Essential means Monitoring=essential.
+	Essential bool
+	// Options name the parameters that add statements to a policy, and are in use.
+	Options []string
 	// Old is what an Update replaces. In a rollback it is what failed, and may never have been applied.
 	Old *Properties
+}
+
+// PropertiesOf reads those of a request. It ignores the ones that only make CloudFormation wait or update.
+func PropertiesOf(given map[string]any) Properties {
+	text := func(name string) string {
+		if value := given[name]; value != nil {
+			return fmt.Sprint(value)
+		}
+		return ""
+	}
+	p := Properties{
+		ArchiveURL:     text("ArchiveUrl"),
+		Names:          Names{Database: text("Database"), Prefix: text("TablePrefix")},
+		Table:          text("TableName"),
+		OwnBucket:      text("OwnBucket") == "true",
+		SharedDatabase: text("SharedDatabase") == "true",
+		BucketAccount:  text("BucketAccount"),
+		StreamARN:      text("StreamArn"),
+		Registered:     text("LocationGrant") != "",
+		Essential:      text("Monitoring") == "essential",
+		Options:        strings.Fields(text("Options")),
+	}
+	for _, field := range settings.Fields {
+		*field.In(&p.Settings) = text(field.Parameter)
+	}
+	return p
 }
 
 func (p Properties) claim(stack arn.ARN) Claim {
@@ -125,6 +162,9 @@ func (r *Resource) applyOnce(ctx context.Context, stack arn.ARN, p Properties) e
 	if err != nil {
 		return err
 	}
+	if err := r.checkWorkable(ctx, stack, p); err != nil {
+		return err
+	}
 	stored, err := store.Open(p.ArchiveURL, func() (*s3.Client, error) { return r.S3, nil })
 	if err != nil {
 		return err
@@ -143,6 +183,12 @@ func (r *Resource) applyOnce(ctx context.Context, stack arn.ARN, p Properties) e
 		_, err := claim.check(ctx, r.Glue)
 		if err != nil && !r.isRollbackToTakenNames(ctx, stack, err) {
 			return err
+		}
+		// Only now, when the role's policy is known to be in force, does a denial mean that it cannot be asked.
+		if p.Old == nil && s.Deletes == settings.DeletesTTL {
+			if err := r.checkNotGlobal(ctx, p); err != nil {
+				return err
+			}
 		}
 		if p.Old != nil && !m.Stored() { // the stack has run before, and can roll back to that
 			if err := keepFormat(ctx, m, stored); err != nil {

@@ -3,18 +3,25 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/aws/backoff"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/store"
 )
+
+// withoutRows matches the keys that the stack's functions write to an archive that has no row.
+var withoutRows = regexp.MustCompile(`^(archive\.json|ledger/root\.json|state/[^/]+\.json|` +
+	`iceberg/current\.json|iceberg/metadata/[^/]+\.(metadata\.json|avro))$`)
 
 // objectVersion is a version of an object, or a delete marker.
 type objectVersion struct {
@@ -29,11 +36,11 @@ func (r *Resource) emptyUnusedBucket(ctx context.Context, stack arn.ARN, p Prope
 	if !p.OwnBucket {
 		return nil
 	}
-	status, err := r.stackStatus(ctx, stack.String(), stack)
+	undoing, err := r.isUndoingCreation(ctx, stack)
 	if err != nil {
 		return fmt.Errorf("keep %s, since the stack's status is unknown: %w", p.ArchiveURL, err)
 	}
-	if status != types.StackStatusRollbackInProgress {
+	if !undoing {
 		return nil
 	}
 	bucket, _, _ := strings.Cut(strings.TrimPrefix(p.ArchiveURL, "s3://"), "/")
@@ -83,16 +90,16 @@ func versionsIn(page *s3.ListObjectVersionsOutput) []objectVersion {
 	return versions
 }
 
-// checkUnused accepts this stack's archive.json, the ledger's root, and the
-// maintainer's state, since its first run may come before the deploy fails.
+// checkUnused accepts this stack's archive.json and the ledger's root. The maintainer's first run may come before
+// the deploy fails, so it also accepts the state and the Iceberg table's metadata. Neither holds a row.
 func (r *Resource) checkUnused(ctx context.Context, bucket, stack string, version objectVersion) error {
-	if !slices.Contains([]string{format.ManifestKey, format.LedgerRootKey, format.StateKey}, version.key) {
+	if !withoutRows.MatchString(version.key) {
 		return fmt.Errorf("it holds more than %s", format.ManifestKey)
 	}
 	if version.key != format.ManifestKey || version.deleteMarker {
 		return nil
 	}
-	object, err := r.S3.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &version.key, VersionId: &version.id})
+	object, err := r.getListed(ctx, bucket, version)
 	if err != nil {
 		return fmt.Errorf("read %s: %w", version.key, err)
 	}
@@ -105,4 +112,18 @@ func (r *Resource) checkUnused(ctx context.Context, bucket, stack string, versio
 		return fmt.Errorf("a version of %s is not this stack's", version.key)
 	}
 	return nil
+}
+
+// getListed waits out a 404, which S3 may give for an object of a bucket whose versioning is minutes old.
+func (r *Resource) getListed(
+	ctx context.Context, bucket string, version objectVersion,
+) (object *s3.GetObjectOutput, err error) {
+	start := time.Now()
+	for range backoff.Attempts(ctx, backoff.Steady(r.Pause)) {
+		object, err = r.S3.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &version.key, VersionId: &version.id})
+		if !store.IsNotFound(err) || time.Since(start) > r.GrantDelay {
+			break
+		}
+	}
+	return object, err
 }

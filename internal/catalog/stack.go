@@ -67,18 +67,26 @@ func DeploySettled(ctx context.Context, stacks StackDescriber, id string) (bool,
 }
 
 func statusOf(ctx context.Context, stacks StackDescriber, id string) (types.StackStatus, error) {
+	stack, err := describeStack(ctx, stacks, id)
+	return stack.StackStatus, err
+}
+
+func describeStack(ctx context.Context, stacks StackDescriber, id string) (types.Stack, error) {
 	reply, err := stacks.DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &id})
 	if IsUnknownStack(err) { // CloudFormation forgets a deleted stack after 90 days.
-		return types.StackStatusDeleteComplete, nil
+		return types.Stack{StackStatus: types.StackStatusDeleteComplete}, nil
 	}
 	if err != nil {
-		return "", err
+		return types.Stack{}, err
 	}
 	if len(reply.Stacks) != 1 {
-		return "", fmt.Errorf("DescribeStacks returned %d stacks", len(reply.Stacks))
+		return types.Stack{}, fmt.Errorf("DescribeStacks returned %d stacks", len(reply.Stacks))
 	}
-	return reply.Stacks[0].StackStatus, nil
+	return reply.Stacks[0], nil
 }
+
+// nameOf returns the name in a stack's id, which ends in /name/uuid.
+func nameOf(stack arn.ARN) string { return path.Base(path.Dir(stack.Resource)) }
 
 // IsUnknownStack reads the error's message, because CloudFormation has no code for a stack that does not exist.
 func IsUnknownStack(err error) bool {
@@ -90,6 +98,18 @@ func IsUnknownStack(err error) bool {
 func (r *Resource) isUndoingUpdate(ctx context.Context, stack arn.ARN) bool {
 	status, err := r.stackStatus(ctx, stack.String(), stack)
 	return err == nil && status == types.StackStatusUpdateRollbackInProgress
+}
+
+// isUndoingCreation reports whether the stack's first deploy is rolling back. A nested stack is then simply
+// deleted, while its root rolls back its own creation, or cleans up after the update that added the stack.
+func (r *Resource) isUndoingCreation(ctx context.Context, id arn.ARN) (bool, error) {
+	stack, err := describeStack(ctx, r.Stacks, id.String())
+	if stack.RootId == nil || stack.StackStatus != types.StackStatusDeleteInProgress {
+		return stack.StackStatus == types.StackStatusRollbackInProgress, err
+	}
+	root, err := statusOf(ctx, r.Stacks, *stack.RootId)
+	return root == types.StackStatusRollbackInProgress ||
+		root == types.StackStatusUpdateRollbackCompleteCleanupInProgress, err
 }
 
 // Outputs returns the outputs of described stacks, by name.

@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/load/importer"
 	"ttlarchive/internal/load/replay"
+	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 )
 
@@ -27,6 +29,7 @@ func (r *run) jobs(ctx context.Context) []chore {
 	return []chore{
 		{"replay", 0.7, r.replay},
 		{"stream check", 0.2, r.checkStream},
+		{"replica check", 0.2, r.checkReplicas},
 		{"catalog", 0.2, r.widenCatalog},
 		{"raise", 0.3, r.raise},
 		{"ledger check", 0.3, r.checkLedger},
@@ -94,6 +97,22 @@ func (r *run) replay(ctx context.Context) error {
 
 func (r *run) checkStream(ctx context.Context) (err error) {
 	r.report.StreamBroken, err = r.CheckStream(ctx)
+	return err
+}
+
+// checkReplicas finds a table that has become global, although the settings are not those for one.
+func (r *run) checkReplicas(ctx context.Context) error {
+	if r.IsGlobal == nil || !r.archive.Manifest.Stored() {
+		return nil
+	}
+	s, err := r.archive.Manifest.Parse()
+	if err != nil || s.Deletes != settings.DeletesTTL {
+		return err
+	}
+	r.report.MissesExpiries, err = r.IsGlobal(ctx)
+	if livetable.IsDeniedOrGone(err) { // the stream check has said so
+		return nil
+	}
 	return err
 }
 

@@ -32,6 +32,8 @@ type Maintainer struct {
 	Glue              catalog.Glue
 	// CheckStream says what is wrong with the table's stream, if anything.
 	CheckStream func(context.Context) (broken string, err error)
+	// IsGlobal, if set, reports whether the table has a replica in another Region.
+	IsGlobal func(context.Context) (bool, error)
 	// DeploySettled reports whether the stack with this id can no longer roll back.
 	DeploySettled func(ctx context.Context, stack string) (bool, error)
 	// Audit has the clients for the audit, which is left out without them.
@@ -53,6 +55,8 @@ type Report struct {
 	StreamBroken      string
 	Expired           Expired
 	Merges            int
+	// MissesExpiries means that the table is global, and Deletes is ttl.
+	MissesExpiries bool
 	// Backlog is that of compaction.
 	Backlog int
 	// Damaged lists the files and versions that could not be read or deleted.

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+
+	"ttlarchive/internal/aws/backoff"
 )
 
 const (
@@ -117,4 +119,33 @@ func (r *Reader) Err() error {
 		return *err
 	}
 	return nil
+}
+
+// confirmAttempts bounds the reads of an object that is listed and yet not found. They take up to three seconds.
+const confirmAttempts = 6
+
+var errNotYetReadable = errors.New("it is listed, yet S3 says that there is no such object, " +
+	"as it may for 15 minutes after a bucket's versioning is turned on: try again after that")
+
+// Confirming returns s with a Get that returns ErrNotFound only if a listing lacks the object too. That
+// costs a request, so it is for objects that are rarely missing, and whose absence would be acted on.
+func Confirming(s Store) Store { return confirming{s} }
+
+type confirming struct{ Store }
+
+func (c confirming) Get(ctx context.Context, key string) ([]byte, Version, error) {
+	for attempt := range backoff.Attempts(ctx, backoff.Doubling(firstBackoff, firstBackoff<<confirmAttempts)) {
+		content, version, err := c.Store.Get(ctx, key)
+		if !errors.Is(err, ErrNotFound) {
+			return content, version, err
+		}
+		objects, listErr := Collect(c.List(ctx, key))
+		if listErr != nil || len(objects) == 0 || objects[0].Key != key {
+			return nil, "", cmp.Or(listErr, err)
+		}
+		if attempt == confirmAttempts {
+			return nil, "", fmt.Errorf("read %s: %w", c.URL(key), errNotYetReadable)
+		}
+	}
+	return nil, "", ctx.Err()
 }

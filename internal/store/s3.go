@@ -189,7 +189,7 @@ func (s *s3Store) get(
 			Bucket: &s.bucket, Key: new(s.prefix + key), Range: span, VersionId: s.versionID,
 		})
 		switch {
-		case errorCode(err) == "NoSuchKey", errorCode(err) == "NoSuchVersion":
+		case IsNotFound(err):
 			return ErrNotFound
 		case errorCode(err) == "InvalidRange":
 			return errPastEnd
@@ -377,6 +377,11 @@ func (s *s3Store) explain(a action, key string, err error) error {
 
 // IsDenied reports whether err is S3's refusal of a request for want of a right.
 func IsDenied(err error) bool { return errorCode(err) == "AccessDenied" }
+
+// IsNotFound reports whether err is S3's 404 for an object or a version.
+func IsNotFound(err error) bool {
+	return errorCode(err) == "NoSuchKey" || errorCode(err) == "NoSuchVersion"
+}
 
 // errorCode is S3's name for err, or empty if err is not an answer from S3.
 func errorCode(err error) string {

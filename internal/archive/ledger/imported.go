@@ -107,7 +107,7 @@ func currentImported(content []byte, record *Day) (*importedObject, error) {
 }
 
 func (l *Ledger) readImported(ctx context.Context, day format.Day) ([]importedGroup, error) {
-	content, err := l.get(ctx, ImportedKey(day))
+	content, err := get(ctx, l.store, ImportedKey(day))
 	if err != nil {
 		return nil, err
 	}

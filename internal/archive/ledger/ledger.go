@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +30,9 @@ const version = 2
 
 // Ledger is one archive's ledger. It may be used concurrently.
 type Ledger struct {
-	store store.Store
+	// store confirms that an object is missing, since that would be taken for a loss. unconfirmed
+	// spares that request, for the objects that a sound ledger often lacks.
+	store, unconfirmed store.Store
 	// decoding bounds the parts that are decoded at a time. One can hold 10,000 files.
 	decoding   *semaphore.Weighted
 	omitCounts atomic.Bool
@@ -62,15 +65,23 @@ func (r *root) names(day format.Day) bool {
 	return named
 }
 
+func (r *root) namesPart(key string) bool {
+	_, named := slices.BinarySearchFunc(r.Days, key, comparePart)
+	return named
+}
+
+func comparePart(day format.Day, key string) int { return strings.Compare(PartKey(day), key) }
+
 // Open returns the ledger in a store. It reads nothing yet.
 func Open(s store.Store) *Ledger {
 	return &Ledger{
-		store:      s,
-		decoding:   semaphore.NewWeighted(partsDecoded),
-		cached:     map[string]*month{},
-		unnamed:    map[format.Day]bool{},
-		writers:    map[string]*store.GroupCommit[*update]{},
-		registered: map[string]bool{},
+		store:       store.Confirming(s),
+		unconfirmed: s,
+		decoding:    semaphore.NewWeighted(partsDecoded),
+		cached:      map[string]*month{},
+		unnamed:     map[format.Day]bool{},
+		writers:     map[string]*store.GroupCommit[*update]{},
+		registered:  map[string]bool{},
 	}
 }
 
@@ -83,7 +94,7 @@ func None() *Ledger {
 
 // Exists reports whether a store has a ledger's root, or has had one.
 func Exists(ctx context.Context, s store.Store) (bool, error) {
-	_, _, err := s.Get(ctx, format.LedgerRootKey)
+	_, _, err := store.Confirming(s).Get(ctx, format.LedgerRootKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return wasDeleted(ctx, s)
 	}
@@ -158,8 +169,8 @@ func (l *Ledger) readError(key string, err error) error {
 }
 
 // get returns an object's content, which is nil if it is missing.
-func (l *Ledger) get(ctx context.Context, key string) ([]byte, error) {
-	content, _, err := l.store.Get(ctx, key)
+func get(ctx context.Context, s store.Store, key string) ([]byte, error) {
+	content, _, err := s.Get(ctx, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}
@@ -167,7 +178,7 @@ func (l *Ledger) get(ctx context.Context, key string) ([]byte, error) {
 }
 
 func (l *Ledger) readRoot(ctx context.Context) (*root, error) {
-	content, err := l.get(ctx, format.LedgerRootKey)
+	content, err := get(ctx, l.store, format.LedgerRootKey)
 	if err != nil {
 		return nil, err
 	}

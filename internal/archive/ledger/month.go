@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -60,9 +59,7 @@ func (l *Ledger) decodeMonth(key string, content []byte, r *root) (*month, error
 	for _, record := range m.Days {
 		record.endLosses() // an earlier release left them standing
 	}
-	first, _ := slices.BinarySearchFunc(r.Days, key, func(day format.Day, key string) int {
-		return strings.Compare(PartKey(day), key)
-	})
+	first, _ := slices.BinarySearchFunc(r.Days, key, comparePart)
 	for _, day := range r.Days[first:] {
 		if PartKey(day) != key {
 			break
@@ -233,7 +230,7 @@ func (l *Ledger) PartKeys(ctx context.Context) ([]string, error) {
 
 // ReadPart returns a part as it is stored now.
 func (l *Ledger) ReadPart(ctx context.Context, key string) (Part, error) {
-	content, err := l.get(ctx, key)
+	content, err := get(ctx, l.store, key)
 	if err != nil {
 		return Part{}, err
 	}

@@ -118,7 +118,7 @@ func (l *Ledger) isWhole(ctx context.Context, key string, snapshot *Snapshot) (b
 	if k == nil {
 		return slices.Contains(snapshot.strays, key), nil
 	}
-	content, err := l.get(ctx, key)
+	content, err := get(ctx, l.store, key)
 	if err != nil {
 		return false, err
 	}
@@ -196,7 +196,8 @@ func (l *Ledger) AcceptLostObjects(ctx context.Context, keys []string) error {
 
 // updateObject is store.Update, with the object's name in an error of change.
 func (l *Ledger) updateObject(ctx context.Context, key string, change func([]byte) ([]byte, error)) error {
-	return store.Update(ctx, l.store, key, func(content []byte) ([]byte, error) {
+	// Most are new. After a false 404 the swap fails, and the object is read again.
+	return store.Update(ctx, l.unconfirmed, key, func(content []byte) ([]byte, error) {
 		changed, err := change(content)
 		return changed, l.readError(key, err)
 	})

@@ -150,7 +150,11 @@ func (l *Ledger) findParts(ctx context.Context, days format.Days) (r *root, keys
 
 func (l *Ledger) readMonth(ctx context.Context, key string, r *root) (*month, error) {
 	before := l.cachedMonth(key)
-	content, err := l.get(ctx, key)
+	source := l.unconfirmed
+	if r.namesPart(key) {
+		source = l.store
+	}
+	content, err := get(ctx, source, key)
 	if err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ func (r *register) unite(erasures map[string]Erasure) (grown bool) {
 
 // Erasures returns the register, by the keys of the markers.
 func (l *Ledger) Erasures(ctx context.Context) (map[string]Erasure, error) {
-	content, err := l.get(ctx, registerKey)
+	content, err := get(ctx, l.unconfirmed, registerKey)
 	if err != nil {
 		return nil, err
 	}

@@ -372,7 +372,7 @@ func (l *Ledger) CountUnknown(ctx context.Context, day format.Day, record *Day) 
 }
 
 func (l *Ledger) readRemoved(ctx context.Context, day format.Day, record *Day) (*removedObject, error) {
-	content, err := l.get(ctx, removedKey(day))
+	content, err := get(ctx, l.store, removedKey(day))
 	if err != nil {
 		return nil, err
 	}

@@ -88,6 +88,10 @@ var (
 		Name: "StreamBroken",
 		Rule: Rule{Threshold: 1, Breaches: 1, Periods: 2, Period: time.Hour},
 	}
+	GlobalTable = Fault{
+		Name: "GlobalTable",
+		Rule: Rule{Threshold: 1, Breaches: 1, Periods: 2, Period: time.Hour},
+	}
 	Backlog = Fault{
 		Name: "Backlog",
 		Rule: Rule{Threshold: 1, Breaches: 6, Periods: 7, Period: time.Hour},

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -96,6 +97,29 @@ func IsGlobal(described *types.TableDescription, ownRegion string) bool {
 	return slices.ContainsFunc(described.Replicas, func(replica types.ReplicaDescription) bool {
 		return aws.ToString(replica.RegionName) != ownRegion
 	})
+}
+
+// LookUpGlobal is IsGlobal for a table that has yet to be described.
+func LookUpGlobal(ctx context.Context, client dynamodb.DescribeTableAPIClient, name string) (bool, error) {
+	reply, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &name})
+	if err != nil {
+		return false, fmt.Errorf("describe the table %q: %w", name, err)
+	}
+	if reply.Table == nil {
+		return false, fmt.Errorf("describe the table %q: DynamoDB's answer is empty", name)
+	}
+	own := ParseRef(aws.ToString(reply.Table.TableArn)) // without it, any replica counts
+	return IsGlobal(reply.Table, own.Region), nil
+}
+
+// IsDeniedOrGone reports whether an error says that the caller may not see a table, or that there is none.
+func IsDeniedOrGone(err error) bool {
+	refusal, refused := errors.AsType[smithy.APIError](err)
+	if !refused {
+		return false
+	}
+	code := refusal.ErrorCode()
+	return strings.HasPrefix(code, "AccessDenied") || code == "ResourceNotFoundException"
 }
 
 // Key is an item's key, as the columns pk and sk give it.

@@ -69,9 +69,9 @@ func (l *look) checkPolling(ctx context.Context, r maintain.Report) error {
 	if err != nil || throttles.sum() > 0 {
 		return err
 	}
-	// What expired before the stack was made may be in no stream. The maintainer is younger than the mapping.
-	runs, err := l.read(ctx, alarm.Invocations, l.MaintainerFunction, 24*time.Hour)
-	if err != nil || runs.before(unreadFor).sum() == 0 {
+	// A deploy counts as a sign of life. What expired before it may be in no stream that the mapping reads.
+	deploys, err := l.read(ctx, alarm.Invocations, l.CatalogFunction, unreadFor)
+	if err != nil || deploys.sum() > 0 {
 		return err
 	}
 	l.found(alarm.StreamUnread, "TTL deleted %.0f items, but %s has not been invoked for three hours",

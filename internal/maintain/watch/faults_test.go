@@ -71,7 +71,7 @@ func (s stack) FilterLogEvents(
 func (s stack) watcher(t *testing.T) *Watcher {
 	return &Watcher{
 		Lambda: s, CloudWatch: s, Logs: s, Archive: archiveOf(t, map[string]string{dataFile: "rows"}),
-		Table: "table", ArchiverFunction: "archiver", MaintainerFunction: "maintainer",
+		Table: "table", ArchiverFunction: "archiver", CatalogFunction: "catalog",
 	}
 }
 
@@ -98,8 +98,8 @@ func lasting(span time.Duration, value float64) []float64 {
 func TestMetricsShowAFaultAtItsAlarmsThreshold(t *testing.T) {
 	type metrics = map[string][]float64
 	const hourBehind = 3_600_000
-	expiries, runs := lasting(2*time.Hour, 1), lasting(4*time.Hour, 1)
-	const deleted, ran = "table TimeToLiveDeletedItemCount", "maintainer Invocations"
+	expiries := lasting(2*time.Hour, 1)
+	const deleted, deployed = "table TimeToLiveDeletedItemCount", "catalog Invocations"
 	for name, c := range map[string]struct {
 		metrics metrics
 		want    string
@@ -117,14 +117,21 @@ func TestMetricsShowAFaultAtItsAlarmsThreshold(t *testing.T) {
 		"behind for a while": {metrics{"archiver IteratorAge": lasting(time.Hour, hourBehind)}, ""},
 		"behind for too long": {metrics{"archiver IteratorAge": lasting(75*time.Minute, hourBehind)},
 			"FallingBehind"},
-		"expiries and no batch": {metrics{deleted: expiries, ran: runs}, "StreamUnread"},
-		"expiries and a batch":  {metrics{deleted: expiries, ran: runs, "archiver Invocations": {30: 1}}, ""},
-		"expiries on their way": {metrics{deleted: lasting(time.Hour, 1), ran: runs}, ""},
-		"a new stack":           {metrics{deleted: expiries, ran: lasting(3*time.Hour, 1)}, ""},
+		"expiries and no batch": {metrics{deleted: expiries}, "StreamUnread"},
+		"expiries and a batch":  {metrics{deleted: expiries, "archiver Invocations": {30: 1}}, ""},
+		"expiries on their way": {metrics{deleted: lasting(time.Hour, 1)}, ""},
+		"a new stream":          {metrics{deleted: expiries, deployed: {35: 1}}, ""},
+		"an old deploy":         {metrics{deleted: expiries, deployed: {36: 1}}, "StreamUnread"},
 	} {
 		if got := judge(t, stack{metrics: c.metrics}.watcher(t), 0, maintain.Report{}, nil); got != c.want {
 			t.Errorf("%s: the faults are %q, want %q", name, got, c.want)
 		}
+	}
+}
+
+func TestAGlobalTableIsAFaultAtOnce(t *testing.T) {
+	if got := judge(t, stack{}.watcher(t), 0, maintain.Report{MissesExpiries: true}, nil); got != "GlobalTable" {
+		t.Errorf("the faults are %q", got)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"ttlarchive/internal/aws/alarm"
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/catalog"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/store"
 )
@@ -28,9 +29,9 @@ type Watcher struct {
 	// Archive holds what earlier runs saw.
 	Archive store.Store
 
-	Table, MappingID                     string
-	ArchiverFunction, MaintainerFunction string
-	ArchiverLogGroup                     string
+	Table, MappingID                  string
+	ArchiverFunction, CatalogFunction string
+	ArchiverLogGroup                  string
 }
 
 // look is the Watcher's work after one run of the maintainer.
@@ -72,6 +73,9 @@ func (l *look) found(fault alarm.Fault, format string, args ...any) {
 func (l *look) checkReport(ctx context.Context, r maintain.Report) error {
 	if r.StreamBroken != "" {
 		l.found(alarm.StreamBroken, "%s", r.StreamBroken)
+	}
+	if r.MissesExpiries {
+		l.found(alarm.GlobalTable, "%v", catalog.ErrMissesExpiries)
 	}
 	if stuck := r.Replay.Stuck; len(stuck) > 0 {
 		l.found(alarm.ReplayStuck, "objects that could not be replayed: %d, such as %v", len(stuck), stuck[0])

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
 	cloudwatchtypes "github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -85,7 +83,7 @@ var errForbidden = fmt.Errorf("CloudWatch's answer has the status %q", cloudwatc
 // isNotShared tells CloudWatch's ways of refusing another account's metric from a failure that may pass.
 func isNotShared(err error) bool {
 	refusal, refused := errors.AsType[smithy.APIError](err)
-	return errors.Is(err, errForbidden) || isDeniedOrGone(err) ||
+	return errors.Is(err, errForbidden) || livetable.IsDeniedOrGone(err) ||
 		refused && strings.HasPrefix(refusal.ErrorCode(), "Validation")
 }
 
@@ -115,28 +113,12 @@ func addPage(sums map[format.Day]*ledger.Hours, page *cloudwatch.GetMetricDataOu
 
 // isGlobal reports whether the table has a replica in another Region.
 func isGlobal(ctx context.Context, o Options) (bool, error) {
-	reply, err := o.DynamoDB.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &o.Table})
-	if isDeniedOrGone(err) {
+	global, err := livetable.LookUpGlobal(ctx, o.DynamoDB, o.Table)
+	if livetable.IsDeniedOrGone(err) {
 		ui.From(ctx).Warn(fmt.Sprintf(
-			"the table %q could not be described, so it is taken not to be a global table: %v", o.Table, err))
+			"the table %q could not be described, so it is taken not to be a global table: %v",
+			o.Table, errors.Unwrap(err)))
 		return false, nil
 	}
-	if err != nil {
-		return false, fmt.Errorf("describe the table %q: %w", o.Table, err)
-	}
-	table := reply.Table
-	if table == nil {
-		return false, fmt.Errorf("describe the table %q: DynamoDB's answer is empty", o.Table)
-	}
-	own, _ := arn.Parse(aws.ToString(table.TableArn)) // without it, any replica counts
-	return livetable.IsGlobal(table, own.Region), nil
-}
-
-func isDeniedOrGone(err error) bool {
-	refusal, refused := errors.AsType[smithy.APIError](err)
-	if !refused {
-		return false
-	}
-	code := refusal.ErrorCode()
-	return strings.HasPrefix(code, "AccessDenied") || code == "ResourceNotFoundException"
+	return global, err
 }
