@@ -98,6 +98,9 @@ func TestSettingsThatTogetherPassLambdasLimitAreRefused(t *testing.T) {
 	f.expect(create, settings(3000-excess+1), "by 1 bytes", "the longest is Skip")
 	f.expect(create, settings(3000-excess))
 	f.expect(update, settings(3000), "Lambda takes 4096")
+
+	f.sent[f.stack] = f.properties(settings(3000)) // as if Lambda had taken them
+	f.expect(update, settings(3000))
 }
 
 func TestAPrefixThatTakesAPolicyPastItsLimitIsRefused(t *testing.T) {

@@ -80,7 +80,11 @@ func (p Properties) ArchiverEnvironment(stack arn.ARN) map[string]string {
 }
 
 func checkEnvironment(stack arn.ARN, p Properties) error {
-	encoded, err := json.Marshal(p.ArchiverEnvironment(stack))
+	variables := p.ArchiverEnvironment(stack)
+	if p.Old != nil && maps.Equal(variables, p.Old.ArchiverEnvironment(stack)) {
+		return nil
+	}
+	encoded, err := json.Marshal(variables)
 	if err != nil || len(encoded) <= maxEnvironment {
 		return err
 	}
