@@ -65,7 +65,8 @@ func newFixture(t *testing.T) *fixture {
 	server := storetest.S3(t, func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			f.s3Requests.Add(1)
-			if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, format.ManifestKey) && f.notFound.Add(-1) >= 0 {
+			readsManifest := r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, format.ManifestKey)
+			if readsManifest && f.notFound.Add(-1) >= 0 {
 				w.WriteHeader(http.StatusNotFound)
 				_, _ = io.WriteString(w, "<Error><Code>NoSuchKey</Code></Error>")
 				return

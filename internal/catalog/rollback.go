@@ -118,9 +118,10 @@ func (r *Resource) checkUnused(ctx context.Context, bucket, stack string, versio
 func (r *Resource) getListed(
 	ctx context.Context, bucket string, version objectVersion,
 ) (object *s3.GetObjectOutput, err error) {
+	input := &s3.GetObjectInput{Bucket: &bucket, Key: &version.key, VersionId: &version.id}
 	start := time.Now()
 	for range backoff.Attempts(ctx, backoff.Steady(r.Pause)) {
-		object, err = r.S3.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &version.key, VersionId: &version.id})
+		object, err = r.S3.GetObject(ctx, input)
 		if !store.IsNotFound(err) || time.Since(start) > r.GrantDelay {
 			break
 		}

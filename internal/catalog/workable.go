@@ -54,8 +54,8 @@ func checkIcebergReadable(p Properties) error {
 	if !hasPair(&p) || hasPair(p.Old) {
 		return nil
 	}
-	return errors.New("Iceberg=on does not go with LakeFormation=registered: Lake Formation lets Athena read only " +
-		"a table's own folder, and the Iceberg table's rows lie outside it: deploy with Iceberg=off, " +
+	return errors.New("with LakeFormation=registered, Athena may read only a table's own folder, " +
+		"and the rows of the table that Iceberg=on makes lie outside it: deploy with Iceberg=off, " +
 		"or keep the archive in a place that is not registered, with LakeFormation=on")
 }
 

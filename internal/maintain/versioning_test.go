@@ -36,7 +36,8 @@ func TestAFalse404IsNotTakenForALoss(t *testing.T) {
 func TestALasting404FailsTheRunAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	stored := maintained(t)
-	report, err := quietMaintainer(storetest.Hooked{Store: stored, Before: hide(format.ManifestKey, 100)}).Run(t.Context())
+	flaky := storetest.Hooked{Store: stored, Before: hide(format.ManifestKey, 100)}
+	report, err := quietMaintainer(flaky).Run(t.Context())
 	if err == nil || !strings.Contains(err.Error(), "versioning is turned on") || len(report.Missing) > 0 {
 		t.Errorf("the run misses %v, and its error is %v", report.Missing, err)
 	}
