@@ -4,10 +4,16 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/spf13/cobra"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/check"
 	"ttlarchive/internal/ui"
+	"ttlarchive/internal/verify"
+	"ttlarchive/internal/verify/audit"
 )
 
 func (a *app) check() *cobra.Command {
@@ -18,14 +24,16 @@ func (a *app) check() *cobra.Command {
 
 With --table, check TTL, the stream and a sample of the items, and print the
 commands that set up a stack for it. With --stack, check the stack's table, its
-settings, its mapping and its lag, and whether anything waits to be replayed.
+settings, its mapping and its lag, the archive's newest row, missing files, short
+days, the quarantine and unfinished erasures, the maintainer's last run, and the
+alarms: which are on, and whether they reach anybody.
 With --all, list every table of the Region that has TTL or a stack, with its
 stack and its health. That reads no item. A table with no stack is a finding.
 
 If TTL is off, turn it on last, when check --stack says that you can. Until the
 stack is deployed, --ttl-attribute estimates how many items will then go at once.
 
-It exits 1 for a finding, but not for advice or an optional look-up that fails.`,
+It exits 1 for a finding. --stack and --all also do if a look-up fails.`,
 		Example: `  ttlarchive check --table Orders
   ttlarchive check --table Orders --ttl-attribute ExpiresAt
   ttlarchive check --stack orders --json
@@ -56,13 +64,27 @@ It exits 1 for a finding, but not for advice or an optional look-up that fails.`
 		if err != nil {
 			return err
 		}
-		checker := check.Checker{AWS: config, SampleSize: *sample, TTLAttribute: *ttlAttribute}
+		checker := check.Checker{AWS: config, SampleSize: *sample, TTLAttribute: *ttlAttribute, Jobs: jobsForCheck(config)}
 		if *all {
 			return a.checkAll(ctx, checker, *asJSON)
 		}
 		return a.checkOne(ctx, checker, *table, *asJSON)
 	})
 	return cmd
+}
+
+// jobsForCheck lends check what verify and audit know.
+func jobsForCheck(config aws.Config) check.Jobs {
+	recent := func(ctx context.Context, a *archive.Archive, all *archive.Survey, s check.Stack) (check.Audit, error) {
+		standing, err := audit.Recent(ctx, a, all.Ledger, audit.Options{
+			CloudWatch: cloudwatch.NewFromConfig(config),
+			DynamoDB:   dynamodb.NewFromConfig(config),
+			Table:      s.Table,
+			StreamARN:  s.StreamARN,
+		})
+		return check.Audit(standing), err
+	}
+	return check.Jobs{Losses: verify.Losses, Audit: recent}
 }
 
 // checkOne checks the table or, if that is empty, the stack.
@@ -107,7 +129,11 @@ func (a *app) checkAll(ctx context.Context, checker check.Checker, asJSON bool) 
 }
 
 func (a *app) checkStack(ctx context.Context, checker check.Checker) (*check.Report, error) {
-	stack, err := check.OpenStack(ctx, a.stackOutput, a.openStore)
+	described, err := a.describeStack(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stack, err := check.OpenStack(ctx, described, a.openStore)
 	if err != nil {
 		return nil, err
 	}

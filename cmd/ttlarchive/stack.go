@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 	"github.com/aws/aws-sdk-go-v2/service/glue"
 
 	"ttlarchive/internal/archive"
@@ -14,32 +15,40 @@ import (
 	"ttlarchive/internal/store"
 )
 
-// stackOutput returns an output of the stack that --stack names.
-func (t *target) stackOutput(ctx context.Context, name string) (string, error) {
+// describeStack returns the stack that --stack names.
+func (t *target) describeStack(ctx context.Context) (types.Stack, error) {
 	stack := t.stack.Value.String()
 	if stack == "" {
-		return "", usagef("--stack is empty: give the name that sam deploy was given")
+		return types.Stack{}, usagef("--stack is empty: give the name that sam deploy was given")
 	}
+	config, err := t.awsConfig(ctx)
+	if err != nil {
+		return types.Stack{}, err
+	}
+	input := &cloudformation.DescribeStacksInput{StackName: &stack}
+	reply, err := cloudformation.NewFromConfig(config).DescribeStacks(ctx, input)
+	if catalog.IsUnknownStack(err) || err == nil && len(reply.Stacks) == 0 {
+		return types.Stack{}, fmt.Errorf("there is no stack %q in %s: "+
+			"check its name, or pass its --region or --profile", stack, config.Region)
+	}
+	if err != nil {
+		return types.Stack{}, fmt.Errorf("read the stack %q in %s (--region names another Region): %w",
+			stack, config.Region, err)
+	}
+	return reply.Stacks[0], nil
+}
+
+// stackOutput returns an output of the stack that --stack names.
+func (t *target) stackOutput(ctx context.Context, name string) (string, error) {
 	if t.outputs == nil {
-		config, err := t.awsConfig(ctx)
+		described, err := t.describeStack(ctx)
 		if err != nil {
 			return "", err
 		}
-		input := &cloudformation.DescribeStacksInput{StackName: &stack}
-		reply, err := cloudformation.NewFromConfig(config).DescribeStacks(ctx, input)
-		if catalog.IsUnknownStack(err) {
-			return "", fmt.Errorf("there is no stack %q in %s: check its name, or pass its --region or --profile",
-				stack, config.Region)
-		}
-		if err != nil {
-			return "", fmt.Errorf("read the stack %q in %s (--region names another Region): %w",
-				stack, config.Region, err)
-		}
-		t.outputs = catalog.Outputs(reply.Stacks...)
+		t.outputs = catalog.Outputs(described)
 	}
 	if t.outputs[name] == "" {
-		return "", fmt.Errorf("the stack %q has no output %s: "+
-			"wait for its deploy to end, or check that it is an archiver's stack", stack, name)
+		return "", catalog.NoOutput(t.stack.Value.String(), name)
 	}
 	return t.outputs[name], nil
 }

@@ -100,6 +100,52 @@ func (a *Archive) confirmMissing(ctx context.Context, days format.Days, unlisted
 	return missing, nil
 }
 
+// newestFiles bounds the files that NewestRow opens.
+const newestFiles = 256
+
+// NewestRow returns the time of the newest row up to today, or item.NoTime. The ledger knows it for merged files.
+// Of the last day's other files, it reads the footers of those that were stored last.
+func (a *Archive) NewestRow(ctx context.Context, s *Survey, today format.Day) (item.Time, []*store.Problem, error) {
+	var last Day
+	for _, day := range s.Days {
+		if day.Day <= today {
+			last = day
+		}
+	}
+	newest := item.NoTime
+	var unmerged []File
+	skipped := map[string]bool{}
+	for _, file := range last.Files {
+		skipped[file.Key()] = true
+		if entry, listed := s.Ledger.Day(last.Day).File(file.Name()); !listed {
+			unmerged = append(unmerged, file)
+		} else if entry.Latest != nil {
+			newest = max(newest, *entry.Latest)
+		}
+	}
+	slices.SortFunc(unmerged, func(a, b File) int { return b.Stored.Compare(a.Stored) })
+	for _, file := range unmerged[:min(len(unmerged), newestFiles)] {
+		delete(skipped, file.Key())
+	}
+	var mu sync.Mutex
+	problems, err := a.eachFileOfDay(ctx, last, func(ctx context.Context, file File) error {
+		if skipped[file.Key()] {
+			return nil
+		}
+		return a.withFile(ctx, file, &ReadOptions{firstColumns: true}, func(f *openFile) error {
+			latest, err := f.content.Latest()
+			if err != nil {
+				return f.problem(err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			newest = max(newest, latest)
+			return nil
+		})
+	})
+	return newest, problems, err
+}
+
 // dropOutside leaves out the files that the ledger shows to hold no row of a period.
 func (s *Survey) dropOutside(period query.Period) {
 	outside := func(entry ledger.File) bool {

@@ -122,3 +122,9 @@ func Outputs(stacks ...types.Stack) map[string]string {
 	}
 	return outputs
 }
+
+// NoOutput is the error for a stack that lacks an output of the template.
+func NoOutput(stack, output string) error {
+	return fmt.Errorf("the stack %q has no output %s: "+
+		"wait for its deploy to end, or check that it is an archiver's stack", stack, output)
+}

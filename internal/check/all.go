@@ -3,18 +3,19 @@ package check
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	cfntypes "github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"ttlarchive/internal/aws/denial"
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/catalog"
 )
@@ -25,16 +26,6 @@ const (
 	tablesPerSecond = 8
 )
 
-// listedStack is an archiver's stack, as CloudFormation lists it.
-type listedStack struct {
-	name    string
-	outputs map[string]string
-}
-
-func (s listedStack) output(_ context.Context, name string) (string, error) {
-	return s.outputs[name], nil
-}
-
 // All checks every table of the Region that has TTL on or a stack, and the tables in other
 // accounts that a stack here archives. It reads no item. A look-up that fails for one table
 // is a problem of that table, and only a list that cannot be read is an error.
@@ -42,12 +33,11 @@ func (c Checker) All(ctx context.Context, open Opener) (Overview, error) {
 	c.SampleSize = 0
 	stacksOf, err := c.listStacks(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("list the stacks in %s, which needs cloudformation:ListStacks and DescribeStacks: %w",
-			c.AWS.Region, err)
+		return nil, denial.Wrap(err, "list the stacks in "+c.AWS.Region, "cloudformation:ListStacks and DescribeStacks")
 	}
 	tables, err := c.listTables(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("list the tables in %s, which needs dynamodb:ListTables: %w", c.AWS.Region, err)
+		return nil, denial.Wrap(err, "list the tables in "+c.AWS.Region, "dynamodb:ListTables")
 	}
 	tables = slices.AppendSeq(tables, maps.Keys(stacksOf))
 	slices.Sort(tables)
@@ -90,8 +80,8 @@ func (c Checker) listTables(ctx context.Context) (names []string, _ error) {
 
 // listStacks returns the archivers' stacks by their table's name, or its ARN if it is in another account.
 // It knows them by their outputs, which every release has had, whatever deployed it.
-func (c Checker) listStacks(ctx context.Context) (map[string][]listedStack, error) {
-	stacksOf := map[string][]listedStack{}
+func (c Checker) listStacks(ctx context.Context) (map[string][]cfntypes.Stack, error) {
+	stacksOf := map[string][]cfntypes.Stack{}
 	client := cloudformation.NewFromConfig(c.AWS)
 	pages := cloudformation.NewDescribeStacksPaginator(client, &cloudformation.DescribeStacksInput{})
 	for pages.HasMorePages() {
@@ -100,31 +90,32 @@ func (c Checker) listStacks(ctx context.Context) (map[string][]listedStack, erro
 			return nil, err
 		}
 		for _, described := range page.Stacks {
-			s := listedStack{name: aws.ToString(described.StackName), outputs: catalog.Outputs(described)}
-			if slices.ContainsFunc(stackOutputs, func(name string) bool { return s.outputs[name] == "" }) {
+			outputs := catalog.Outputs(described)
+			if lackingOutput(outputs) != "" {
 				continue
 			}
-			table := livetable.OfStream(s.outputs["TableName"], s.outputs["StreamArn"]).
+			table := livetable.OfStream(outputs["TableName"], outputs["StreamArn"]).
 				From(livetable.AccountOf(aws.ToString(described.StackId))).String()
-			stacksOf[table] = append(stacksOf[table], s)
+			stacksOf[table] = append(stacksOf[table], described)
 		}
 	}
 	return stacksOf, nil
 }
 
 // checkArchived wants every stack sound, since Only and Skip may share a table's items out among them.
-func (c Checker) checkArchived(ctx context.Context, table string, stacks []listedStack, open Opener) *Health {
-	slices.SortFunc(stacks, func(a, b listedStack) int { return strings.Compare(a.name, b.name) })
+func (c Checker) checkArchived(ctx context.Context, table string, stacks []cfntypes.Stack, open Opener) *Health {
+	slices.SortFunc(stacks, func(a, b cfntypes.Stack) int { return strings.Compare(*a.StackName, *b.StackName) })
 	c.table = livetable.ParseRef(table)
 	health := newHealth(table)
 	for _, listed := range stacks {
 		r := &Report{}
-		if stack, err := OpenStack(ctx, listed.output, open); err != nil {
+		if stack, err := OpenStack(ctx, listed, open); err != nil {
 			r.add("settings", Finding, "not checked: %v", err)
+			r.conclude()
 		} else {
 			r = c.Stack(ctx, stack)
 		}
-		health.add(&listed.name, r)
+		health.add(listed.StackName, r)
 	}
 	return health
 }
@@ -147,6 +138,7 @@ func (c Checker) checkUnarchived(ctx context.Context, table string) *Health {
 		r.add("stack", Finding, "no stack in this account and Region archives it, so what expires is lost: "+
 			"run ttlarchive check%s%s", flagWithValue("--table", table), c.regionFlag())
 	}
+	r.conclude()
 	health := newHealth(table)
 	health.add(nil, r)
 	return health

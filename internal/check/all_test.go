@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"ttlarchive/internal/store"
 )
@@ -26,6 +27,11 @@ func stackXML(name, table, stream, mapping string) string {
 func stacksPage(members ...string) string {
 	return "<DescribeStacksResponse><DescribeStacksResult>" + strings.Join(members, "") +
 		"</DescribeStacksResult></DescribeStacksResponse>"
+}
+
+// refusal is an error of CloudFormation or SNS.
+func refusal(code string) string {
+	return "<ErrorResponse><Error><Code>" + code + "</Code></Error></ErrorResponse>"
 }
 
 func checkAll(t *testing.T, answers replies) (Overview, error) {
@@ -61,7 +67,7 @@ func TestAllTables(t *testing.T) {
 		`{"table":"Orders","stack":null,"ok":false,"stacks":[]`,
 		`{"table":"Sound","stack":"sound","ok":true,"stacks":["sound"]`,
 		`{"table":"Twice","stack":"b","ok":false,"stacks":["a","b"]`,
-		`{"table":"` + otherTable + `","stack":"remote","ok":true,"stacks":["remote"]`,
+		`{"table":"` + otherTable + `","stack":"remote","ok":false,"stacks":["remote"]`,
 	}
 	if err != nil || len(overview) != len(want) {
 		t.Fatalf("got %v and\n%v", err, overview)
@@ -84,10 +90,34 @@ func TestAllTables(t *testing.T) {
 func TestAListThatCannotBeReadIsAnError(t *testing.T) {
 	for right, answers := range map[string]replies{
 		"dynamodb:ListTables":       {"DescribeStacks": stacksPage()},
-		"cloudformation:ListStacks": {"ListTables": `{"TableNames":["Orders"]}`},
+		"cloudformation:ListStacks": {"DescribeStacks": refusal("AccessDenied")},
 	} {
 		if _, err := checkAll(t, answers); err == nil || !strings.Contains(err.Error(), right) {
 			t.Errorf("%s: got %v", right, err)
 		}
+	}
+}
+
+func TestAListThatFailsOtherwiseBlamesNoRight(t *testing.T) {
+	_, err := checkAll(t, replies{"DescribeStacks": refusal("ExpiredToken")})
+	if err == nil || strings.Contains(err.Error(), "needs") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestATableThatCouldNotBeLookedAtIsNotOK(t *testing.T) {
+	overview, err := checkAll(t, replies{
+		"ListTables":     `{"TableNames":["Orders"]}`,
+		"DescribeStacks": stacksPage("<Stacks>", stackXML("orders", "Orders", "s1", "m1"), "</Stacks>"),
+		"DescribeAlarms": "",
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	health := overview[0]
+	lastRun := health.States["orders"].MaintainerLastRun.Format(time.RFC3339)
+	shown := strings.Contains(overview.String(), lastRun)
+	if health.OK || health.Verdict != Unknown || overview.Err() == nil || !shown {
+		t.Errorf("got %v and\n%v", overview.Err(), overview)
 	}
 }

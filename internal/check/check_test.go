@@ -1,13 +1,16 @@
 package check
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os/exec"
 	"path"
 	"slices"
@@ -17,10 +20,16 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/smithy-go/encoding/cbor"
 
+	"ttlarchive/internal/archive"
+	"ttlarchive/internal/check/checktest"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
+	"ttlarchive/internal/verify"
+	"ttlarchive/internal/verify/audit"
 )
 
 // replies holds an answer for each operation. One that has none is denied. An answer
@@ -34,6 +43,11 @@ func describe(view, more string) string {
 }
 
 func checker(t *testing.T, changes replies) Checker {
+	return monitoredChecker(t, changes, checktest.Healthy())
+}
+
+// monitoredChecker lets the changes go before the monitoring.
+func monitoredChecker(t *testing.T, changes replies, monitoring *checktest.Monitoring) Checker {
 	answers := replies{
 		"DescribeTable":         describe("OLD_IMAGE", ""),
 		"DescribeTimeToLive":    `{"TimeToLiveDescription":{"TimeToLiveStatus":"ENABLED","AttributeName":"ttl"}}`,
@@ -44,7 +58,7 @@ func checker(t *testing.T, changes replies) Checker {
 			"</Account></GetCallerIdentityResult></GetCallerIdentityResponse>",
 	}
 	maps.Copy(answers, changes)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	answer := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, operation, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
 		operation = cmp.Or(operation, r.PostFormValue("Action"), path.Base(r.URL.Path))
 		var request struct{ TableName, ExclusiveStartTableName string }
@@ -58,16 +72,33 @@ func checker(t *testing.T, changes replies) Checker {
 			answer = `{"__type":"AccessDeniedException"}`
 		}
 		w.Header().Set("Smithy-Protocol", r.Header.Get("Smithy-Protocol"))
-		if strings.Contains(answer, "__type") {
+		if strings.Contains(answer, "__type") || strings.Contains(answer, "<Error>") {
 			w.WriteHeader(http.StatusBadRequest)
 		}
 		_, _ = io.WriteString(w, answer)
+	})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // a short one fails the call
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		form, _ := url.ParseQuery(string(body)) // what is no form has no values
+		if _, changed := changes[cmp.Or(form.Get("Action"), path.Base(r.URL.Path))]; changed {
+			answer.ServeHTTP(w, r)
+		} else {
+			monitoring.Before(answer).ServeHTTP(w, r)
+		}
 	}))
 	t.Cleanup(server.Close)
-	return Checker{SampleSize: 1000, AWS: aws.Config{
+	config := aws.Config{
 		Region: "us-east-1", BaseEndpoint: &server.URL,
-		Credentials: credentials.NewStaticCredentialsProvider("test", "test", ""),
-	}}
+		Credentials: credentials.NewStaticCredentialsProvider("test", "test", ""), RetryMaxAttempts: 1,
+	}
+	recent := func(ctx context.Context, a *archive.Archive, survey *archive.Survey, s Stack) (Audit, error) {
+		standing, err := audit.Recent(ctx, a, survey.Ledger, audit.Options{
+			CloudWatch: cloudwatch.NewFromConfig(config), DynamoDB: dynamodb.NewFromConfig(config), Table: s.Table,
+		})
+		return Audit(standing), err
+	}
+	return Checker{SampleSize: 1000, AWS: config, Jobs: Jobs{Losses: verify.Losses, Audit: recent}}
 }
 
 // remarks lists the lines that are not OK.
@@ -139,7 +170,6 @@ func TestSampleOfLargeItemsStopsAtTwentyPages(t *testing.T) {
 	}
 }
 
-// CloudWatch is denied throughout.
 func TestStack(t *testing.T) {
 	const gone = `{"__type":"ResourceNotFoundException"}`
 	for name, c := range map[string]struct {
@@ -173,10 +203,10 @@ func TestStack(t *testing.T) {
 		if err := archive.Swap(t.Context(), format.ManifestKey, []byte(manifest), ""); err != nil {
 			t.Fatal(err)
 		}
-		r := checker(t, c.replies).checkParts(t.Context(), Stack{
+		r := checker(t, c.replies).Stack(t.Context(), Stack{
 			Table: "Orders", MappingID: "m1", Function: "f", Archive: archive, Failures: failures,
 		})
-		if remarks(r) != strings.TrimSpace(c.remarks+" lag:unknown") || !strings.Contains(r.String(), c.says) {
+		if remarks(r) != c.remarks || !strings.Contains(r.String(), c.says) {
 			t.Errorf("%s: want %q and %q, got\n%v", name, c.remarks, c.says, r)
 		}
 	}

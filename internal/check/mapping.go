@@ -36,7 +36,7 @@ func (c Checker) checkMapping(ctx context.Context, r *Report, s Stack) {
 	result := aws.ToString(mapping.LastProcessingResult)
 	switch {
 	case state == "Creating" || state == "Enabling" || state == "Updating":
-		r.add("mapping", Advice, "%s: run this again in a minute", state)
+		r.add("mapping", Unknown, "%s: run this again in a minute", state)
 	case state != "Enabled":
 		r.add("mapping", Finding, "%s, and the stream keeps records only for %s: "+
 			"run aws lambda update-event-source-mapping --enabled --uuid %s", state, retention, s.MappingID)
@@ -53,7 +53,7 @@ func (c Checker) checkMapping(ctx context.Context, r *Report, s Stack) {
 	broken, err := checkSource(ctx, c.AWS, c.table, streamARN)
 	switch {
 	case errors.Is(err, errDestinationHidden):
-		r.add("source", Unknown, "the Kinesis stream exists, but %v. In %s, run %s, and see that it is ACTIVE",
+		r.addHidden("source", "the Kinesis stream exists, but %v. In %s, run %s, and see that it is ACTIVE",
 			err, c.table.Account, c.tableCommand("describe-kinesis-streaming-destination", s.Table))
 	case err != nil && c.kinesis:
 		r.lookUpFailed("source", Finding,

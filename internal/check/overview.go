@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"ttlarchive/internal/ui"
 )
@@ -11,11 +12,17 @@ import (
 // Health is the outcome for one table of many.
 type Health struct {
 	Table string `json:"table"`
-	// Stack is the first of Stacks that has a finding, or else the first. It is nil if there is none.
+	// Stack is the first of Stacks that has the Verdict. It is nil if there is none.
 	Stack    *string   `json:"stack"`
 	OK       bool      `json:"ok"`
 	Stacks   []string  `json:"stacks"`
 	Problems []Problem `json:"problems"`
+	// Verdict is the worst of its stacks'.
+	Verdict Status `json:"verdict"`
+	// States are by the name of the stack.
+	States map[string]*State `json:"states"`
+
+	fails bool // a report has an Err
 }
 
 // Problem is a finding, or a look-up that failed.
@@ -25,19 +32,24 @@ type Problem struct {
 }
 
 func newHealth(table string) *Health {
-	return &Health{Table: table, OK: true, Stacks: []string{}, Problems: []Problem{}}
+	return &Health{
+		Table: table, OK: true, Verdict: OK, Stacks: []string{}, Problems: []Problem{}, States: map[string]*State{},
+	}
 }
 
 // add takes in the report on one of the table's stacks, or on the table itself if stack is nil.
 func (h *Health) add(stack *string, r *Report) {
 	if stack != nil {
 		h.Stacks = append(h.Stacks, *stack)
+		h.States[*stack] = r.State
 	}
 	h.Stack = cmp.Or(h.Stack, stack)
-	if h.OK && r.Count(Finding) > 0 {
+	if r.Verdict != OK && r.Verdict != h.Verdict && h.Verdict != Finding {
 		h.OK = false
+		h.Verdict = r.Verdict
 		h.Stack = stack
 	}
+	h.fails = h.fails || r.Err() != nil
 	for _, line := range r.Lines {
 		if line.Status == Finding || line.Status == Unknown {
 			h.Problems = append(h.Problems, Problem{stack, line})
@@ -60,11 +72,11 @@ func (o Overview) Count(status Status) (n int) {
 	return n
 }
 
-// Err returns an error if a table is not OK.
+// Err returns an error if the report on any table does.
 func (o Overview) Err() error {
 	failing := 0
 	for _, health := range o {
-		if !health.OK {
+		if health.fails {
 			failing++
 		}
 	}
@@ -77,13 +89,14 @@ func (o Overview) Err() error {
 func (o Overview) String() string {
 	var notes strings.Builder
 	var table ui.Table
-	table.Add("TABLE", "STACK", "HEALTH")
+	table.Add("TABLE", "STACK", "HEALTH", "NEWEST ROW", "MAINTAINER RAN")
 	for _, health := range o {
-		verdict := OK
-		if !health.OK {
-			verdict = Finding
+		var state State
+		if health.Stack != nil && health.States[*health.Stack] != nil {
+			state = *health.States[*health.Stack]
 		}
-		table.Add(health.Table, cmp.Or(strings.Join(health.Stacks, ", "), "-"), string(verdict))
+		table.Add(health.Table, cmp.Or(strings.Join(health.Stacks, ", "), "-"), string(health.Verdict),
+			timeOrDash(state.NewestRow), timeOrDash(state.MaintainerLastRun))
 		for _, problem := range health.Problems {
 			place := health.Table
 			if problem.Stack != nil {
@@ -93,4 +106,11 @@ func (o Overview) String() string {
 		}
 	}
 	return table.String() + notes.String()
+}
+
+func timeOrDash(at *time.Time) string {
+	if at == nil {
+		return "-"
+	}
+	return at.Format(time.RFC3339)
 }

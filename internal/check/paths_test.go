@@ -36,9 +36,9 @@ func TestStackComparesSettingsWithItems(t *testing.T) {
 		stack := Stack{
 			Table: "Orders", MappingID: "m1", Function: "f", Archive: archive, Failures: store.Dir(t.TempDir()),
 		}
-		r := checker(t, replies{"Scan": c.scan}).checkParts(t.Context(), stack)
+		r := checker(t, replies{"Scan": c.scan}).Stack(t.Context(), stack)
 		text := r.String()
-		if remarks(r) != strings.TrimSpace(c.remarks+" lag:unknown") || !strings.Contains(text, c.says) ||
+		if remarks(r) != c.remarks || !strings.Contains(text, c.says) ||
 			strings.Contains(text, "secret") {
 			t.Errorf("%s: want %q and %q, got\n%v", c.settings, c.remarks, c.says, r)
 		}

@@ -94,7 +94,7 @@ func TestAKinesisSource(t *testing.T) {
 		maps.Copy(answers, c.replies)
 		checker := checker(t, answers)
 		r := checkStackOn(t, checker, ownKinesis)
-		if remarks(r) != strings.TrimSpace(c.remarks+" lag:unknown") || !strings.Contains(r.String(), c.says) {
+		if remarks(r) != c.remarks || !strings.Contains(r.String(), c.says) {
 			t.Errorf("%s: want %q and %q, got\n%v", name, c.remarks, c.says, r)
 		}
 		broken, err := Stream(t.Context(), checker.AWS, "Orders", ownKinesis)
@@ -108,15 +108,15 @@ func TestAKinesisSource(t *testing.T) {
 func TestATableInAnotherAccount(t *testing.T) {
 	const dynamoDBStream = otherTable + "/stream/1"
 	for stream, want := range map[string]string{
-		dynamoDBStream: "ttl:unknown settings:unknown lag:unknown",
-		otherKinesis:   "ttl:unknown settings:unknown source:unknown lag:unknown",
+		dynamoDBStream: "ttl:unknown settings:unknown",
+		otherKinesis:   "ttl:unknown settings:unknown source:unknown",
 	} {
 		c := checker(t, replies{
 			"DescribeTable": describe("", ""), "DescribeTable " + otherTable: withStream(dynamoDBStream),
 			"Scan": "", "Scan " + otherTable: `{"Items":[]}`,
 			"m1": mappingOf(stream, ""), "DescribeStreamSummary": activeStream,
 		})
-		if r := checkStackOn(t, c, stream); remarks(r) != want {
+		if r := checkStackOn(t, c, stream); remarks(r) != want || r.Verdict != Unknown || r.Err() != nil {
 			t.Errorf("want %q, got\n%v", want, r)
 		}
 		if broken, err := Stream(t.Context(), c.AWS, "Orders", stream); broken != "" || err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 
 	"ttlarchive/internal/aws/alarm"
+	"ttlarchive/internal/aws/denial"
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/settings"
 )
@@ -27,6 +28,8 @@ type Checker struct {
 	SampleSize int // the most items to read; 0 reads none
 	// TTLAttribute is the attribute that items will expire by, for a table whose TTL is off.
 	TTLAttribute string
+	// Jobs is needed for a stack.
+	Jobs Jobs
 
 	table    livetable.Ref // has an Account only if that is not the caller's
 	deployed bool          // a stack is checked, and not a table alone
@@ -97,6 +100,7 @@ func (c Checker) Table(ctx context.Context, name string) (_ *Report, err error) 
 		}
 	}
 	r.Steps = c.steps(t, r.Parameters, complete)
+	r.conclude()
 	return r, nil
 }
 
@@ -104,7 +108,7 @@ func (c Checker) Table(ctx context.Context, name string) (_ *Report, err error) 
 func (c Checker) checkTable(ctx context.Context, r *Report) (t table, _ error) {
 	input := &dynamodb.DescribeTableInput{TableName: new(c.table.String())}
 	reply, err := dynamodb.NewFromConfig(c.AWS).DescribeTable(ctx, input)
-	if err != nil && c.elsewhere() {
+	if denial.Is(err) && c.elsewhere() {
 		return t, fmt.Errorf("describe the table %s, which its resource-based policy must allow: %w", c.table, err)
 	}
 	if err != nil {
@@ -217,7 +221,7 @@ func (c Checker) checkEncryption(ctx context.Context, r *Report, sse *types.SSED
 	}
 	reply, err := kms.NewFromConfig(c.AWS).DescribeKey(ctx, &kms.DescribeKeyInput{KeyId: sse.KMSMasterKeyArn})
 	switch {
-	case err != nil && c.elsewhere():
+	case denial.Is(err) && c.elsewhere():
 		r.add("encryption", Unknown, "the key %s could not be described. Its policy must let this account in, "+
 			"which that of a key that AWS manages cannot (%v)", *sse.KMSMasterKeyArn, err)
 	case err != nil: // naming a key that AWS manages does no harm
@@ -238,7 +242,7 @@ func (c Checker) checkEncryption(ctx context.Context, r *Report, sse *types.SSED
 // and whether TTL is known to be off.
 func (c Checker) checkTTL(ctx context.Context, r *Report) (attribute string, off bool) {
 	if c.elsewhere() {
-		r.add("ttl", Unknown, "not checked: DynamoDB tells it only to the table's own account. "+
+		r.addHidden("ttl", "not checked: DynamoDB tells it only to the table's own account. "+
 			"In %s, run %s, and see that it names the TtlAttribute of the stack",
 			c.table.Account, c.tableCommand("describe-time-to-live", c.table.Name))
 		return c.TTLAttribute, false

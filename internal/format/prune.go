@@ -75,3 +75,21 @@ func (f *File) KeyBounds(group int) (least, greatest []byte) {
 	}
 	return bytes.Clone(low.ByteArray()), bytes.Clone(high.ByteArray())
 }
+
+// Latest returns the latest deleted_at in the file, or if no row has one the latest expires_at, or item.NoTime.
+func (f *File) Latest() (latest item.Time, err error) {
+	defer recoverDamage(&err)
+	latest = item.NoTime
+	for _, column := range []string{"deleted_at", "expires_at"} {
+		for group := range f.Groups() {
+			chunk := f.chunk(group, Columns(nil).All().Index(column))
+			if _, last, known := chunk.Bounds(); known && chunk.NullCount() < chunk.NumValues() {
+				latest = max(latest, unitOf(f.version).decode(last))
+			}
+		}
+		if latest != item.NoTime {
+			break
+		}
+	}
+	return latest, nil
+}

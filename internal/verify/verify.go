@@ -104,6 +104,18 @@ func Run(ctx context.Context, a *archive.Archive, options Options) (*Report, err
 	return run(ctx, a, options, (*verifier).phases)
 }
 
+// Losses is a quick Run on a survey of all the days. It returns what is missing or has changed.
+func Losses(ctx context.Context, a *archive.Archive, survey *archive.Survey) ([]*store.Problem, error) {
+	report, err := run(ctx, a, Options{Quick: true}, func(v *verifier) []job.Phase[Tally] {
+		v.survey = survey
+		return v.phases()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return report.Losses(), nil
+}
+
 // checkCurrent is Run for a repair, which reads the versions of rows and records itself.
 func checkCurrent(ctx context.Context, a *archive.Archive, options Options) (*Report, error) {
 	return run(ctx, a, options, func(v *verifier) []job.Phase[Tally] {

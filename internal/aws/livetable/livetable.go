@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -20,6 +19,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"ttlarchive/internal/aws/backoff"
+	"ttlarchive/internal/aws/denial"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 )
@@ -115,11 +115,7 @@ func LookUpGlobal(ctx context.Context, client dynamodb.DescribeTableAPIClient, n
 // IsDeniedOrGone reports whether an error says that the caller may not see a table, or that there is none.
 func IsDeniedOrGone(err error) bool {
 	refusal, refused := errors.AsType[smithy.APIError](err)
-	if !refused {
-		return false
-	}
-	code := refusal.ErrorCode()
-	return strings.HasPrefix(code, "AccessDenied") || code == "ResourceNotFoundException"
+	return denial.Is(err) || refused && refusal.ErrorCode() == "ResourceNotFoundException"
 }
 
 // Key is an item's key, as the columns pk and sk give it.

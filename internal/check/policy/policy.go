@@ -6,6 +6,7 @@
 package policy
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
@@ -75,11 +76,13 @@ func For(r Request) (_ Document, advice string, _ error) {
 			"the table needs a policy too: run this again with its ARN. " +
 				"Add this one to the stream's own policy (aws dynamodb put-resource-policy)", nil
 	case parsed.Service == "dynamodb" && kind == "table":
+		sid := "UseTable"
 		actions := []string{"dynamodb:DescribeTable"}
 		if r.Operators {
+			sid = "OperateTable"
 			actions = append(actions, "dynamodb:Scan", "dynamodb:BatchGetItem", "dynamodb:PutItem")
 		}
-		return allow("UseTable", r.Resource, actions...),
+		return allow(sid, r.Resource, actions...),
 			"add this to the table's policy (aws dynamodb put-resource-policy)", nil
 	case parsed.Service == "kinesis" && kind == "stream":
 		return allow("ReadStream", r.Resource, "kinesis:DescribeStream", "kinesis:DescribeStreamSummary",
@@ -104,10 +107,14 @@ func (r Request) forBucket(name, folder string) (Document, string, error) {
 		partition = "aws-us-gov"
 	}
 	bucket := "arn:" + partition + ":s3:::" + name
+	// A bucket's policy may serve many archives, and S3 refuses one that has a Sid twice.
+	hash := sha256.Sum256([]byte(folder))
+	archive := fmt.Sprintf("%xFor", hash[:6])
 	return document(
 		// Not limited by prefix: S3 needs this grant to call a missing object missing, not forbidden.
-		r.statement(partition, "ListBucket", bucket, "s3:ListBucket", "s3:ListBucketVersions", "s3:GetBucketLocation"),
-		r.statement(partition, "KeepArchive", bucket+folder+"/*",
+		r.statement(partition, "ListBucket"+archive, bucket,
+			"s3:ListBucket", "s3:ListBucketVersions", "s3:GetBucketLocation"),
+		r.statement(partition, "KeepArchive"+archive, bucket+folder+"/*",
 			"s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:GetObjectVersion", "s3:DeleteObjectVersion"),
 	), "add these statements to the bucket's policy (aws s3api put-bucket-policy)", nil
 }

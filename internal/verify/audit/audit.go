@@ -1,8 +1,8 @@
 // Package audit sets each day's archived TTL deletions beside DynamoDB's own
 // count of them, the metric TimeToLiveDeletedItemCount.
 //
-// Run only reads. Settled is for the maintainer, and keeps its results in the
-// ledger. Both may run beside any other job. Where the numbers cannot be
+// Run and Recent only read. Settled is for the maintainer, and keeps its results in the
+// ledger. All may run beside any other job. Where the numbers cannot be
 // compared, the verdict is Unknown: a failure is an error, and never a verdict.
 package audit
 

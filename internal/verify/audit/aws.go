@@ -14,6 +14,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/aws/denial"
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ui"
@@ -71,8 +72,8 @@ func readMetric(ctx context.Context, o Options, from, to format.Day) (map[format
 			return nil, nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("read %s of the table %q, which needs cloudwatch:GetMetricData: %w",
-				metricName, table, err)
+			doing := fmt.Sprintf("read %s of the table %q", metricName, table)
+			return nil, denial.Wrap(err, doing, "cloudwatch:GetMetricData")
 		}
 	}
 	return sums, nil

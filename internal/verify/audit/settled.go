@@ -45,9 +45,9 @@ func Settled(ctx context.Context, a *archive.Archive, options Options) (missing 
 		return 0, err
 	}
 	today := format.Today(options.Now)
-	round := format.Today(options.Now.Add(-settleHour))
+	round := roundOf(options.Now)
 	var due []format.Day
-	for day := max(today-auditedDays, *a.Manifest.FirstDay); day <= round-settleDays; day++ {
+	for _, day := range settledDays(a, options.Now) {
 		last, audited := outcomes.Get(state.NoDay, day.String())
 		if !audited || last.Short && last.Round < round {
 			due = append(due, day)
@@ -64,6 +64,16 @@ func Settled(ctx context.Context, a *archive.Archive, options Options) (missing 
 		}
 	}
 	return missing, err
+}
+
+func roundOf(now time.Time) format.Day { return format.Today(now.Add(-settleHour)) }
+
+// settledDays returns those of the last 14 days that have settled.
+func settledDays(a *archive.Archive, now time.Time) (days []format.Day) {
+	for day := max(format.Today(now)-auditedDays, *a.Manifest.FirstDay); day <= roundOf(now)-settleDays; day++ {
+		days = append(days, day)
+	}
+	return days
 }
 
 // auditDue stores each day's result before it counts the next, so that a run that is cut short gets somewhere.
@@ -94,7 +104,7 @@ func auditDue(
 			return err
 		}
 		outcomes.Set(state.NoDay, day.String(), outcome{
-			Round:    format.Today(r.Now.Add(-settleHour)),
+			Round:    roundOf(r.Now),
 			Short:    result.Verdict == Short,
 			Alarming: r.alarming(result),
 		})
@@ -130,11 +140,84 @@ func (r *auditor) store(ctx context.Context, result Day) error {
 }
 
 func (r *auditor) alarming(result Day) int64 {
-	if result.Verdict != Short || result.Missing*tolerance <= *result.TableDeleted {
+	if result.Verdict != Short || isTolerable(result.Missing, *result.TableDeleted) {
 		return 0
 	}
 	if r.tallies[result.Day].lossAccepted || r.isStartingDay(result.Day) {
 		return 0
 	}
 	return result.Missing
+}
+
+func isTolerable(missing, deleted int64) bool { return missing*tolerance <= deleted }
+
+// Standing is how the settled days stand.
+type Standing struct {
+	// Compared and Uncompared count those of the last 14 days.
+	Compared, Uncompared int
+	// Short holds the ones that call for an alarm, and Missing is what they lack.
+	Short   []format.Day
+	Missing int64
+	// Earlier holds the days before those that were short when the maintainer last audited them.
+	Earlier []format.Day
+}
+
+// Recent takes the maintainer's verdicts from a snapshot of the whole ledger, and writes nothing. It audits only
+// the days that have no verdict yet, and the short ones, which may have been mended since.
+func Recent(ctx context.Context, a *archive.Archive, snapshot *ledger.Snapshot, options Options) (Standing, error) {
+	options = options.withDefaults(a)
+	standing := Standing{Earlier: shortBefore(snapshot, format.Today(options.Now)-auditedDays)}
+	if a.Manifest.FirstDay == nil {
+		return standing, nil
+	}
+	var due []format.Day
+	for _, day := range settledDays(a, options.Now) {
+		if stored := snapshot.Day(day).Audit; stored == nil || Verdict(stored.Verdict) == Short {
+			due = append(due, day)
+		} else {
+			standing.count(Verdict(stored.Verdict))
+		}
+	}
+	if len(due) == 0 {
+		return standing, nil
+	}
+	options.Days = format.Days{From: &due[0], To: &due[len(due)-1]}
+	r, err := begin(ctx, a, options)
+	if err != nil {
+		return Standing{}, err
+	}
+	for _, day := range due {
+		days, err := r.audit(ctx, day, day)
+		if err != nil {
+			return Standing{}, err
+		}
+		standing.count(days[0].Verdict)
+		if missing := r.alarming(days[0]); missing > 0 {
+			standing.Short = append(standing.Short, day)
+			standing.Missing += missing
+		}
+	}
+	return standing, nil
+}
+
+func (s *Standing) count(verdict Verdict) {
+	if verdict == Unknown {
+		s.Uncompared++
+	} else {
+		s.Compared++
+	}
+}
+
+// shortBefore leaves out the days on which the stack was starting.
+func shortBefore(snapshot *ledger.Snapshot, end format.Day) (days []format.Day) {
+	for _, day := range snapshot.SortedDays() {
+		record := snapshot.Day(day)
+		if day >= end || day <= format.Today(snapshot.Created) || record.Audit == nil || hasLostRows(record) {
+			continue
+		}
+		if !isTolerable(record.Audit.Missing, record.Audit.TableDeleted.Total()) {
+			days = append(days, day)
+		}
+	}
+	return days
 }

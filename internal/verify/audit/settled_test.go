@@ -202,3 +202,31 @@ func TestNothingIsWrittenWithoutRowsALedgerOrATable(t *testing.T) {
 		f.expectNoWrite()
 	}
 }
+
+func TestRecentTakesTheMaintainersVerdicts(t *testing.T) {
+	f := withCounts(t, 5)
+	f.expectAlarm(settles, 0)
+	recent := func() Standing {
+		a, options := f.watched()
+		snapshot, err := a.Ledger().Read(t.Context(), format.Days{})
+		f.must(err)
+		standing, err := Recent(t.Context(), a, snapshot, options)
+		f.must(err)
+		return standing
+	}
+	if got := recent(); got.Compared != 1 || got.Short != nil || f.awsCalls > 0 {
+		t.Errorf("got %+v after %d calls", got, f.awsCalls)
+	}
+
+	// Only a day after the ledger's first can have been short through a fault.
+	today := format.Today(time.Now())
+	for _, day := range []format.Day{today - 1, today + 2} {
+		f.changeRecord(day, func(record *ledger.Day) {
+			record.Audit = &ledger.Audit{TableDeleted: ledger.Hours{8}, Missing: 3, Verdict: string(Short)}
+		})
+	}
+	f.now = (today + 30).Start()
+	if got := recent(); !slices.Equal(got.Earlier, []format.Day{today + 2}) || got.Short != nil {
+		t.Errorf("got %+v", got)
+	}
+}
