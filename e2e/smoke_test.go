@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -49,7 +50,7 @@ func (r *smokeRun) expectOutput(t *testing.T, code int, patterns ...string) {
 
 func TestSmokeStartsOnlyWhenItShould(t *testing.T) {
 	newSmokeRun(t, "y").expect(t, 1, "in the account 123456789012, Region us-east-1", "The second Region is us-west-2",
-		`roughly \$0.89 in all. Type yes`, "the answer was not yes. Nothing was created")
+		`roughly \$0.94 in all. Type yes`, "the answer was not yes. Nothing was created")
 	newSmokeRun(t, "yes", "athen").expect(t, 2, `there is no check "athen". Choose from athena, `)
 	newSmokeRun(t, "yes", "-wait", "200h").expect(t, 2, "at most 144h")
 	newSmokeRun(t, "yes", "-second-region", region).expect(t, 1, "needs two Regions")
@@ -94,6 +95,32 @@ func TestSmokeAthena(t *testing.T) {
 		return engine.run(t.Context(), database, strings.Replace(sql, ", large,", ", -large,", 1))
 	})
 	r.expect(t, 1, "each deletion once: large is ", "a long key: 0 rows, not 1", "athena: contradicted")
+}
+
+// No stand-in has Lake Formation. So Trino answers, and the test hides tables once the bucket is registered.
+func TestSmokeLakeFormation(t *testing.T) {
+	engine := trino(t)
+	hiding := func(tables ...string) *smokeRun {
+		r := newSmokeRun(t, "yes", "lake-formation")
+		var registered atomic.Bool
+		r.operations["CreateStack"] = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			if strings.Contains(formOf(request).Get("TemplateBody"), "AWS::LakeFormation::Resource") {
+				registered.Store(true)
+			}
+			r.toMoto.ServeHTTP(w, request)
+		})
+		r.serveAthena(t, func(database, sql string) (result, error) {
+			isAsked := func(table string) bool { return strings.Contains(sql, " FROM "+table+" ") }
+			if registered.Load() && slices.ContainsFunc(tables, isAsked) {
+				return result{}, nil
+			}
+			return engine.run(t.Context(), database, sql)
+		})
+		return r
+	}
+	hiding("deletions_iceberg").expect(t, 0, "the view has the 20 expected rows", "lake-formation: confirmed")
+	hiding().expect(t, 1, "lake-formation: contradicted: Athena reads the Iceberg table")
+	hiding("deletions_iceberg", "deletions").expect(t, 1, "lake-formation: not settled: .* even the view")
 }
 
 // moto never expires an item.

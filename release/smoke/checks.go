@@ -30,6 +30,7 @@ func (c check) cost(ttlWait time.Duration) int {
 // checks has those that wait for TTL last.
 var checks = []check{
 	athenaCheck,
+	lakeFormationCheck,
 	bucketKeyCheck,
 	jobsCheck,
 	rollbackCheck,

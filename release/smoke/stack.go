@@ -53,6 +53,7 @@ func (s *session) createFixture(
 		StackName:    &st.name,
 		TemplateBody: new(string(body)),
 		Parameters:   parameters,
+		Capabilities: []types.Capability{types.CapabilityCapabilityIam},
 	})
 	if err != nil {
 		return nil, err
