@@ -4,9 +4,12 @@ package e2e
 
 import (
 	"fmt"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
+
+	"ttlarchive/internal/check/checktest"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -54,7 +57,8 @@ func checkedTable(t *testing.T, ttls ...types.AttributeValue) (name, stream stri
 
 func expectCheck(t *testing.T, args string, exit int, want ...string) {
 	t.Helper()
-	cmd := command(t.Context(), []string{moto(t).endpoint()}, ttlarchiveBinary(t), strings.Fields("check "+args)...)
+	env := append(healthyMonitoring(t), moto(t).endpoint())
+	cmd := command(t.Context(), env, ttlarchiveBinary(t), strings.Fields("check "+args)...)
 	text, err := cmd.CombinedOutput()
 	t.Logf("check %s\n%s", args, text)
 	if cmd.ProcessState.ExitCode() != exit || strings.Contains(string(text), checkedKey) {
@@ -65,6 +69,20 @@ func expectCheck(t *testing.T, args string, exit int, want ...string) {
 			t.Errorf("missing: %s", part)
 		}
 	}
+}
+
+// healthyMonitoring returns the variables that give every stack a maintainer that runs, and an alarm that is heard.
+func healthyMonitoring(t *testing.T) (env []string) {
+	t.Helper()
+	_, metrics, _ := strings.Cut(cloudWatchEndpoint(t), "=")
+	for service, next := range map[string]string{
+		"CLOUDWATCH": metrics, "CLOUDFORMATION": moto(t).url, "SNS": moto(t).url,
+	} {
+		server := httptest.NewServer(checktest.Healthy().Before(proxyTo(t, next)))
+		t.Cleanup(server.Close)
+		env = append(env, "AWS_ENDPOINT_URL_"+service+"="+server.URL)
+	}
+	return env
 }
 
 func TestCheckTable(t *testing.T) {
@@ -85,10 +103,9 @@ func TestCheckTable(t *testing.T) {
 	expectCheck(t, "--table absent", 1, `describe the table "absent"`)
 }
 
-// moto does not speak the SDK's protocol for CloudWatch, so package check tests the lag.
 func TestCheckStack(t *testing.T) {
 	table, stream := checkedTable(t)
-	s := newStack(t, map[string]string{"TableName": table, "PartitionKey": "PK"})
+	s := newStack(t, map[string]string{"TableName": table})
 	failures := bucketName()
 	moto(t).createBucket(t, failures)
 	// Like a stack with Monitoring=essential, it has no output DashboardName.
@@ -101,7 +118,19 @@ func TestCheckStack(t *testing.T) {
 		`{"table":"`+unarchived+`","stack":null,"ok":false,`)
 	args := "--stack " + stack
 	expectCheck(t, args, 1, `TtlAttribute is "ExpiresAt", but the table needs "expires at"`,
-		"ok       failures", "ok       quarantine", "finding  mapping")
+		"ok       failures", "ok       quarantine", "finding  mapping", "ok       maintainer", "ok       notify")
+
+	ingest(t, s.url, "--any-table", sample("ttl.json"))
+	run := command(t.Context(), []string{moto(t).endpoint()}, ttlarchiveBinary(t), "compact", "--stack", stack)
+	output(t, run)
+	expectCheck(t, args, 1, "the newest row is of 20", "ok       files", "ok       erasures")
+	files, err := moto(t).s3.ListObjectsV2(t.Context(),
+		&s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: new("sessions/data/")})
+	check(t, err)
+	_, err = moto(t).s3.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: &s.bucket, Key: files.Contents[0].Key})
+	check(t, err)
+	expectCheck(t, args, 1, "finding  files", *files.Contents[0].Key)
+	expectCheck(t, "--all --json", 1, `"missing_files":1`)
 
 	for bucket, key := range map[string]string{
 		failures: "aws/lambda/batch", s.bucket: "sessions/quarantine/dt=2026-12-01/a.json",

@@ -235,11 +235,12 @@ func readerEnv(t *testing.T) []string {
 	t.Cleanup(mappings.Close)
 
 	env := []string{
-		moto(t).endpoint(), cloudWatchEndpoint(t), "AWS_ENDPOINT_URL_LAMBDA=" + mappings.URL,
+		moto(t).endpoint(), "AWS_ENDPOINT_URL_LAMBDA=" + mappings.URL,
 		"AWS_ENDPOINT_URL_SFN=" + stepFunctions,
 		"PATH=" + filepath.Dir(ttlarchiveBinary(t)) + ":" + os.Getenv("PATH"),
 		"PLATFORMS=linux/amd64", "GOPROXY=off", // make release-test packs every platform.
 	}
+	env = append(env, healthyMonitoring(t)...)
 	output(t, command(t.Context(), env, ttlarchiveBinary(t), "jobs", "--stack", "sessions", "--wait", documentedJob))
 	var caches map[string]string
 	check(t, json.Unmarshal(output(t, exec.Command("go", "env", "-json", "GOCACHE", "GOMODCACHE")), &caches))
