@@ -1371,7 +1371,7 @@ Resources:
         Version: "2012-10-17"
         Statement:
         - Effect: Allow
-          Action: cloudformation:DescribeStacks
+          Action: cloudformation:ListStackResources
           Resource: !Ref AWS::StackId
         - Effect: Allow
           Action: s3:ListBucket
@@ -1440,7 +1440,6 @@ Resources:
         - Effect: Allow
           Action:
           - dynamodb:DescribeTable
-          - dynamodb:DescribeTimeToLive
           - !If [ReadsKinesis, "dynamodb:DescribeKinesisStreamingDestination", !Ref "AWS::NoValue"]
           - dynamodb:Scan
           - dynamodb:BatchGetItem
@@ -1493,13 +1492,31 @@ Resources:
         - Effect: Allow
           Action: lambda:GetEventSourceMapping
           Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:${ArchiverMapping}
-        # These actions cannot be limited to a resource.
         - Effect: Allow
-          Action: ["lambda:ListEventSourceMappings", "cloudwatch:GetMetricStatistics", "cloudwatch:GetMetricData"]
+          Action:
+          # These cannot be limited to a resource, or not to alarms whose names CloudFormation makes up.
+          - lambda:ListEventSourceMappings
+          - cloudwatch:GetMetricStatistics
+          - cloudwatch:GetMetricData
+          - cloudwatch:DescribeAlarms
+          # check --all looks at every stack and table.
+          - cloudformation:ListStacks
+          - cloudformation:DescribeStacks
+          - dynamodb:ListTables
+          - dynamodb:DescribeTimeToLive
           Resource: "*"
-        - Effect: Allow
-          Action: dynamodb:ListTables
-          Resource: "*"
+        - !If
+          - HasAlarmEmail
+          - Effect: Allow
+            Action: sns:ListSubscriptionsByTopic
+            Resource: !Ref AlarmEmailTopic
+          - !Ref AWS::NoValue
+        - !If
+          - HasAlarmTopic
+          - Effect: Allow
+            Action: sns:ListSubscriptionsByTopic
+            Resource: !Ref AlarmTopicArn
+          - !Ref AWS::NoValue
         - !If
           - HasKmsKey
           - Effect: Allow
@@ -1519,7 +1536,11 @@ Resources:
           - Effect: Allow
             Action: kms:DescribeKey
             Resource: !Ref TableKmsKeyArn
-          - !Ref AWS::NoValue
+          # The table may have the key that AWS manages, which check must tell from one of yours.
+          - Effect: Allow
+            Action: kms:DescribeKey
+            Resource: "*"
+            Condition: {"ForAnyValue:StringEquals": {"kms:ResourceAliases": alias/aws/dynamodb}}
 
   # ---- Monitoring=essential: the maintainer looks for every fault, and two alarms watch the maintainer
 

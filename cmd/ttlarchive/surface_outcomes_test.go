@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"ttlarchive/internal/check/checktest"
 	"ttlarchive/internal/store/storetest"
 )
 
@@ -29,6 +30,7 @@ var situations = []struct{ name, command string }{
 	{"no problem", "verify --json"},
 	{"no finding", "check --table Parcels --json"},
 	{"a finding", "check --table NoTTL"},
+	{"a stack whose archive lacks a file", "check --stack parcels --json"},
 	{"a table that may lose items", "check --all --json"},
 	{"no short day", "audit --to 2024-03-03"},
 	{"success", "ingest events/2.json --archive new --partition-key Locker --sort-key Slot"},
@@ -76,7 +78,7 @@ func (s *surface) addOutcomes() {
 	}
 	s.check(os.RemoveAll(filepath.Join(dir, "lost", "archive", "data", "dt=2024-03-02")))
 	saved(s.t, filepath.Join(dir, "items.jsonl"), []byte(`{"id":{"S":"a"},"ExpiresAt":{"N":"1709456400"}}`))
-	dynamoDB := httptest.NewServer(http.HandlerFunc(serveParcels))
+	dynamoDB := httptest.NewServer(checktest.Healthy().Before(http.HandlerFunc(serveParcels)))
 	defer dynamoDB.Close()
 	stack, _ := stackServer(s.t, filepath.Join(dir, "replica", "archive"))
 
@@ -122,7 +124,7 @@ const parcelsStacks = `<DescribeStacksResponse><DescribeStacksResult><Stacks><me
 	<member><OutputKey>StreamArn</OutputKey><OutputValue>` + parcelsStream + `</OutputValue></member>
 	<member><OutputKey>MappingId</OutputKey><OutputValue>mapping</OutputValue></member>
 	<member><OutputKey>ArchiverFunctionName</OutputKey><OutputValue>archiver</OutputValue></member>
-	<member><OutputKey>ArchiveUrl</OutputKey><OutputValue>archive</OutputValue></member>
+	<member><OutputKey>ArchiveUrl</OutputKey><OutputValue>lost/archive</OutputValue></member>
 	<member><OutputKey>FailureUrl</OutputKey><OutputValue>want</OutputValue></member>
 	</Outputs></member></Stacks></DescribeStacksResult></DescribeStacksResponse>`
 

@@ -115,7 +115,7 @@ func TestATableThatCouldNotBeLookedAtIsNotOK(t *testing.T) {
 		t.Fatal(err)
 	}
 	health := overview[0]
-	lastRun := health.States["orders"].MaintainerLastRun.Format(time.RFC3339)
+	lastRun := health.States[0].MaintainerLastRun.Format(time.RFC3339)
 	shown := strings.Contains(overview.String(), lastRun)
 	if health.OK || health.Verdict != Unknown || overview.Err() == nil || !shown {
 		t.Errorf("got %v and\n%v", overview.Err(), overview)

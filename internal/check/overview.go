@@ -19,10 +19,16 @@ type Health struct {
 	Problems []Problem `json:"problems"`
 	// Verdict is the worst of its stacks'.
 	Verdict Status `json:"verdict"`
-	// States are by the name of the stack.
-	States map[string]*State `json:"states"`
+	// States has one for each of Stacks that could be opened.
+	States []StackState `json:"states"`
 
 	fails bool // a report has an Err
+}
+
+// StackState is the State of one stack of many.
+type StackState struct {
+	Stack string `json:"stack"`
+	State
 }
 
 // Problem is a finding, or a look-up that failed.
@@ -33,7 +39,7 @@ type Problem struct {
 
 func newHealth(table string) *Health {
 	return &Health{
-		Table: table, OK: true, Verdict: OK, Stacks: []string{}, Problems: []Problem{}, States: map[string]*State{},
+		Table: table, OK: true, Verdict: OK, Stacks: []string{}, Problems: []Problem{}, States: []StackState{},
 	}
 }
 
@@ -41,7 +47,9 @@ func newHealth(table string) *Health {
 func (h *Health) add(stack *string, r *Report) {
 	if stack != nil {
 		h.Stacks = append(h.Stacks, *stack)
-		h.States[*stack] = r.State
+	}
+	if r.State != nil {
+		h.States = append(h.States, StackState{*stack, *r.State})
 	}
 	h.Stack = cmp.Or(h.Stack, stack)
 	if r.Verdict != OK && r.Verdict != h.Verdict && h.Verdict != Finding {
@@ -55,6 +63,16 @@ func (h *Health) add(stack *string, r *Report) {
 			h.Problems = append(h.Problems, Problem{stack, line})
 		}
 	}
+}
+
+// state is that of Stack, as far as it is known.
+func (h *Health) state() State {
+	for _, found := range h.States {
+		if found.Stack == *h.Stack {
+			return found.State
+		}
+	}
+	return State{}
 }
 
 // Overview is the outcome for a Region, in the order of the tables' names.
@@ -91,10 +109,7 @@ func (o Overview) String() string {
 	var table ui.Table
 	table.Add("TABLE", "STACK", "HEALTH", "NEWEST ROW", "MAINTAINER RAN")
 	for _, health := range o {
-		var state State
-		if health.Stack != nil && health.States[*health.Stack] != nil {
-			state = *health.States[*health.Stack]
-		}
+		state := health.state()
 		table.Add(health.Table, cmp.Or(strings.Join(health.Stacks, ", "), "-"), string(health.Verdict),
 			timeOrDash(state.NewestRow), timeOrDash(state.MaintainerLastRun))
 		for _, problem := range health.Problems {
