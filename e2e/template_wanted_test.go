@@ -217,7 +217,7 @@ func (w wantedStack) grants() map[string][]string {
 		{"OperatorPolicy", "dynamodb:ListTables dynamodb:DescribeTimeToLive cloudwatch:DescribeAlarms", "*", ""},
 		{"OperatorPolicy", "cloudformation:ListStacks cloudformation:DescribeStacks", "*", ""},
 		{"OperatorPolicy", "cloudformation:ListStackResources", w.values["AWS::StackId"], ""},
-		{"OperatorPolicy", "sns:ListSubscriptionsByTopic", strings.Join(w.topics(), " "), ""},
+		{"OperatorPolicy", "sns:GetTopicAttributes", "*", ""},
 		{"OperatorPolicy", "kms:DescribeKey", only(w.values["TableKmsKeyArn"] == "", "*"),
 			"kms:ResourceAliases ForAnyValue:StringEquals alias/aws/dynamodb"},
 		{"OperatorPolicy", "kms:DescribeKey", w.values["TableKmsKeyArn"], ""},

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -172,7 +174,7 @@ func (c Checker) checkNotify(ctx context.Context, r *Report, alarms []types.Metr
 			var err error
 			heard[action], err = c.reachesSomebody(ctx, action)
 			if err != nil {
-				r.lookUpFailed("notify", Unknown, "sns:ListSubscriptionsByTopic on "+action, err)
+				r.lookUpFailed("notify", Unknown, "sns:GetTopicAttributes on "+action, err)
 				return
 			}
 		}
@@ -209,21 +211,16 @@ func (c Checker) reachesSomebody(ctx context.Context, action string) (bool, erro
 	if parsed, err := arn.Parse(action); err != nil || parsed.Service != "sns" {
 		return true, nil
 	}
-	input := &sns.ListSubscriptionsByTopicInput{TopicArn: &action}
-	pages := sns.NewListSubscriptionsByTopicPaginator(sns.NewFromConfig(c.AWS), input)
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if _, gone := errors.AsType[*snstypes.NotFoundException](err); gone {
-			return false, nil
-		}
-		if err != nil {
-			return false, err
-		}
-		for _, subscription := range page.Subscriptions {
-			if arn.IsARN(aws.ToString(subscription.SubscriptionArn)) { // else PendingConfirmation, or Deleted
-				return true, nil
-			}
-		}
+	reply, err := sns.NewFromConfig(c.AWS).GetTopicAttributes(ctx, &sns.GetTopicAttributesInput{TopicArn: &action})
+	if _, gone := errors.AsType[*snstypes.NotFoundException](err); gone {
+		return false, nil
 	}
-	return false, nil
+	if err != nil {
+		return false, err
+	}
+	confirmed, err := strconv.Atoi(reply.Attributes["SubscriptionsConfirmed"])
+	if err != nil {
+		return false, fmt.Errorf("count the subscriptions of %s: %w", action, err)
+	}
+	return confirmed > 0, nil
 }

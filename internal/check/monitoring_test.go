@@ -33,13 +33,13 @@ func TestMaintainerAndAlarms(t *testing.T) {
 		"alarm deleted":  {func(m *monitoring) { m.AlarmState = "" }, "alarms:finding", "was deleted"},
 		"no action":      {func(m *monitoring) { m.Actions = nil }, "notify:finding", "AlarmEmail"},
 		"disabled":       {func(m *monitoring) { m.ActionsEnabled = false }, "notify:finding", checktest.Alarm},
-		"topic gone":     {func(m *monitoring) { m.Subscriptions = nil }, "notify:finding", checktest.Topic},
+		"topic gone":     {func(m *monitoring) { m.TopicGone = true }, "notify:finding", checktest.Topic},
 		"unconfirmed": {
-			func(m *monitoring) { m.Subscriptions = []string{"PendingConfirmation", "Deleted"} },
+			func(m *monitoring) { m.Confirmed = 0 },
 			"notify:finding", "no confirmed subscription",
 		},
 		"a function beside a dead topic": {func(m *monitoring) {
-			m.Subscriptions = nil
+			m.TopicGone = true
 			m.Actions = append(m.Actions, "arn:aws:lambda:us-east-1:123456789012:function:page")
 		}, "", "reaches somebody"},
 	} {
@@ -69,8 +69,8 @@ func TestAFailedLookUpIsNotOKAndBlamesIAMOnlyIfDenied(t *testing.T) {
 			cborRefusal("AccessDenied"), cborRefusal("Throttling"), "cloudwatch:GetMetricStatistics",
 		},
 		"ListStackResources": {refusal("AccessDenied"), refusal("Throttling"), "cloudformation:ListStackResources"},
-		"ListSubscriptionsByTopic": {
-			refusal("AuthorizationError"), refusal("InternalError"), "sns:ListSubscriptionsByTopic",
+		"GetTopicAttributes": {
+			refusal("AuthorizationError"), refusal("InternalError"), "sns:GetTopicAttributes",
 		},
 	} {
 		for answer, blamed := range map[string]bool{c.denied: true, c.failed: false} {

@@ -28,8 +28,8 @@ type Monitoring struct {
 	AlarmState           string    // empty if the alarm was deleted
 	Actions              []string
 	ActionsEnabled       bool
-	// Subscriptions has the SubscriptionArn of each of the topic's. If it is nil, the topic is gone.
-	Subscriptions []string
+	TopicGone            bool
+	Confirmed            int // of the topic's subscriptions
 }
 
 // Healthy returns a stack of which nothing is wrong.
@@ -37,8 +37,7 @@ func Healthy() *Monitoring {
 	now := time.Now().Truncate(time.Second)
 	return &Monitoring{
 		Created: now.AddDate(0, -1, 0), LastRun: now.Add(-20 * time.Minute),
-		AlarmState: "OK", Actions: []string{Topic}, ActionsEnabled: true,
-		Subscriptions: []string{"PendingConfirmation", Topic + ":1"},
+		AlarmState: "OK", Actions: []string{Topic}, ActionsEnabled: true, Confirmed: 1,
 	}
 }
 
@@ -51,8 +50,8 @@ func (m *Monitoring) Before(next http.Handler) http.Handler {
 		switch operation := cmp.Or(form.Get("Action"), path.Base(r.URL.Path)); {
 		case operation == "ListStackResources":
 			m.listResources(w)
-		case operation == "ListSubscriptionsByTopic":
-			m.listSubscriptions(w)
+		case operation == "GetTopicAttributes":
+			m.describeTopic(w)
 		case operation == "DescribeAlarms":
 			m.describeAlarms(w)
 		case operation == "GetMetricStatistics" && bytes.Contains(body, []byte("IteratorAge")):
@@ -77,16 +76,15 @@ func (m *Monitoring) listResources(w io.Writer) {
 	fmt.Fprint(w, "</StackResourceSummaries></ListStackResourcesResult></Response>")
 }
 
-func (m *Monitoring) listSubscriptions(w http.ResponseWriter) {
-	if m.Subscriptions == nil {
+func (m *Monitoring) describeTopic(w http.ResponseWriter) {
+	if m.TopicGone {
 		http.Error(w, "<ErrorResponse><Error><Code>NotFound</Code></Error></ErrorResponse>", http.StatusNotFound)
 		return
 	}
-	fmt.Fprint(w, "<Response><ListSubscriptionsByTopicResult><Subscriptions>")
-	for _, subscription := range m.Subscriptions {
-		fmt.Fprintf(w, "<member><SubscriptionArn>%s</SubscriptionArn></member>", subscription)
-	}
-	fmt.Fprint(w, "</Subscriptions></ListSubscriptionsByTopicResult></Response>")
+	fmt.Fprintf(w, "<Response><GetTopicAttributesResult><Attributes>"+
+		"<entry><key>SubscriptionsPending</key><value>1</value></entry>"+
+		"<entry><key>SubscriptionsConfirmed</key><value>%d</value></entry>"+
+		"</Attributes></GetTopicAttributesResult></Response>", m.Confirmed)
 }
 
 func (m *Monitoring) describeAlarms(w http.ResponseWriter) {
