@@ -1499,24 +1499,14 @@ Resources:
           - cloudwatch:GetMetricStatistics
           - cloudwatch:GetMetricData
           - cloudwatch:DescribeAlarms
+          # An alarm may have been given any topic. This counts its subscribers, and names none.
+          - sns:GetTopicAttributes
           # check --all looks at every stack and table.
           - cloudformation:ListStacks
           - cloudformation:DescribeStacks
           - dynamodb:ListTables
           - dynamodb:DescribeTimeToLive
           Resource: "*"
-        - !If
-          - HasAlarmEmail
-          - Effect: Allow
-            Action: sns:ListSubscriptionsByTopic
-            Resource: !Ref AlarmEmailTopic
-          - !Ref AWS::NoValue
-        - !If
-          - HasAlarmTopic
-          - Effect: Allow
-            Action: sns:ListSubscriptionsByTopic
-            Resource: !Ref AlarmTopicArn
-          - !Ref AWS::NoValue
         - !If
           - HasKmsKey
           - Effect: Allow
