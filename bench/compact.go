@@ -18,56 +18,52 @@ type smallFiles struct {
 }
 
 func compactSuite(ctx context.Context, s *session) error {
-	printHead("Day", "Merged by", "Time", "CPU", "Peak memory")
+	printDuelHead()
+	rows := s.scaled(1_000_000)
+	err := s.duelMerges(ctx, "shop", rows, 250, func(dir string) error { return s.writeShop(ctx, dir, rows, 1, 250) })
+	if err != nil {
+		return err
+	}
 	for _, day := range []smallFiles{
-		{"sessions", s.scaled(1000), 1000},
-		{"orders", s.scaled(1000), 200},
+		{"sessions", s.scaled(250), 4000},
+		{"orders", s.scaled(250), 800},
 		{"large", s.scaled(250), 20},
 	} {
-		if err := s.raceMerges(ctx, day); err != nil {
+		write := func(dir string) error { return s.writeDay(ctx, dir, day) }
+		if err := s.duelMerges(ctx, day.profile, day.files*day.rowsEach, day.files, write); err != nil {
 			return fmt.Errorf("%s: %w", day.profile, err)
 		}
+	}
+	if !s.only.MatchString("hourly") {
+		return nil
 	}
 	return s.mergeHourly(ctx)
 }
 
-// raceMerges has DuckDB go first, because compact deletes its inputs.
-func (s *session) raceMerges(ctx context.Context, day smallFiles) error {
-	archive, byDuckDB := s.archivePath(), filepath.Join(s.dir, "duckdb")
-	defer discard(archive, byDuckDB)
-	if err := s.writeDay(ctx, day); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Join(byDuckDB, "data"), 0o700); err != nil {
-		return err
-	}
-	rows := int64(day.files * day.rowsEach)
-	for _, merge := range []struct {
-		name, result string
-		command      []string
-	}{
-		{duckDBName, byDuckDB, duckDBMerge(archive, byDuckDB)},
-		{"`compact`", archive, s.verb("compact")},
-	} {
-		process, err := measure(ctx, merge.command...)
+// duelMerges gives compact a copy of the day, because it deletes its inputs.
+func (s *session) duelMerges(ctx context.Context, name string, rows, files int, write func(dir string) error) error {
+	return s.duel(fmt.Sprintf("%d `%s` in %d files", rows, name, files), func() (ours, theirs outcome, _ error) {
+		day, err := s.input("day-of-"+name, rows, write)
 		if err != nil {
-			return err
+			return ours, theirs, err
 		}
-		written, err := archived(merge.result)
-		if err := errors.Join(err, written.check(rows)); err != nil {
-			return fmt.Errorf("%s: %w", merge.name, err)
+		archive := s.archivePath()
+		if theirs, err = measureWriter(ctx, archive, rows, duckDBMerge(day, archive)); err != nil {
+			return ours, theirs, err
 		}
-		printRow(fmt.Sprintf("%d `%s` in %d files", rows, day.profile, day.files), merge.name,
-			seconds(process.Wall), seconds(process.CPU), megabytes(process.PeakBytes))
-	}
-	return nil
+		if err := os.CopyFS(archive, os.DirFS(day)); err != nil {
+			return ours, theirs, err
+		}
+		ours, err = measureWriter(ctx, archive, rows, s.verb("compact"))
+		return ours, theirs, err
+	})
 }
 
 // writeDay stores a file for each run of ingest, and then the rows of every 50th again.
-func (s *session) writeDay(ctx context.Context, day smallFiles) error {
+func (s *session) writeDay(ctx context.Context, archive string, day smallFiles) error {
 	var repeats []byte
 	for i := range day.files {
-		events, err := s.deliver(ctx, day.rowsEach, i+1, "--profile", day.profile)
+		events, err := s.deliver(ctx, archive, day.rowsEach, i+1, "--profile", day.profile)
 		if err != nil {
 			return err
 		}
@@ -75,7 +71,7 @@ func (s *session) writeDay(ctx context.Context, day smallFiles) error {
 			repeats = append(repeats, events...)
 		}
 	}
-	return s.ingest(ctx, repeats)
+	return s.ingest(ctx, archive, repeats)
 }
 
 // duckDBMerge sorts and deduplicates as compact does. It does not read its output back.
@@ -97,7 +93,7 @@ func (s *session) mergeHourly(ctx context.Context) error {
 	hourly := s.scaled(20_000)
 	var rewritten int64
 	for hour := range hours {
-		if _, err := s.deliver(ctx, hourly, hour+1); err != nil {
+		if _, err := s.deliver(ctx, s.archivePath(), hourly, hour+1); err != nil {
 			return err
 		}
 		written, err := s.compact(ctx)

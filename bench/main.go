@@ -9,11 +9,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -30,7 +32,8 @@ var suites = []suite{
 	{"function", "the built function beside its peers, for each batch", functionSuite},
 	{"ingest", "ttlarchive ingest beside its peers, from start to exit", ingestSuite},
 	{"compact", "ttlarchive compact beside DuckDB, on one day in a directory", compactSuite},
-	{"read", "find and stats beside DuckDB, on a compacted month in a directory", readSuite},
+	{"import", "ttlarchive import beside DuckDB, on the data files of an export", importSuite},
+	{"read", "find and stats beside DuckDB, on a compacted year in a directory", readSuite},
 }
 
 func main() {
@@ -49,20 +52,22 @@ func main() {
 }
 
 func runSuites(ctx context.Context, args []string) error {
-	chosen, scale := parseArguments(args)
+	s := new(session)
+	chosen := s.parseArguments(args)
 	dir, err := os.MkdirTemp("", "ttlarchive-bench-")
 	if err != nil {
 		return err
 	}
 	defer discard(dir)
-	s := &session{dir: dir, scale: scale}
+	s.dir = dir
+	s.inputs = cmp.Or(s.inputs, dir)
 	s.ttlarchive, err = s.build(ctx, "cmd/ttlarchive")
 	if err != nil {
 		return err
 	}
 
 	fmt.Printf("%s %s/%s, %d cores, scale %g. CPU is user plus system time; MB is 1,000,000 bytes.\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), scale)
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.scale)
 	for _, suite := range chosen {
 		fmt.Printf("\n%s: %s\n\n", suite.name, suite.about)
 		if err := suite.run(ctx, s); err != nil {
@@ -73,9 +78,12 @@ func runSuites(ctx context.Context, args []string) error {
 }
 
 // parseArguments exits with status 2 on wrong usage.
-func parseArguments(args []string) (chosen []suite, scale float64) {
+func (s *session) parseArguments(args []string) (chosen []suite) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	flags.Float64Var(&scale, "scale", 1, "multiplies repeats and file sizes: try 0.1 for a quick look")
+	flags.Float64Var(&s.scale, "scale", 1, "multiplies repeats and file sizes: try 0.1 for a quick look")
+	flags.IntVar(&s.runs, "runs", 3, "how often compact, import and read do each piece of work")
+	flags.TextVar(&s.only, "only", regexp.MustCompile(""), "a regular expression that picks among their work")
+	flags.StringVar(&s.inputs, "keep", "", "a directory that keeps their inputs, for the next run or a profiler")
 	flags.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: go run ./bench [-scale N] [suite…]")
 		for _, s := range suites {
@@ -89,8 +97,8 @@ func parseArguments(args []string) (chosen []suite, scale float64) {
 		os.Exit(2)
 	}
 	_ = flags.Parse(args) // It exits on an error.
-	if scale <= 0 {
-		refuse("-scale must be above 0")
+	if s.scale <= 0 || s.runs <= 0 {
+		refuse("-scale and -runs must be above 0")
 	}
 	for _, name := range flags.Args() {
 		i := slices.IndexFunc(suites, func(s suite) bool { return s.name == name })
@@ -100,15 +108,18 @@ func parseArguments(args []string) (chosen []suite, scale float64) {
 		chosen = append(chosen, suites[i])
 	}
 	if chosen == nil {
-		return suites, scale
+		return suites
 	}
-	return chosen, scale
+	return chosen
 }
 
 // A session is what a suite works with.
 type session struct {
 	dir        string // For scratch files.
+	inputs     string // For what takes long to generate.
 	scale      float64
+	runs       int
+	only       regexp.Regexp
 	ttlarchive string // The built command.
 }
 

@@ -4,14 +4,13 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 )
@@ -21,7 +20,6 @@ type outcome struct {
 	Stdout    string
 	Wall, CPU time.Duration
 	PeakBytes int64
-	ReadBytes int64
 }
 
 const launcherFlag = "-as-launcher"
@@ -45,18 +43,18 @@ func measure(ctx context.Context, command ...string) (outcome, error) {
 	return o, err
 }
 
-// median measures a command several times, and returns the run with the median time.
-func median(ctx context.Context, runs int, command ...string) (outcome, error) {
-	var outcomes []outcome
-	for range runs {
-		o, err := measure(ctx, command...)
-		if err != nil {
-			return o, err
-		}
-		outcomes = append(outcomes, o)
+// measureWriter measures a command that leaves so many rows under the folder data of dir, and then removes dir.
+func measureWriter(ctx context.Context, dir string, rows int, command []string) (outcome, error) {
+	defer discard(dir)
+	if err := os.MkdirAll(filepath.Join(dir, "data"), 0o700); err != nil {
+		return outcome{}, err
 	}
-	slices.SortFunc(outcomes, func(a, b outcome) int { return cmp.Compare(a.Wall, b.Wall) })
-	return outcomes[runs/2], nil
+	o, err := measure(ctx, command...)
+	if err != nil {
+		return o, err
+	}
+	written, err := archived(dir)
+	return o, errors.Join(err, written.check(int64(rows)))
 }
 
 // launch runs command, and prints its outcome.
@@ -74,14 +72,6 @@ func launch(ctx context.Context, command []string) error {
 		Stdout:    stdout.String(),
 		CPU:       child.ProcessState.UserTime() + child.ProcessState.SystemTime(),
 		PeakBytes: int64(child.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) << 10, //nolint:unconvert // 32 bits.
-	}
-	// Linux adds the reads of a child that has ended to those of its parent.
-	counts, err := os.ReadFile("/proc/self/io")
-	if err != nil {
-		return err
-	}
-	if _, err := fmt.Sscanf(string(counts), "rchar: %d", &o.ReadBytes); err != nil {
-		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(o)
 }

@@ -9,104 +9,89 @@ import (
 	"strings"
 )
 
-// A question is asked of ttlarchive and of DuckDB, which must print the same.
+// A question is asked of ttlarchive and of DuckDB, which must print as many rows, or the same count.
 type question struct {
-	work         string
-	runs         int
-	ours, theirs []string
+	work   string
+	ours   []string
+	theirs string
 }
 
 func readSuite(ctx context.Context, s *session) error {
-	defer discard(s.archivePath())
-	stored, err := s.writeMonth(ctx)
-	if err != nil {
-		return err
-	}
-	questions, err := s.questions(ctx)
-	if err != nil {
-		return err
-	}
-	fmt.Printf("%d sessions, in %s\n\n", stored.Rows, megabytes(stored.Bytes))
-	printHead("Work", "Time", "Peak memory", "DuckDB's time", "DuckDB's peak memory")
-	var lookUp outcome
-	for i, q := range questions {
-		ours, ourErr := median(ctx, q.runs, q.ours...)
-		theirs, theirErr := median(ctx, q.runs, q.theirs...)
-		if err := errors.Join(ourErr, theirErr); err != nil {
+	rows := s.scaled(1_000_000)
+	archive, err := s.input("year", rows, func(dir string) error {
+		if err := s.writeShop(ctx, dir, rows, 365, s.scaled(20)); err != nil {
 			return err
 		}
-		if ours.Stdout != theirs.Stdout || ours.Stdout == "0\n" {
-			return fmt.Errorf("%s counts %q, and DuckDB %q", q.work, ours.Stdout, theirs.Stdout)
-		}
-		printRow(q.work, seconds(ours.Wall), megabytes(ours.PeakBytes),
-			seconds(theirs.Wall), megabytes(theirs.PeakBytes))
-		if i == 0 {
-			lookUp = ours
+		_, err := execute(ctx, nil, s.ttlarchive, "compact", "--archive", dir)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	stored, err := archived(archive)
+	if err := errors.Join(err, stored.check(int64(rows))); err != nil {
+		return err
+	}
+	fmt.Printf("%d rows, in %s\n\n", stored.Rows, megabytes(stored.Bytes))
+	printDuelHead()
+	for _, q := range questions(dataInSQL(archive)) {
+		if err := s.ask(ctx, archive, q); err != nil {
+			return fmt.Errorf("%s: %w", q.work, err)
 		}
 	}
-	fmt.Printf("\nfind --pk reads %.2f%% of the bytes.\n", 100*float64(lookUp.ReadBytes)/float64(stored.Bytes))
 	return nil
 }
 
-// writeMonth leaves a compacted archive of 30 days.
-func (s *session) writeMonth(ctx context.Context) (output, error) {
-	const lotRows = 100_000
-	lots := s.scaled(100)
-	for lot := range lots {
-		if _, err := s.deliver(ctx, lotRows, lot+1, "--from", "2026-11-01", "--days", "30"); err != nil {
-			return output{}, err
-		}
+func (s *session) ask(ctx context.Context, archive string, q question) error {
+	ourCommand, theirCommand := append([]string{s.ttlarchive, "--archive", archive}, q.ours...), duckDB(q.theirs)
+	if !strings.Contains(q.work, "--count") {
+		ourCommand, theirCommand = lineCount(ourCommand), lineCount(theirCommand)
 	}
-	stored, err := s.compact(ctx)
-	return stored, errors.Join(err, stored.check(int64(lots*lotRows)))
+	return s.duel(q.work, func() (ours, theirs outcome, _ error) {
+		ours, ourErr := measure(ctx, ourCommand...)
+		theirs, theirErr := measure(ctx, theirCommand...)
+		if err := errors.Join(ourErr, theirErr); err != nil {
+			return ours, theirs, err
+		}
+		if ours.Stdout != theirs.Stdout || ours.Stdout == "0\n" {
+			return ours, theirs, fmt.Errorf("it counts %q, and DuckDB %q", ours.Stdout, theirs.Stdout)
+		}
+		return ours, theirs, nil
+	})
 }
 
-// questions starts with the look-up of a key.
-func (s *session) questions(ctx context.Context) ([]question, error) {
-	data := dataInSQL(s.archivePath())
-	line, err := execute(ctx, nil, duckDB("SELECT quantile_disc(pk, 0.5) FROM "+data)...)
-	if err != nil {
-		return nil, err
+func questions(data string) []question {
+	const (
+		key    = "CUSTOMER#0000042"
+		email  = "user42@example.com"
+		filter = "Type = 'order' AND Total > 400"
+		latest = " QUALIFY row_number() OVER (PARTITION BY pk, sk ORDER BY deleted_at DESC) = 1"
+	)
+	matches := data + " WHERE (item->>'Type') = 'order' AND (item->'Total')::BIGINT > 400"
+	asJSON := func(from string) string {
+		return "COPY (SELECT * REPLACE (item::JSON AS item, item_types::JSON AS item_types) FROM " + from +
+			") TO '/dev/stdout' (FORMAT json)"
 	}
-	key := strings.TrimSpace(string(line))
-	const filter = "UserID = 'U001' AND CreatedAt > 0"
-	matches := "FROM " + data + " WHERE (item->>'UserID') = 'U001' AND (item->'CreatedAt')::BIGINT > 0"
-	asJSON := "COPY (SELECT * REPLACE (item::JSON AS item, item_types::JSON AS item_types) FROM " + data +
-		") TO '/dev/stdout' (FORMAT json)"
 	byDay := "SELECT count(*), quantile_disc(epoch(deleted_at) - epoch(expires_at), [0.5, 0.99]) FROM " + data +
 		" GROUP BY epoch(deleted_at)::BIGINT // 86400"
 	return []question{
+		{"`find --pk`", []string{"find", "--pk", key, "--json"}, asJSON(data + " WHERE pk = " + sqlString(key))},
+		{"`find --count`", []string{"find", "--count"}, "SELECT count(*) FROM " + data},
+		{"`find --filter --count`", []string{"find", "--filter", filter, "--count"}, "SELECT count(*) FROM " + matches},
+		{"`find --filter --json`", []string{"find", "--filter", filter, "--json"}, asJSON(matches)},
 		{
-			work:   "`find --pk`",
-			runs:   9,
-			ours:   lineCount(s.verb("find", "--pk", key, "--json")),
-			theirs: lineCount(duckDB("FROM " + data + " WHERE pk = " + sqlString(key))),
+			"`find --anywhere`", []string{"find", "--anywhere", email, "--json"},
+			asJSON(data + " WHERE contains(item, " + sqlString(email) + ")"),
 		},
+		{"`find --json`", []string{"find", "--json"}, asJSON(data)},
+		{"`find --csv`", []string{"find", "--csv"}, "COPY (FROM " + data + ") TO '/dev/stdout' (FORMAT csv)"},
+		{"`find --latest`", []string{"find", "--latest", "--json"}, asJSON(data + latest + " ORDER BY pk, sk")},
 		{
-			work:   "`find --json`, every row",
-			runs:   1,
-			ours:   lineCount(s.verb("find", "--json")),
-			theirs: lineCount(duckDB(asJSON)),
+			"`find --order key`", []string{"find", "--order", "key", "--json"},
+			asJSON(data + " ORDER BY pk, sk, deleted_at"),
 		},
-		{
-			work:   "`find --filter --json`",
-			runs:   1,
-			ours:   lineCount(s.verb("find", "--filter", filter, "--json")),
-			theirs: lineCount(duckDB(matches)),
-		},
-		{
-			work:   "`find --filter --count`",
-			runs:   1,
-			ours:   s.verb("find", "--filter", filter, "--count"),
-			theirs: duckDB("SELECT count(*) " + matches),
-		},
-		{
-			work:   "`stats`",
-			runs:   3,
-			ours:   lineCount(s.verb("stats", "--json")),
-			theirs: lineCount(duckDB(byDay)),
-		},
-	}, nil
+		{"`stats`", []string{"stats", "--json"}, byDay},
+	}
 }
 
 // lineCount returns a command that prints how many lines another one prints.

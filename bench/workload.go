@@ -61,18 +61,18 @@ func (s *session) generate(ctx context.Context, records, seed int, flags ...stri
 	return execute(ctx, nil, append(command, flags...)...)
 }
 
-func (s *session) ingest(ctx context.Context, events []byte) error {
-	_, err := execute(ctx, events, s.verb("ingest", "-")...)
+func (s *session) ingest(ctx context.Context, archive string, events []byte) error {
+	_, err := execute(ctx, events, s.ttlarchive, "ingest", "-", "--archive", archive)
 	return err
 }
 
-// deliver adds generated records to the session's archive, and returns their events.
-func (s *session) deliver(ctx context.Context, records, seed int, flags ...string) ([]byte, error) {
+// deliver adds generated records to an archive, and returns their events.
+func (s *session) deliver(ctx context.Context, archive string, records, seed int, flags ...string) ([]byte, error) {
 	events, err := s.generate(ctx, records, seed, flags...)
 	if err != nil {
 		return nil, err
 	}
-	return events, s.ingest(ctx, events)
+	return events, s.ingest(ctx, archive, events)
 }
 
 // countRecords counts the records of an event of the benchmark. All are TTL removals.
