@@ -64,7 +64,8 @@ It exits 1 for a finding. --stack and --all also do if a look-up fails.`,
 		if err != nil {
 			return err
 		}
-		checker := check.Checker{AWS: config, SampleSize: *sample, TTLAttribute: *ttlAttribute, Jobs: jobsForCheck(config)}
+		checker := check.Checker{AWS: config, SampleSize: *sample, TTLAttribute: *ttlAttribute}
+		checker.Jobs = jobsForCheck(config)
 		if *all {
 			return a.checkAll(ctx, checker, *asJSON)
 		}

@@ -26,7 +26,7 @@ func TestMaintainerAndAlarms(t *testing.T) {
 		},
 		"never ran":      {func(m *monitoring) { m.LastRun = time.Time{} }, "maintainer:finding", "#maintainersilent"},
 		"new":            {func(m *monitoring) { m.LastRun, m.Created = time.Time{}, time.Now() }, "", "yet to come"},
-		"failed":         {func(m *monitoring) { m.LastFailure = m.LastRun }, "maintainer:finding", "log of maintainer"},
+		"failed":         {func(m *monitoring) { m.LastFailure = m.LastRun }, "maintainer:finding", "failed or found"},
 		"failed earlier": {func(m *monitoring) { m.LastFailure = m.LastRun.Add(-time.Hour) }, "", "its last run"},
 		"alarm on":       {func(m *monitoring) { m.AlarmState = "ALARM" }, "alarms:finding", "#missingfiles"},
 		"undecided":      {func(m *monitoring) { m.AlarmState = "INSUFFICIENT_DATA" }, "alarms:unknown", "not judged"},
