@@ -48,7 +48,7 @@ func TestREADMEListsEveryPage(t *testing.T) {
 }
 
 // samDeploy finds the command in a code block, or in a sentence if it has a flag and a value there.
-var samDeploy = regexp.MustCompile("(?m)(?:^ *|\\$ |&& )(sam deploy\\b.*)|`(sam deploy [^`]*--[a-z-]+ [^-`][^`]*)`")
+var samDeploy = regexp.MustCompile("(?m)(?:^ *|\\$ |&& )(sam deploy\\b[^`\n]*)|`(sam deploy [^`]*--[a-z-]+ [^-`][^`]*)`")
 
 // SAM saves a deploy's answers under --config-env, beside the template, and gives them to the next deploy that has
 // the same one, whatever its stack.
@@ -63,7 +63,15 @@ func TestEachDocumentedDeployKeepsItsOwnSettings(t *testing.T) {
 			deploys++
 			command := match[1] + match[2]
 			words := strings.Fields(command)
-			if stack := flagValue(words, "--stack-name"); stack == "" || flagValue(words, "--config-env") != stack {
+			if command == "sam deploy" {
+				continue // a first deploy from samconfig.yaml, which saves nothing
+			}
+			stack := flagValue(words, "--stack-name")
+			if flagValue(words, "--config-file") == "samconfig.yaml" {
+				if stack != "" || slices.Contains(words, "--save-params") {
+					t.Errorf("%s: %s: want neither --stack-name nor --save-params with that file", page, command)
+				}
+			} else if stack == "" || flagValue(words, "--config-env") != stack {
 				t.Errorf("%s: %s: want --stack-name, and the same name for --config-env", page, command)
 			}
 			if slices.Contains(words, "--guided") {

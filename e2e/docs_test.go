@@ -205,7 +205,9 @@ func readerEnv(t *testing.T) []string {
 	leaveArchive(t, "rescue-bucket", "Sessions")
 	leaveArchive(t, "orders-rescue", "Orders")
 	var stepFunctions string
-	stacksOf := map[string][]string{"Sessions": {"sessions"}, "Orders": {"orders", "orders-rescue"}, "Carts": nil}
+	stacksOf := map[string][]string{
+		"Sessions": {"sessions", "ttl-archive"}, "Orders": {"orders", "orders-rescue"}, "Carts": nil,
+	}
 	for table, names := range stacksOf {
 		stream, _ := failedBatch(t, table, "key")
 		callDynamoDB(t, "UpdateTimeToLive", row{
