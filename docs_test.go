@@ -48,7 +48,8 @@ func TestREADMEListsEveryPage(t *testing.T) {
 }
 
 // samDeploy finds the command in a code block, or in a sentence if it has a flag and a value there.
-var samDeploy = regexp.MustCompile("(?m)(?:^ *|\\$ |&& )(sam deploy\\b[^`\n]*)|`(sam deploy [^`]*--[a-z-]+ [^-`][^`]*)`")
+var samDeploy = regexp.MustCompile(
+	"(?m)(?:^ *|\\$ |&& )(sam deploy\\b[^`\n]*)|`(sam deploy [^`]*--[a-z-]+ [^-`][^`]*)`")
 
 // SAM saves a deploy's answers under --config-env, beside the template, and gives them to the next deploy that has
 // the same one, whatever its stack.
