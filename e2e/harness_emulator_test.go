@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -14,10 +16,12 @@ import (
 type function struct{ *server }
 
 // startFunction runs bootstrap with the variables in env until the test ends. Its AWS is moto, unless env names
-// another endpoint.
+// another endpoint. Its directory has the function's logical id, which tells whose role its requests need.
 func startFunction(t *testing.T, bootstrap string, env ...string) function {
 	t.Helper()
 	env = append([]string{moto(t).endpoint(), "AWS_LAMBDA_FUNCTION_TIMEOUT=60"}, env...)
+	role := strings.TrimSuffix(filepath.Base(filepath.Dir(bootstrap)), "Function") + "Role"
+	env = recording.as(role, env)
 	addresses, err := freeAddresses(2)
 	check(t, err)
 	s, err := startServer(addresses[0], env, "aws-lambda-rie",
@@ -30,6 +34,14 @@ func startFunction(t *testing.T, bootstrap string, env ...string) function {
 		}
 	})
 	return function{s}
+}
+
+// functionDir returns an empty directory for another bootstrap of a function.
+func functionDir(t *testing.T, logicalID string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), logicalID)
+	check(t, os.Mkdir(dir, 0o700))
+	return dir
 }
 
 // invoke sends the event in a file, and returns the reply and whether the invocation failed.

@@ -27,8 +27,11 @@ const (
 )
 
 // command prepares a program with an environment that inherits nothing but PATH, so that no test can reach a real
-// account. Entries of env replace earlier ones.
+// account. Entries of env replace earlier ones. The command line, alone or in a shell, is recorded as an operator.
 func command(ctx context.Context, env []string, name string, args ...string) *exec.Cmd {
+	if filepath.Base(name) == "ttlarchive" || name == "bash" {
+		env = recording.as("OperatorPolicy", env)
+	}
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Env = append([]string{
 		"PATH=" + os.Getenv("PATH"),

@@ -39,14 +39,13 @@ func startStateMachine(t *testing.T, s *stack) *stateMachine {
 	for name, value := range cfnAs[map[string]any](t, template.property("WorkerFunction", "Environment.Variables")) {
 		env = append(env, name+"="+template.text(value))
 	}
-	m := &stateMachine{workers: startWorkers(t, mapWorkers+1, template.grants("WorkerRole"), env...)}
+	m := &stateMachine{workers: startWorkers(t, mapWorkers+1, env...)}
 
 	// moto's Lambda needs Docker. Its Step Functions calls other services at MOTO_PORT, so a front can take Invoke.
 	routes := http.NewServeMux()
 	routes.Handle("POST /2015-03-31/functions/{name}/invocations", m.workers)
-	routes.Handle("/", s3As(t, "JobStateMachineRole", template.grants("JobStateMachineRole"),
-		func(s3Access) bool { return false }))
-	front := httptest.NewServer(routes)
+	routes.Handle("/", forwardTo(moto(t).url))
+	front := httptest.NewServer(recording.handler("JobStateMachineRole", routes))
 	t.Cleanup(front.Close)
 	_, port, err := net.SplitHostPort(front.Listener.Addr().String())
 	check(t, err)

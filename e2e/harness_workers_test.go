@@ -40,9 +40,9 @@ type workerPool struct {
 // workerFaults says what goes wrong. Any of the functions may be nil.
 type workerFaults struct {
 	// kill sends SIGKILL to the worker in place of a request to S3, and deny refuses the request.
-	kill, deny func(invocation, s3Access) bool
+	kill, deny func(invocation, access) bool
 	// before runs while a request to S3 waits.
-	before func(invocation, s3Access)
+	before func(invocation, access)
 	// loseReply reports a failure although the step has ended well.
 	loseReply func(invocation) bool
 	// twice gives the step to two workers at once.
@@ -66,16 +66,16 @@ type pooledWorker struct {
 	current invocation // under the pool's lock
 }
 
-// startWorkers runs the built worker with the variables in env, and the rights in grants.
-func startWorkers(t *testing.T, size int, grants []string, env ...string) *workerPool {
+// startWorkers runs the built worker with the variables in env.
+func startWorkers(t *testing.T, size int, env ...string) *workerPool {
 	t.Helper()
 	p := &workerPool{t: t, idle: make(chan *pooledWorker, size), tries: map[string]int{}}
 	// The emulator starts a killed worker again, and does not tell its process id.
-	launcher := filepath.Join(t.TempDir(), "bootstrap")
+	launcher := filepath.Join(functionDir(t, "WorkerFunction"), "bootstrap")
 	check(t, os.WriteFile(launcher, []byte("#!/bin/sh\necho $$ >\"$PID_FILE\"\nexec \"$WORKER\"\n"), 0o700))
 	for range size {
 		w := &pooledWorker{pidFile: filepath.Join(t.TempDir(), "pid")}
-		endpoint := httptest.NewServer(s3As(t, "WorkerRole", grants, func(a s3Access) bool { return p.strike(w, a) }))
+		endpoint := httptest.NewServer(p.faulty(w, forwardTo(moto(t).url)))
 		t.Cleanup(endpoint.Close)
 		own := []string{"AWS_ENDPOINT_URL=" + endpoint.URL, "PID_FILE=" + w.pidFile, "WORKER=" + workerBootstrap(t)}
 		w.function = startFunction(t, launcher, append(own, env...)...)
@@ -105,22 +105,34 @@ func (p *workerPool) count(field *int) {
 	*field++
 }
 
+// faulty denies the requests of a worker that a fault strikes, and passes on the others.
+func (p *workerPool) faulty(w *pooledWorker, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+		accesses, _ := accessesOf(r) // The recorder reports a request that it does not know.
+		if slices.ContainsFunc(accesses, func(a access) bool { return p.strike(w, a) }) {
+			http.Error(reply, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(reply, r)
+	})
+}
+
 // strike reports whether a worker's request to S3 must fail.
-func (p *workerPool) strike(w *pooledWorker, access s3Access) bool {
+func (p *workerPool) strike(w *pooledWorker, a access) bool {
 	p.mu.Lock()
 	faults, current := p.faults, w.current
 	p.mu.Unlock()
 	if faults.before != nil {
-		faults.before(current, access)
+		faults.before(current, a)
 	}
 	switch {
-	case faults.kill != nil && faults.kill(current, access):
+	case faults.kill != nil && faults.kill(current, a):
 		p.count(&p.counts.killed)
 		if err := w.kill(); err != nil && !errors.Is(err, os.ErrNotExist) {
 			p.t.Error(err)
 		}
 		return true
-	case faults.deny != nil && faults.deny(current, access):
+	case faults.deny != nil && faults.deny(current, a):
 		p.count(&p.counts.denied)
 		return true
 	}

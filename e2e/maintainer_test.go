@@ -138,7 +138,7 @@ func TestNewReleaseRetriesTheQuarantine(t *testing.T) {
 		}
 		return ""
 	}
-	next := t.TempDir()
+	next := functionDir(t, "MaintainerFunction")
 	check(t, runMake("build-MaintainerFunction", "ARTIFACTS_DIR="+next, "LAMBDA_ARCH="+runtime.GOARCH, "VERSION=next"))
 	first, again, upgraded := triedBy(maintainerBootstrap(t)), triedBy(maintainerBootstrap(t)),
 		triedBy(filepath.Join(next, "bootstrap"))

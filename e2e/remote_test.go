@@ -20,14 +20,14 @@ import (
 	"ttlarchive/internal/stepfn"
 )
 
-func (a s3Access) is(action, folder string) bool {
-	return a.action == action && strings.Contains(a.path, folder)
+func (a access) is(action, folder string) bool {
+	return a.action == action && strings.Contains(a.resource, folder)
 }
 
 // harmlessFaults leave a job's result as it is: a worker dies before it has changed anything, or a step that has
 // ended is run again.
 var harmlessFaults = workerFaults{
-	kill: func(call invocation, a s3Access) bool {
+	kill: func(call invocation, a access) bool {
 		return call.isUnit() && call.Unit.Number == 0 && call.try == 1 && a.is("s3:GetObject", "/units.jsonl")
 	},
 	loseReply: func(call invocation) bool { return call.try == 1 },
@@ -98,7 +98,7 @@ func (s *jobStack) testVerify(t *testing.T) {
 func (s *jobStack) testFailingUnit(t *testing.T) {
 	s.ingestInBoth(t, 2)
 	day := yesterday.Format(time.DateOnly)
-	deny := func(call invocation, a s3Access) bool { return call.isUnit() && a.is("s3:PutObject", "/data/dt="+day) }
+	deny := func(call invocation, a access) bool { return call.isUnit() && a.is("s3:PutObject", "/data/dt="+day) }
 	end, counts := s.remotely(t, 1, workerFaults{deny: deny}, "compact")
 	s.started("compact failed")
 	for _, want := range []string{"of " + day, "failed every try", "AccessDenied"} {
@@ -128,7 +128,7 @@ func (s *jobStack) testKilledWorkers(t *testing.T) {
 		{"s3:PutObject", "/receipts/"},
 	}
 	var struck sync.Map
-	kill := func(call invocation, a s3Access) bool {
+	kill := func(call invocation, a access) bool {
 		if !call.isUnit() || call.try > 1 {
 			return false
 		}
@@ -168,7 +168,7 @@ func (s *jobStack) testBesideLocalCommands(t *testing.T) {
 	ingest(t, s.copyURL, late)
 	waiting := []*exec.Cmd{s.command(t, "ingest", late, "--stack", s.name), s.command(t, "compact", "--stack", s.name)}
 	var once sync.Once
-	meanwhile := func(_ invocation, a s3Access) {
+	meanwhile := func(_ invocation, a access) {
 		if a.is("s3:PutObject", "/data/") {
 			once.Do(func() {
 				for _, cmd := range waiting {
@@ -196,7 +196,7 @@ func (s *jobStack) testInterrupt(t *testing.T) {
 	defer begin()
 	interrupted, resume := context.WithCancel(t.Context())
 	defer resume()
-	s.machine.workers.inject(workerFaults{before: func(call invocation, _ s3Access) {
+	s.machine.workers.inject(workerFaults{before: func(call invocation, _ access) {
 		if call.isUnit() {
 			begin()
 			<-interrupted.Done()
