@@ -931,22 +931,32 @@ Resources:
             Effect: Allow
             Action: cloudformation:DescribeStacks
             Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*
-          # The deletes are for the rollback of a first deploy.
           - Sid: KeepManifest
             Effect: Allow
-            Action: ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:GetObjectVersion", "s3:DeleteObjectVersion"]
+            Action: ["s3:GetObject", "s3:PutObject"]
             Resource: !If
             - HasExistingBucket
             - - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}archive.json
               - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}ledger/root.json
             - - !Sub ${ArchiveBucket.Arn}/archive.json
               - !Sub ${ArchiveBucket.Arn}/ledger/root.json
+          # These two are for the rollback of a first deploy.
+          - !If
+            - MakesBucket
+            - Sid: ReadFirstRun
+              Effect: Allow
+              Action: s3:GetObjectVersion
+              Resource:
+              - !Sub ${ArchiveBucket.Arn}/archive.json
+            - !Ref AWS::NoValue
           - !If
             - MakesBucket
             - Sid: RemoveFirstRun
               Effect: Allow
               Action: s3:DeleteObjectVersion
               Resource:
+              - !Sub ${ArchiveBucket.Arn}/archive.json
+              - !Sub ${ArchiveBucket.Arn}/ledger/root.json
               - !Sub ${ArchiveBucket.Arn}/state/*
               - !Sub ${ArchiveBucket.Arn}/iceberg/current.json
               - !Sub ${ArchiveBucket.Arn}/iceberg/metadata/*
@@ -990,6 +1000,10 @@ Resources:
             - !Sub
               - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions
               - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]
+          - Sid: DropIcebergEntry
+            Effect: Allow
+            Action: ["glue:GetTable", "glue:DeleteTable"]
+            Resource:
             - !Sub
               - arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Name}/${TablePrefix}deletions_iceberg
               - Name: !If [MakesDatabase, !Ref Database, !Ref ExistingDatabase]

@@ -77,7 +77,7 @@ func stackPlaces(s cfnStack) map[string]string {
 		topic = s.values["AlarmEmailTopic"]
 	}
 	return map[string]string{
-		"{topic}": topic,
+		"{topic}":      topic,
 		"{archive}":    s.s3ARN(s.output("ArchiveUrl")),
 		"{bucket}":     s.s3ARN(bucket),
 		"{failures}":   s.s3ARN(s.output("FailureUrl")),

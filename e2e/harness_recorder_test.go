@@ -165,13 +165,13 @@ var resources = map[string]string{
 	"sns":            "{topic}",
 	"states":         "{machine}",
 
-	"dynamodb:GetRecords":       "{stream}",
-	"dynamodb:GetShardIterator": "{stream}",
-	"dynamodb:ListTables": "*",
+	"dynamodb:GetRecords":            "{stream}",
+	"dynamodb:GetShardIterator":      "{stream}",
+	"dynamodb:ListTables":            "*",
 	"lambda:ListEventSourceMappings": "*",
-	"lambda:InvokeFunction":     "{worker}",
-	"states:DescribeExecution":  "{execution}:job",
-	"states:StopExecution":      "{execution}:job",
+	"lambda:InvokeFunction":          "{worker}",
+	"states:DescribeExecution":       "{execution}:job",
+	"states:StopExecution":           "{execution}:job",
 }
 
 var signedFor = regexp.MustCompile(`/([\w-]+)/aws4_request`)

@@ -29,7 +29,7 @@ func TestRollbackEmptiesTheBucketAfterTheMaintainerRan(t *testing.T) {
 	s := undeployedStack(t, newDatabase(t))
 	moto(t).keepVersions(t, s.bucket)
 	s.url = "s3://" + s.bucket
-	s.deploy(t, cfn.RequestCreate, map[string]string{"ArchiveUrl": s.url, "OwnBucket": "true"})
+	s.deploy(t, cfn.RequestCreate, map[string]string{"ArchiveUrl": s.url, "OwnBucket": "true", "Iceberg": "on"})
 	s.maintainer(t)(t)
 
 	s.catalog = startFunction(t, catalogBootstrap(t), "AWS_ENDPOINT_URL_CLOUDFORMATION="+rollingBack.URL)
@@ -175,4 +175,31 @@ func TestCheckFindsThatTheTableDoesNotWriteToKinesis(t *testing.T) {
 	if !strings.Contains(maintainer.log(), finding) {
 		t.Errorf("the maintainer's log does not say that the table %s", finding)
 	}
+}
+
+func TestOperatorReplaysFromTheStreamAndRepairsFromVersions(t *testing.T) {
+	table := bucketName()
+	failures := bucketName()
+	s := newStack(t, map[string]string{"TableName": table, "Deletes": "all"}) // moto expires nothing
+	moto(t).keepVersions(t, s.bucket)
+	moto(t).createBucket(t, failures)
+	_, notice := failedBatch(t, table, "erased", "kept")
+	_, err := moto(t).s3.PutObject(t.Context(), &s3.PutObjectInput{
+		Bucket: &failures, Key: new("aws/lambda/notice"), Body: bytes.NewReader(notice),
+	})
+	check(t, err)
+	ttlarchive(t, "replay", "--archive", s.url, "--failures", "s3://"+failures)
+	ttlarchive(t, "erase", "--archive", s.url, "--pk", "erased", "--yes")
+
+	lost := slices.Concat(s.keysUnder(t, "archive.json"), s.keysUnder(t, "erasures/"), s.keysUnder(t, "tombstones/"))
+	for _, key := range lost {
+		s.deleteObject(t, key)
+	}
+	ttlarchive(t, "verify", "--archive", s.url, "--repair", "--yes")
+	for _, key := range lost {
+		if !slices.Contains(moto(t).keys(t, s.bucket), key) {
+			t.Errorf("%s has not come back", key)
+		}
+	}
+	sameMembers(t, "the keys that find shows", partitionKeys(find(t, s.url)), []string{"kept"})
 }

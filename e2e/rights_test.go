@@ -67,14 +67,15 @@ var sentOnlyIf = map[string]func(iamStack) bool{
 	`\w+ dynamodb:(ListStreams .*|\w+ {stream})`:      func(s iamStack) bool { return !s.readsKinesis() },
 	`\w+ states:.*`: func(s iamStack) bool { return s.has("JobStateMachine") },
 	`MaintainerRole (lambda:\w+|logs:FilterLogEvents|cloudwatch:GetMetricStatistics) .*`: iamStack.isEssential,
-	`QueryPolicy .*iceberg.*`: func(s iamStack) bool { return s.values["Iceberg"] == "on" },
+	`CatalogRole s3:(Get|Delete)ObjectVersion .*`:                                        func(s iamStack) bool { return s.has("ArchiveBucket") },
+	`QueryPolicy .*iceberg.*`:                                                            func(s iamStack) bool { return s.values["Iceberg"] == "on" },
 	// DynamoDB refuses these whatever a policy says, and the programs do without.
 	`\w+ (` + strings.Join(notAcrossAccounts, "|") + `) .*`: func(s iamStack) bool {
 		return accountOf(s.places["{table}"]) == s.values["AWS::AccountId"]
 	},
 }
 
-func (s iamStack) isEssential() bool { return s.values["Monitoring"] == "essential" }
+func (s iamStack) isEssential() bool  { return s.values["Monitoring"] == "essential" }
 func (s iamStack) readsKinesis() bool { return s.values["KinesisStreamArn"] != "" }
 
 // grantedByUsers are the accesses of the tests for which the manual tells users to add a right.
@@ -123,7 +124,7 @@ func without(accesses []access, pattern string) []access {
 	return slices.DeleteFunc(slices.Clone(accesses), func(a access) bool { return unwanted.MatchString(a.String()) })
 }
 
-// iamStacks has the default stack, one for each option, and for each source one with all the last options.
+// iamStacks has the default stack, one for each option, and two with the last option of every choice.
 func iamStacks(t *testing.T, sim *simulation) []iamStack {
 	template := translateTemplate(t)
 	stacks := []iamStack{sim.deploy(t, template, "the defaults", "")}
@@ -140,9 +141,10 @@ func iamStacks(t *testing.T, sim *simulation) []iamStack {
 	// The ARNs among the options are of this partition, and a key serves only its own Region.
 	lastOptions += " AWS::Partition=aws AWS::Region=" + region
 	sources := stackChoices[0]
+	ownKinesis := strings.Replace(sources[len(sources)-1].values, accountOf(changes), accountOf(ordersStream), 1)
 	return append(stacks,
 		sim.deploy(t, template, "everything", lastOptions),
-		sim.deploy(t, template, "everything from Kinesis", lastOptions+" "+sources[len(sources)-1].values))
+		sim.deploy(t, template, "everything, from the account's own Kinesis", lastOptions+" "+ownKinesis))
 }
 
 // findings gathers the stacks in which each thing is wrong, so that it is reported once.

@@ -2,5 +2,48 @@
 
 package e2e
 
-// keptUnused says why a right stays although no test uses it. Each pattern is a regular expression.
-var keptUnused = []struct{ rights, reason string }{}
+// keptUnused says why a right stays although no test uses it. A right reads "principal action resource", and each
+// pattern is a regular expression.
+var keptUnused = []struct{ rights, reason string }{
+	{
+		`ArchiverRole (s3:ListBucket {failures}/\*|s3:PutObject {failures})`,
+		"grants nothing, and keeps the statement in the form that Lambda documents for a failure destination",
+	},
+	{
+		`CatalogRole s3:GetObject {archive}/data/\*`,
+		"reads the columns of an archive that has files and no archive.json",
+	},
+	{
+		`(MaintainerRole|WorkerRole|OperatorPolicy) s3:(GetObject|DeleteObjectVersion) {archive}/undo/\*`,
+		"reads, expires or erases what an erasure kept of a version; which right it takes depends on the bucket's versioning",
+	},
+	{
+		`(MaintainerRole|OperatorPolicy) s3:DeleteObject {archive}/state/\*`,
+		"removes progress that is out of date, and what a job has left behind",
+	},
+	{
+		`(MaintainerRole|WorkerRole|OperatorPolicy) glue:DeleteTable .*|` +
+			`WorkerRole s3:DeleteObject {archive}/iceberg/current.json`,
+		"whoever first finds Iceberg turned off removes the table; in the tests, another has done so",
+	},
+	{
+		`WorkerRole (glue:CreateTable .*|glue:GetTable {view}_raw)`,
+		"whoever first publishes the Iceberg table creates its entry; in the tests, another has done so",
+	},
+	{
+		`(MaintainerRole|OperatorPolicy) glue:UpdateTable {view}_outlying`,
+		"names a day past tomorrow, once a row has one",
+	},
+	{`WorkerRole s3:PutObject {archive}/archive.json`, "a merge records a column of its inputs that is not there yet"},
+	{`WorkerRole s3:GetObjectVersion {archive}/quarantine/\*`, "verify looks into a deleted quarantine object"},
+	{
+		`MaintainerRole states:(StartExecution|DescribeExecution) .*`,
+		"hands over what a run of 15 minutes cannot finish, with the client of compact --remote",
+	},
+	{`OperatorPolicy states:StopExecution .*`, "jobs --stop; the job of the manual's example has ended by then"},
+	{`OperatorPolicy kms:DescribeKey .*`, "check tells whose key encrypts the table; no table of the tests has one"},
+	{
+		`QueryPolicy athena:\w+ .*|QueryPolicy glue:(GetDatabases?|GetTables) .*`,
+		"Athena's console and drivers browse tables, list saved and past queries, stop a query and stream its result",
+	},
+}

@@ -234,7 +234,7 @@ func (w wantedStack) grants() map[string][]string {
 		// Whatever the parameter says, since turning it off must remove the table.
 		{publishers, "s3:GetObject s3:PutObject s3:DeleteObject",
 			w.folder + format.IcebergPrefix + "current.json " + icebergMetadata, ""},
-		{publishers + " CatalogRole", "glue:GetTable glue:CreateTable glue:UpdateTable glue:DeleteTable",
+		{publishers, "glue:GetTable glue:CreateTable glue:UpdateTable glue:DeleteTable",
 			w.arn("glue", "catalog") + " " + w.arn("glue", "database/"+w.database) + " " + icebergTable, ""},
 		{worker, "glue:GetTable", rawTable, ""},
 
@@ -248,13 +248,16 @@ func (w wantedStack) grants() map[string][]string {
 		{worker, writeLogs, "WorkerLogGroup.Arn", ""},
 		{worker, "kms:Decrypt kms:GenerateDataKey", bucketKey, viaS3},
 
-		{"CatalogRole", "s3:GetObject s3:PutObject s3:DeleteObject s3:GetObjectVersion s3:DeleteObjectVersion",
+		{"CatalogRole", "glue:GetTable glue:DeleteTable", icebergTable, ""},
+		{"CatalogRole", "s3:GetObjectVersion", only(w.values["ExistingBucket"] == "", w.folder+format.ManifestKey), ""},
+		{"CatalogRole", "s3:GetObject s3:PutObject",
 			w.folder + format.ManifestKey + " " + w.folder + format.LedgerRootKey, ""},
 		{"CatalogRole", "cloudformation:DescribeStacks", everyStack, ""},
 		{"CatalogRole", "s3:GetObject", data, ""},
 		{"CatalogRole", "dynamodb:DescribeTable", w.tableARN, ""},
 		{"CatalogRole", "s3:DeleteObjectVersion", only(w.values["ExistingBucket"] == "",
-			fmt.Sprintf("%[1]sstate/* %[1]siceberg/current.json %[2]s", w.folder, icebergMetadata)), ""},
+			fmt.Sprintf("%[1]sarchive.json %[1]sledger/root.json %[1]sstate/* %[1]siceberg/current.json %[2]s",
+				w.folder, icebergMetadata)), ""},
 		{"CatalogRole", "s3:ListBucket s3:ListBucketVersions", w.bucket, ""},
 		{"CatalogRole", "glue:GetTable glue:CreateTable glue:UpdateTable glue:DeleteTable", glueTables, ""},
 		{"CatalogRole", writeLogs, "CatalogLogGroup.Arn", ""},
