@@ -3,7 +3,8 @@
 // Package e2e tests the built programs from outside, against real servers that stand in for AWS. Run it by
 // make e2e, which installs them. Servers listen on loopback, and every child process gets dummy credentials.
 //
-// The harness_ files hold one stand-in each; the other files hold the tests.
+// The harness_ files hold one stand-in each; the other files hold the tests. No test but TestRightsSuffice
+// is parallel: that is how it comes last, and sees the requests of all the others.
 package e2e
 
 import (

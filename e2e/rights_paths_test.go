@@ -26,10 +26,13 @@ func TestRollbackEmptiesTheBucketAfterTheMaintainerRan(t *testing.T) {
 			"</member></Stacks></DescribeStacksResult></DescribeStacksResponse>")
 	}))
 	defer rollingBack.Close()
+	table, stream := checkedTable(t)
 	s := undeployedStack(t, newDatabase(t))
 	moto(t).keepVersions(t, s.bucket)
 	s.url = "s3://" + s.bucket
-	s.deploy(t, cfn.RequestCreate, map[string]string{"ArchiveUrl": s.url, "OwnBucket": "true", "Iceberg": "on"})
+	s.deploy(t, cfn.RequestCreate, map[string]string{
+		"ArchiveUrl": s.url, "OwnBucket": "true", "Iceberg": "on", "TableName": table, "StreamArn": stream,
+	})
 	s.maintainer(t)(t)
 
 	s.catalog = startFunction(t, catalogBootstrap(t), "AWS_ENDPOINT_URL_CLOUDFORMATION="+rollingBack.URL)
@@ -183,15 +186,18 @@ func TestOperatorReplaysFromTheStreamAndRepairsFromVersions(t *testing.T) {
 	s := newStack(t, map[string]string{"TableName": table, "Deletes": "all"}) // moto expires nothing
 	moto(t).keepVersions(t, s.bucket)
 	moto(t).createBucket(t, failures)
-	_, notice := failedBatch(t, table, "erased", "kept")
+	_, notice := failedBatch(t, table, "private-gone", "kept")
 	_, err := moto(t).s3.PutObject(t.Context(), &s3.PutObjectInput{
 		Bucket: &failures, Key: new("aws/lambda/notice"), Body: bytes.NewReader(notice),
 	})
 	check(t, err)
 	ttlarchive(t, "replay", "--archive", s.url, "--failures", "s3://"+failures)
-	ttlarchive(t, "erase", "--archive", s.url, "--pk", "erased", "--yes")
+	ttlarchive(t, "erase", "--archive", s.url, "--anywhere", "private-gone", "--yes")
 
 	lost := slices.Concat(s.keysUnder(t, "archive.json"), s.keysUnder(t, "erasures/"), s.keysUnder(t, "tombstones/"))
+	if len(lost) < 3 {
+		t.Fatalf("the archive has %q, want its settings, a marker and a tombstone", lost)
+	}
 	for _, key := range lost {
 		s.deleteObject(t, key)
 	}

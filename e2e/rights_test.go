@@ -70,7 +70,7 @@ var sentOnlyIf = map[string]func(iamStack) bool{
 	`CatalogRole s3:(Get|Delete)ObjectVersion .*`:                                        func(s iamStack) bool { return s.has("ArchiveBucket") },
 	`QueryPolicy .*iceberg.*`:                                                            func(s iamStack) bool { return s.values["Iceberg"] == "on" },
 	// DynamoDB refuses these whatever a policy says, and the programs do without.
-	`\w+ (` + strings.Join(notAcrossAccounts, "|") + `) .*`: func(s iamStack) bool {
+	`\w+ dynamodb:Describe(TimeToLive|KinesisStreamingDestination) .*`: func(s iamStack) bool {
 		return accountOf(s.places["{table}"]) == s.values["AWS::AccountId"]
 	},
 }
@@ -164,7 +164,6 @@ func TestRightsSuffice(t *testing.T) {
 	t.Parallel() // So it waits for all the others, which are not.
 	recorded, err := recording.accesses()
 	check(t, err)
-	recorded = append(recorded, loaded()...) // DUMP
 	accesses := without(slices.Concat(recorded, sentByAWS), strings.Join(grantedByUsers, "|"))
 
 	var sim simulation
@@ -192,7 +191,7 @@ func TestRightsSuffice(t *testing.T) {
 	denied.report(t)
 
 	// Only a run of all tests can tell that nothing uses a right.
-	if flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String() == "" || len(loaded()) > 0 {
+	if flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String() == "" {
 		checkUnusedRights(t, isUsed)
 	}
 }

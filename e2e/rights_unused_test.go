@@ -10,12 +10,8 @@ var keptUnused = []struct{ rights, reason string }{
 		"grants nothing, and keeps the statement in the form that Lambda documents for a failure destination",
 	},
 	{
-		`CatalogRole s3:GetObject {archive}/data/\*`,
-		"reads the columns of an archive that has files and no archive.json",
-	},
-	{
 		`(MaintainerRole|WorkerRole|OperatorPolicy) s3:(GetObject|DeleteObjectVersion) {archive}/undo/\*`,
-		"reads, expires or erases what an erasure kept of a version; which right it takes depends on the bucket's versioning",
+		"reads and destroys what an earlier erasure kept of a version, for a later one or when UndoDays are over",
 	},
 	{
 		`(MaintainerRole|OperatorPolicy) s3:DeleteObject {archive}/state/\*`,
