@@ -190,8 +190,11 @@ func (s cfnStack) policyHolders(id string) []string {
 	holders := []string{id}
 	attached, _ := s.property(id, "ManagedPolicyArns").([]any)
 	for other := range s.template.Resources {
-		if slices.Contains(attached, any(other)) ||
-			s.isA(other, "AWS::IAM::Policy") && slices.Contains(cfnAs[[]any](s.t, s.property(other, "Roles")), any(id)) {
+		var roles []any
+		if s.isA(other, "AWS::IAM::Policy") {
+			roles = cfnAs[[]any](s.t, s.property(other, "Roles"))
+		}
+		if slices.Contains(attached, any(other)) || slices.Contains(roles, any(id)) {
 			holders = append(holders, other)
 		}
 	}

@@ -62,20 +62,26 @@ var keyUses = []struct{ request, actions, key string }{
 }
 
 // sentOnlyIf gives the options under which an access can occur. Any other must be allowed in every stack.
-var sentOnlyIf = map[string]func(iamStack) bool{
-	`\w+ kinesis:.*|.*KinesisStreamingDestination .*`: iamStack.readsKinesis,
-	`\w+ dynamodb:(ListStreams .*|\w+ {stream})`:      func(s iamStack) bool { return !s.readsKinesis() },
-	`\w+ states:.*`: func(s iamStack) bool { return s.has("JobStateMachine") },
-	`MaintainerRole (lambda:\w+|logs:FilterLogEvents|cloudwatch:GetMetricStatistics) .*`: iamStack.isEssential,
-	`CatalogRole s3:(Get|Delete)ObjectVersion .*`:                                        func(s iamStack) bool { return s.has("ArchiveBucket") },
-	`QueryPolicy .*iceberg.*`:                                                            func(s iamStack) bool { return s.values["Iceberg"] == "on" },
-	// DynamoDB refuses these whatever a policy says, and the programs do without.
-	`\w+ dynamodb:Describe(TimeToLive|KinesisStreamingDestination) .*`: func(s iamStack) bool {
-		return accountOf(s.places["{table}"]) == s.values["AWS::AccountId"]
+var sentOnlyIf = []struct {
+	accesses string
+	holds    func(iamStack) bool
+}{
+	{`\w+ kinesis:.*|.*KinesisStreamingDestination .*`, iamStack.readsKinesis},
+	{`\w+ dynamodb:(ListStreams .*|\w+ {stream})`, func(s iamStack) bool { return !s.readsKinesis() }},
+	{`\w+ states:.*`, func(s iamStack) bool { return s.has("JobStateMachine") }},
+	{
+		`MaintainerRole (lambda:\w+|logs:FilterLogEvents|cloudwatch:GetMetricStatistics) .*`,
+		func(s iamStack) bool { return s.values["Monitoring"] == "essential" },
+	},
+	{`CatalogRole s3:(Get|Delete)ObjectVersion .*`, func(s iamStack) bool { return s.has("ArchiveBucket") }},
+	{`QueryPolicy .*iceberg.*`, func(s iamStack) bool { return s.values["Iceberg"] == "on" }},
+	// DynamoDB refuses these to another account whatever a policy says, and the programs do without.
+	{
+		`\w+ dynamodb:Describe(TimeToLive|KinesisStreamingDestination) .*`,
+		func(s iamStack) bool { return accountOf(s.places["{table}"]) == s.values["AWS::AccountId"] },
 	},
 }
 
-func (s iamStack) isEssential() bool  { return s.values["Monitoring"] == "essential" }
 func (s iamStack) readsKinesis() bool { return s.values["KinesisStreamArn"] != "" }
 
 // grantedByUsers are the accesses of the tests for which the manual tells users to add a right.
@@ -85,9 +91,9 @@ var grantedByUsers = []string{
 
 // needs returns the accesses that this stack must allow, with those that they cause.
 func (s iamStack) needs(accesses []access) []access {
-	for pattern, applies := range sentOnlyIf {
-		if !applies(s) {
-			accesses = without(accesses, pattern)
+	for _, condition := range sentOnlyIf {
+		if !condition.holds(s) {
+			accesses = without(accesses, condition.accesses)
 		}
 	}
 	needed := map[access]bool{}
@@ -128,16 +134,16 @@ func without(accesses []access, pattern string) []access {
 func iamStacks(t *testing.T, sim *simulation) []iamStack {
 	template := translateTemplate(t)
 	stacks := []iamStack{sim.deploy(t, template, "the defaults", "")}
-	var lastOptions string
+	var last []string
 	for i, choices := range stackChoices {
 		for _, choice := range choices[1:] {
 			stacks = append(stacks, sim.deploy(t, template, choice.name, choice.values))
 		}
 		if i > 0 {
-			lastOptions += " " + choices[len(choices)-1].values
+			last = append(last, choices[len(choices)-1].values)
 		}
 	}
-	lastOptions += " MaxWorkers=100" // 0 would leave things out
+	lastOptions := strings.Join(last, " ") + " MaxWorkers=100" // 0 would leave things out
 	// The ARNs among the options are of this partition, and a key serves only its own Region.
 	lastOptions += " AWS::Partition=aws AWS::Region=" + region
 	sources := stackChoices[0]
@@ -260,7 +266,8 @@ func (s iamStack) forbidden() map[string][]access {
 		"the data team sees no quarantine, and no row that was removed": slices.Concat(
 			accessList("QueryPolicy", s3Reads, rawRecords+markers+keptFile),
 			accessList("QueryPolicy", "s3:GetObjectVersion", dataFile),
-			accessList("QueryPolicy", s3Lists, "{bucket} {archive}/ {archive}/quarantine/ {archive}/undo/ {failures}/")),
+			accessList("QueryPolicy", s3Lists, "{bucket} {archive}/ {archive}/quarantine/ {archive}/undo/"),
+			accessList("QueryPolicy", s3Lists, "{failures}/")),
 		"the data team changes nothing": slices.Concat(
 			accessList("QueryPolicy", s3Writes, anyObject),
 			accessList("QueryPolicy", "glue:UpdateTable glue:DeleteTable", "{view} {view}_raw {view}_iceberg")),

@@ -14,7 +14,7 @@ async function judge(question, identity, resource) {
       resource: { resource: takesNoResource ? "*" : question.Resource, accountId: question.Owner },
       contextVariables: question.Context,
     },
-    identityPolicies: question.Policies.map(identity),
+    identityPolicies: (question.Policies ?? []).map(identity),
     permissionBoundaryPolicies: question.Boundary?.map(identity),
     resourcePolicy: question.ResourcePolicies?.map(resource)[0],
     serviceControlPolicies: [],
