@@ -33,7 +33,7 @@ stack and its health. That reads no item. A table with no stack is a finding.
 If TTL is off, turn it on last, when check --stack says that you can. Until the
 stack is deployed, --ttl-attribute estimates how many items will then go at once.
 
-It exits 1 for a finding. --stack and --all also do if a look-up fails.`,
+It exits 1 for a finding. --stack and --all also do if a line is unknown.`,
 		Example: `  ttlarchive check --table Orders
   ttlarchive check --table Orders --ttl-attribute ExpiresAt
   ttlarchive check --stack orders --json

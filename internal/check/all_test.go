@@ -82,7 +82,7 @@ func TestAllTables(t *testing.T) {
 			t.Errorf("%q is missing in\n%v", part, overview)
 		}
 	}
-	if got := fmt.Sprint(overview.Err()); got != "4 of 6 tables may lose items" {
+	if got := fmt.Sprint(overview.Err()); got != "5 of 6 tables may lose items" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -53,7 +53,7 @@ func (c Checker) checkMapping(ctx context.Context, r *Report, s Stack) {
 	broken, err := checkSource(ctx, c.AWS, c.table, streamARN)
 	switch {
 	case errors.Is(err, errDestinationHidden):
-		r.addHidden("source", "the Kinesis stream exists, but %v. In %s, run %s, and see that it is ACTIVE",
+		r.add("source", Unknown, "the Kinesis stream exists, but %v. In %s, run %s, and see that it is ACTIVE",
 			err, c.table.Account, c.tableCommand("describe-kinesis-streaming-destination", s.Table))
 	case err != nil && c.kinesis:
 		r.lookUpFailed("source", Finding,

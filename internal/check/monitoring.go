@@ -164,15 +164,15 @@ func (c Checker) checkAlarms(ctx context.Context, r *Report, faults map[string]a
 
 // checkNotify wants each alarm to have an action that reaches somebody.
 func (c Checker) checkNotify(ctx context.Context, r *Report, alarms []types.MetricAlarm) {
-	heard := map[string]bool{} // by action
+	flaws := map[string]string{} // by action
 	var disabled, idle, unheard []string
 	for _, described := range alarms {
 		for _, action := range described.AlarmActions {
-			if _, asked := heard[action]; asked {
+			if _, asked := flaws[action]; asked {
 				continue
 			}
 			var err error
-			heard[action], err = c.reachesSomebody(ctx, action)
+			flaws[action], err = c.flawOf(ctx, action)
 			if err != nil {
 				r.lookUpFailed("notify", Unknown, "sns:GetTopicAttributes on "+action, err)
 				return
@@ -183,7 +183,7 @@ func (c Checker) checkNotify(ctx context.Context, r *Report, alarms []types.Metr
 			idle = append(idle, aws.ToString(described.AlarmName))
 		case !aws.ToBool(described.ActionsEnabled):
 			disabled = append(disabled, aws.ToString(described.AlarmName))
-		case !slices.ContainsFunc(described.AlarmActions, func(action string) bool { return heard[action] }):
+		case !slices.ContainsFunc(described.AlarmActions, func(action string) bool { return flaws[action] == "" }):
 			unheard = append(unheard, described.AlarmActions...)
 		}
 	}
@@ -198,29 +198,37 @@ func (c Checker) checkNotify(ctx context.Context, r *Report, alarms []types.Metr
 	}
 	slices.Sort(unheard)
 	for _, topic := range slices.Compact(unheard) {
-		r.add("notify", Finding, "alarms would reach nobody, as the topic %s is gone or has no confirmed "+
-			"subscription: follow the link in the mail from AWS Notifications, or subscribe to the topic", topic)
+		r.add("notify", Finding, "alarms would reach nobody, as the topic %s %s", topic, flaws[topic])
 	}
 	if len(r.Lines) == before && len(alarms) > 0 {
 		r.add("notify", OK, "every alarm reaches somebody")
 	}
 }
 
-// reachesSomebody trusts an action that is no topic, such as a function that was added by hand.
-func (c Checker) reachesSomebody(ctx context.Context, action string) (bool, error) {
+// flawOf says why an action reaches nobody, and what to do, or else returns "".
+// It trusts an action that is no topic, such as a function that was added by hand.
+func (c Checker) flawOf(ctx context.Context, action string) (string, error) {
 	if parsed, err := arn.Parse(action); err != nil || parsed.Service != "sns" {
-		return true, nil
+		return "", nil
 	}
 	reply, err := sns.NewFromConfig(c.AWS).GetTopicAttributes(ctx, &sns.GetTopicAttributesInput{TopicArn: &action})
 	if _, gone := errors.AsType[*snstypes.NotFoundException](err); gone {
-		return false, nil
+		return "is gone: deploy with another AlarmTopicArn", nil
 	}
 	if err != nil {
-		return false, err
+		return "", err
+	}
+	if strings.HasSuffix(reply.Attributes["KmsMasterKeyId"], "alias/aws/sns") {
+		return "is encrypted with alias/aws/sns, which CloudWatch may not use: " +
+			"give it a key of your own that lets CloudWatch in, or none", nil
 	}
 	confirmed, err := strconv.Atoi(reply.Attributes["SubscriptionsConfirmed"])
 	if err != nil {
-		return false, fmt.Errorf("count the subscriptions of %s: %w", action, err)
+		return "", fmt.Errorf("count the subscriptions of %s: %w", action, err)
 	}
-	return confirmed > 0, nil
+	if confirmed == 0 {
+		return "has no confirmed subscription: " +
+			"follow the link in the mail from AWS Notifications, or subscribe to the topic", nil
+	}
+	return "", nil
 }

@@ -34,6 +34,8 @@ func TestMaintainerAndAlarms(t *testing.T) {
 		"no action":      {func(m *monitoring) { m.Actions = nil }, "notify:finding", "AlarmEmail"},
 		"disabled":       {func(m *monitoring) { m.ActionsEnabled = false }, "notify:finding", checktest.Alarm},
 		"topic gone":     {func(m *monitoring) { m.TopicGone = true }, "notify:finding", checktest.Topic},
+		"AWS's key":      {func(m *monitoring) { m.TopicKey = "alias/aws/sns" }, "notify:finding", "key of your own"},
+		"own key":        {func(m *monitoring) { m.TopicKey = "alias/alarms" }, "", "reaches somebody"},
 		"unconfirmed": {
 			func(m *monitoring) { m.Confirmed = 0 },
 			"notify:finding", "no confirmed subscription",

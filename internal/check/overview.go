@@ -21,8 +21,6 @@ type Health struct {
 	Verdict Status `json:"verdict"`
 	// States has one for each of Stacks that could be opened.
 	States []StackState `json:"states"`
-
-	fails bool // a report has an Err
 }
 
 // StackState is the State of one stack of many.
@@ -57,7 +55,6 @@ func (h *Health) add(stack *string, r *Report) {
 		h.Verdict = r.Verdict
 		h.Stack = stack
 	}
-	h.fails = h.fails || r.Err() != nil
 	for _, line := range r.Lines {
 		if line.Status == Finding || line.Status == Unknown {
 			h.Problems = append(h.Problems, Problem{stack, line})
@@ -90,11 +87,11 @@ func (o Overview) Count(status Status) (n int) {
 	return n
 }
 
-// Err returns an error if the report on any table does.
+// Err returns an error unless every table is OK.
 func (o Overview) Err() error {
 	failing := 0
 	for _, health := range o {
-		if health.fails {
+		if !health.OK {
 			failing++
 		}
 	}

@@ -59,7 +59,6 @@ type Report struct {
 	ExpiredEstimate *int64 `json:"expired_estimate,omitempty"`
 
 	ttlOff bool // set only in the report on a stack
-	hidden int  // the Unknown lines that AWS answers only in another account
 }
 
 // State is what was found of a stack. A field is nil if it could not be looked at, and a time also if there is none.
@@ -76,12 +75,6 @@ type State struct {
 
 func (r *Report) add(check string, status Status, format string, args ...any) {
 	r.Lines = append(r.Lines, Line{check, status, fmt.Sprintf(format, args...)})
-}
-
-// addHidden records what no right would let this account see.
-func (r *Report) addHidden(check, format string, args ...any) {
-	r.add(check, Unknown, format, args...)
-	r.hidden++
 }
 
 // lookUpFailed records a request that failed. The status is Finding if items may be lost unnoticed without it.
@@ -107,7 +100,6 @@ func (r *Report) together(checks ...func(*Report)) {
 		r.Sample = cmp.Or(r.Sample, part.Sample)
 		r.ExpiredEstimate = cmp.Or(r.ExpiredEstimate, part.ExpiredEstimate)
 		r.ttlOff = r.ttlOff || part.ttlOff
-		r.hidden += part.hidden
 	}
 }
 
@@ -134,12 +126,11 @@ func (r *Report) Count(status Status) (n int) {
 }
 
 // Err returns an error if the report has findings, or if something of a stack could not be looked at.
-// What only another account can see is no error, since nothing here could mend it.
 func (r *Report) Err() error {
 	if findings := r.Count(Finding); findings > 0 {
 		return fmt.Errorf("%s to act on", ui.Count(findings, "finding"))
 	}
-	if r.State != nil && r.Count(Unknown) > r.hidden {
+	if r.State != nil && r.Count(Unknown) > 0 {
 		return errors.New("the stack is not known to be well")
 	}
 	return nil

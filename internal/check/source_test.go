@@ -116,7 +116,7 @@ func TestATableInAnotherAccount(t *testing.T) {
 			"Scan": "", "Scan " + otherTable: `{"Items":[]}`,
 			"m1": mappingOf(stream, ""), "DescribeStreamSummary": activeStream,
 		})
-		if r := checkStackOn(t, c, stream); remarks(r) != want || r.Verdict != Unknown || r.Err() != nil {
+		if r := checkStackOn(t, c, stream); remarks(r) != want || r.Verdict != Unknown || r.Err() == nil {
 			t.Errorf("want %q, got\n%v", want, r)
 		}
 		if broken, err := Stream(t.Context(), c.AWS, "Orders", stream); broken != "" || err != nil {

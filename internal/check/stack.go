@@ -158,7 +158,7 @@ func (c Checker) checkSettings(ctx context.Context, r *Report, stored store.Stor
 		compare(settings.DeletesField, string(settings.DeletesInferred))
 	}
 	if c.elsewhere() {
-		r.addHidden("settings", "TtlAttribute is %q, which cannot be compared from this account", t.ttlAttribute)
+		r.add("settings", Unknown, "TtlAttribute is %q, which cannot be compared from this account", t.ttlAttribute)
 	} else if t.ttlAttribute == "" {
 		r.add("settings", Unknown, "TtlAttribute is not checked: put TTL in order, and run this again")
 	} else if have := cmp.Or(m.Settings.TTLAttribute, settings.TTLAttribute.Default); have != t.ttlAttribute {

@@ -242,7 +242,7 @@ func (c Checker) checkEncryption(ctx context.Context, r *Report, sse *types.SSED
 // and whether TTL is known to be off.
 func (c Checker) checkTTL(ctx context.Context, r *Report) (attribute string, off bool) {
 	if c.elsewhere() {
-		r.addHidden("ttl", "not checked: DynamoDB tells it only to the table's own account. "+
+		r.add("ttl", Unknown, "not checked: DynamoDB tells it only to the table's own account. "+
 			"In %s, run %s, and see that it names the TtlAttribute of the stack",
 			c.table.Account, c.tableCommand("describe-time-to-live", c.table.Name))
 		return c.TTLAttribute, false

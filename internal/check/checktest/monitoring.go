@@ -29,6 +29,7 @@ type Monitoring struct {
 	Actions              []string
 	ActionsEnabled       bool
 	TopicGone            bool
+	TopicKey             string
 	Confirmed            int // of the topic's subscriptions
 }
 
@@ -84,7 +85,8 @@ func (m *Monitoring) describeTopic(w http.ResponseWriter) {
 	fmt.Fprintf(w, "<Response><GetTopicAttributesResult><Attributes>"+
 		"<entry><key>SubscriptionsPending</key><value>1</value></entry>"+
 		"<entry><key>SubscriptionsConfirmed</key><value>%d</value></entry>"+
-		"</Attributes></GetTopicAttributesResult></Response>", m.Confirmed)
+		"<entry><key>KmsMasterKeyId</key><value>%s</value></entry>"+
+		"</Attributes></GetTopicAttributesResult></Response>", m.Confirmed, m.TopicKey)
 }
 
 func (m *Monitoring) describeAlarms(w http.ResponseWriter) {
