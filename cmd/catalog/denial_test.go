@@ -48,3 +48,26 @@ func TestADenialByAnotherAccountsBucketPointsToItsPolicy(t *testing.T) {
 		"docs/guides/company.md",
 	)
 }
+
+// A rollback takes the key away again, and could then not read what was written with it.
+func TestSettingTheBucketsKeyDoesNotRewriteTheManifest(t *testing.T) {
+	f := newFixture(t)
+	f.expect(create, nil)
+	f.expect(update, changes{"Options": "KmsKeyArn"})
+	if writes := f.manifestWrites.Load(); writes != 1 {
+		t.Errorf("archive.json was written %d times", writes)
+	}
+}
+
+func TestClearingTheBucketsKeyNeedsAccessToWhatItEncrypted(t *testing.T) {
+	f := newFixture(t)
+	f.grantDelay = 0
+	withKey := changes{"Options": "KmsKeyArn"}
+	f.expect(create, withKey)
+	f.undecryptable.Store(true)
+	f.expect(update, nil, "without KmsKeyArn", "keep it")
+
+	f.undecryptable.Store(false)
+	f.expect(update, withKey) // the rollback
+	f.expect(update, nil)     // once the key's policy lets the roles in
+}

@@ -45,7 +45,10 @@ type fixture struct {
 	s3Requests atomic.Int32
 	// notFound is how many of the next reads of archive.json get a 404.
 	notFound atomic.Int32
-	logged   bytes.Buffer
+	// undecryptable has S3 deny each read of archive.json, and manifestWrites counts its writes.
+	undecryptable  atomic.Bool
+	manifestWrites atomic.Int32
+	logged         bytes.Buffer
 
 	stack, replyURL string
 	timeout         time.Duration
@@ -70,6 +73,14 @@ func newFixture(t *testing.T) *fixture {
 				w.WriteHeader(http.StatusNotFound)
 				_, _ = io.WriteString(w, "<Error><Code>NoSuchKey</Code></Error>")
 				return
+			}
+			if readsManifest && f.undecryptable.Load() {
+				w.WriteHeader(http.StatusForbidden)
+				_, _ = io.WriteString(w, "<Error><Code>AccessDenied</Code></Error>")
+				return
+			}
+			if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, format.ManifestKey) {
+				f.manifestWrites.Add(1)
 			}
 			next.ServeHTTP(w, r)
 		})

@@ -118,5 +118,7 @@ func TestAPrefixThatTakesAPolicyPastItsLimitIsRefused(t *testing.T) {
 
 	oneMoreKey := prefix(longest)
 	oneMoreKey["Options"] += " TableKmsKeyArn"
-	f.expect(update, oneMoreKey, "OperatorPolicy")
+	f.expect(update, oneMoreKey, "OperatorPolicy", "keep ArchivePrefix", "MaxWorkers=0")
+	oneMoreKey["Options"] = "KmsKeyArn CatalogKmsKeyArn TableKmsKeyArn"
+	f.expect(update, oneMoreKey)
 }

@@ -174,6 +174,10 @@ func checkPolicies(stack arn.ARN, p Properties) error {
 		if cut > terms["prefix"] {
 			advice = "choose a shorter ArchivePrefix, TablePrefix, ExistingDatabase or stack name"
 		}
+		if p.Old != nil && p.Old.ArchiveURL == p.ArchiveURL {
+			advice = "keep ArchivePrefix, since another would leave the archive behind, " +
+				"and deploy with MaxWorkers=0 or a shorter TablePrefix"
+		}
 		worst = fmt.Errorf("%s would have about %d characters, and IAM takes %d: %s", id, size, policy.Limit, advice)
 	}
 	return worst
