@@ -51,7 +51,7 @@ type merge struct {
 
 // newMerge returns a merge of no files yet. Its close must be called.
 func newMerge(ctx context.Context, limits mergeLimits) *merge {
-	m := &merge{limits: limits, sorter: rowsort.New(format.Sort, limits.memory)}
+	m := &merge{limits: limits, sorter: rowsort.New(rowsort.ByIdentity, limits.memory)}
 	m.ctx, m.cancel = context.WithCancelCause(ctx)
 	return m
 }
@@ -116,7 +116,7 @@ func (m *merge) add(f *openFile) error {
 	if streamed || !taken {
 		return nil
 	}
-	return f.read(m.ctx, m.sorter.Add)
+	return f.read(m.ctx, m.sorter.AddSorted)
 }
 
 // readAhead returns a cursor on what produce sends from a goroutine of its own,

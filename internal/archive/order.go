@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"slices"
 
 	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
@@ -39,7 +38,7 @@ func (a *Archive) Sorted(order Order, latest bool) Search {
 	eachDay := order == ByTime && !latest
 	compare := order.compare
 	newSorter := func() *rowsort.Sorter {
-		return rowsort.New(func(rows []*format.Row) { slices.SortFunc(rows, compare) }, a.Limits.SortBytes)
+		return rowsort.New(rowsort.Order{Compare: compare, AppendKey: order.appendKey}, a.Limits.SortBytes)
 	}
 	return func(ctx context.Context, q *Query, use func(*format.Row) error) error {
 		sorter := newSorter()
@@ -62,12 +61,32 @@ func (a *Archive) Sorted(order Order, latest bool) Search {
 				sorter = newSorter()
 				day = row.Day()
 			}
-			return sorter.Add([]*format.Row{row.Clone()}) // one row must not keep its whole row group in memory
+			return sorter.Add([]*format.Row{row})
 		})
 		if err != nil {
 			return err
 		}
 		return show()
+	}
+}
+
+// appendKey appends the start of what compare looks at.
+func (o Order) appendKey(dst []byte, row *format.Row) []byte {
+	if o != ByKey {
+		dst = rowsort.AppendInt(dst, int64(row.Day()))
+	}
+	switch o {
+	case ByDay:
+		return rowsort.ByIdentity.AppendKey(dst, row)
+	case ByTime:
+		return rowsort.AppendInt(dst, int64(row.Time()))
+	default:
+		keyType := row.Layout.Keys.Partition.Type
+		dst = rowsort.AppendInt(dst, int64(keyType))
+		if keyType == item.S {
+			dst = append(dst, row.PK...)
+		}
+		return dst
 	}
 }
 

@@ -1,86 +1,123 @@
-// Package rowsort sorts and merges any number of rows in bounded memory. Rows
-// that do not fit are written to a temporary file, in sorted runs.
+// Package rowsort sorts and merges any number of rows in bounded memory. Rows wait packed into
+// bytes, which cost the collector nothing. Those that do not fit go to a temporary file, in sorted runs.
 package rowsort
 
 import (
 	"fmt"
-	"io"
-	"os"
-	"slices"
 	"sync"
 
 	"ttlarchive/internal/format"
 )
 
+// maxHeld is how many sorted batches stay as they are. Each is one more cursor to merge.
+const maxHeld = 32
+
 // Sorter collects rows, and returns them in sorted runs. Close must be called.
+//
+// The rows come back without their cells. They are the caller's to keep, but each shares its
+// memory with its neighbours: to keep a few of many, clone them.
 type Sorter struct {
-	sort   func([]*format.Row)
+	order  Order
 	memory int
 
-	mu   sync.Mutex
-	rows []*format.Row
-	size int
+	mu        sync.Mutex
+	layouts   layoutTable
+	filling   *buffer
+	held      [][]*format.Row
+	heldBytes int
 
-	spilling sync.Mutex
-	spill    *spillFile
-	runs     []*io.SectionReader
+	// The rest belongs to the spill that is under way, if there is one.
+	spilling sync.WaitGroup
+	spare    *buffer
+	spill    spillFile
+	err      error
 }
 
 // New returns a Sorter that holds up to memory bytes of rows. As much again may
 // be on its way to the disk.
-func New(sort func([]*format.Row), memory int) *Sorter {
-	return &Sorter{sort: sort, memory: memory}
+func New(order Order, memory int) *Sorter {
+	return &Sorter{order: order, memory: memory, filling: new(buffer), spare: new(buffer)}
 }
 
-// Add takes rows, from any goroutine.
+// Add copies rows, from any goroutine. The caller may use their memory again.
 func (s *Sorter) Add(rows []*format.Row) error {
 	s.mu.Lock()
-	s.rows = append(s.rows, rows...)
+	defer s.mu.Unlock()
 	for _, row := range rows {
-		s.size += row.Size()
+		s.filling.add(row, s.layouts.indexOf(row.Layout), s.order)
 	}
-	if s.size < s.memory {
-		s.mu.Unlock()
+	if s.filling.size+s.heldBytes < s.memory {
 		return nil
 	}
-	run := s.rows
-	s.rows = nil
-	s.size = 0
-	s.spilling.Lock() // before unlocking, so that at most two runs are in memory
-	s.mu.Unlock()
-	defer s.spilling.Unlock()
-	if err := s.spillRun(run); err != nil {
-		return fmt.Errorf("sort rows in a temporary file (TMPDIR can name a place with more space): %w", err)
+	s.spilling.Wait()
+	if s.err != nil {
+		return s.err
 	}
+	s.filling, s.spare = s.spare, s.filling
+	layouts := s.layouts.all
+	s.spilling.Go(func() {
+		if err := s.spill.write(s.spare.sorted(s.order, layouts)); err != nil {
+			s.err = fmt.Errorf("sort rows in a temporary file (TMPDIR can name a place with more space): %w", err)
+		}
+		s.spare.reset()
+	})
 	return nil
 }
 
-func (s *Sorter) spillRun(run []*format.Row) (err error) {
-	if s.spill == nil {
-		s.spill, err = newSpillFile()
-		if err != nil {
-			return err
-		}
+// AddSorted is Add for rows that are in order, and that the Sorter may keep. So a few small files are merged
+// without a copy.
+func (s *Sorter) AddSorted(rows []*format.Row) error {
+	if len(rows) == 0 || s.hold(rows) {
+		return nil
 	}
-	s.sort(run)
-	section, err := s.spill.write(run)
-	if err != nil {
-		return err
+	return s.Add(rows)
+}
+
+func (s *Sorter) hold(rows []*format.Row) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.held) == maxHeld || s.filling.size > 0 {
+		return false
 	}
-	s.runs = append(s.runs, section)
-	return nil
+	size := s.heldBytes
+	for _, row := range rows {
+		size += row.Size()
+	}
+	if size > s.memory/2 {
+		return false
+	}
+	s.held = append(s.held, rows)
+	s.heldBytes = size
+	return true
 }
 
 // Cursors ends the adding, and returns the sorted runs for Merge.
 func (s *Sorter) Cursors() []Cursor {
-	s.sort(s.rows)
-	cursors := []Cursor{sliceCursor(s.rows)}
-	s.rows = nil
-	for _, run := range s.runs {
-		cursors = append(cursors, s.spill.cursor(run))
+	cursors := []Cursor{s.filling.cursor(s.order, s.layouts.all)}
+	for _, rows := range s.held {
+		cursors = append(cursors, sliceCursor(rows))
 	}
-	return cursors
+	s.spilling.Wait()
+	s.filling = nil
+	s.spare = nil
+	s.held = nil
+	if s.err != nil {
+		return []Cursor{func() (*format.Row, error) { return nil, s.err }}
+	}
+	return append(cursors, s.spill.cursors(s.layouts.all)...)
 }
+
+// Close frees the memory and the temporary file.
+func (s *Sorter) Close() {
+	s.spilling.Wait()
+	s.spill.remove()
+	s.filling = nil
+	s.spare = nil
+	s.held = nil
+}
+
+// A Cursor returns sorted rows one by one, and then nil.
+type Cursor func() (*format.Row, error)
 
 func sliceCursor(rows []*format.Row) Cursor {
 	return func() (*format.Row, error) {
@@ -94,89 +131,85 @@ func sliceCursor(rows []*format.Row) Cursor {
 	}
 }
 
-// Close frees the memory and the temporary file.
-func (s *Sorter) Close() {
-	if s.spill != nil {
-		s.spill.Remove()
+// slabCursor yields the rows of one slab after another, until next returns none.
+func slabCursor(next func() ([]format.Row, error)) Cursor {
+	var slab []format.Row
+	return func() (_ *format.Row, err error) {
+		if len(slab) == 0 {
+			slab, err = next()
+		}
+		if len(slab) == 0 {
+			return nil, err
+		}
+		row := &slab[0]
+		slab = slab[1:]
+		return row, nil
 	}
-	s.rows = nil
-}
-
-// A Cursor returns sorted rows one by one, and then nil.
-type Cursor func() (*format.Row, error)
-
-type head struct {
-	row  *format.Row
-	next Cursor
 }
 
 // Merge calls use for the rows of all cursors, in order.
 func Merge(cursors []Cursor, compare func(a, b *format.Row) int, use func(*format.Row) error) error {
-	// The cursors stay sorted by their next row, the least last. They are few,
-	// so moving one into place costs less than a heap would.
-	var heads []head
-	descending := func(h head, row *format.Row) int { return compare(row, h.row) }
-	advance := func(next Cursor) error {
-		row, err := next()
-		if row != nil {
-			i, _ := slices.BinarySearchFunc(heads, row, descending)
-			heads = slices.Insert(heads, i, head{row: row, next: next})
-		}
-		return err
-	}
+	t := tournament{compare: compare}
+	var live []Cursor
 	for _, next := range cursors {
-		if err := advance(next); err != nil {
+		row, err := next()
+		if err != nil {
 			return err
+		}
+		if row != nil {
+			t.heads = append(t.heads, row)
+			live = append(live, next)
 		}
 	}
-	for len(heads) > 0 {
-		least := heads[len(heads)-1]
-		heads = heads[:len(heads)-1]
-		if err := use(least.row); err != nil {
-			return err
+	if len(live) == 0 {
+		return nil
+	}
+	t.losers = make([]int, len(live))
+	for winner := t.play(1); t.heads[winner] != nil; winner = t.replay(winner) {
+		err := use(t.heads[winner])
+		if err == nil {
+			t.heads[winner], err = live[winner]()
 		}
-		if err := advance(least.next); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// TempFile is a temporary file for rows. It only grows.
-type TempFile struct {
-	file *os.File
-	size int64
+// tournament is a loser tree, which finds the least of n rows anew in log n comparisons.
+// Node i has the children 2i and 2i+1, and the nodes from n on are the cursors.
+type tournament struct {
+	compare func(a, b *format.Row) int
+	heads   []*format.Row // the next row of each cursor, or nil at its end
+	losers  []int         // the cursor that lost at each node
 }
 
-// NewTempFile creates an empty file under TMPDIR. Remove must be called.
-func NewTempFile() (*TempFile, error) {
-	file, err := os.CreateTemp("", "ttlarchive-")
-	if err != nil {
-		return nil, err
+// play returns the cursor that wins below a node.
+func (t *tournament) play(node int) int {
+	if node >= len(t.heads) {
+		return node - len(t.heads)
 	}
-	// The file holds items, and without a name it cannot outlive a crash.
-	// Windows refuses to remove an open file, so Remove tries again.
-	_ = os.Remove(file.Name())
-	return &TempFile{file: file}, nil
+	t.losers[node] = t.play(2 * node)
+	return t.match(node, t.play(2*node+1))
 }
 
-func (f *TempFile) Write(p []byte) (int, error) {
-	n, err := f.file.Write(p)
-	f.size += int64(n)
-	return n, err
+// replay returns the winner, once the last winner has a new head.
+func (t *tournament) replay(winner int) int {
+	for node := (winner + len(t.heads)) / 2; node > 0; node /= 2 {
+		winner = t.match(node, winner)
+	}
+	return winner
 }
 
-// ReadAt implements io.ReaderAt.
-func (f *TempFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
-
-// Size is the number of bytes written.
-func (f *TempFile) Size() int64 { return f.size }
-
-// Remove frees the file's space. It may be called more than once.
-func (f *TempFile) Remove() {
-	_ = f.file.Close() // nothing in it is wanted any more
-	_ = os.Remove(f.file.Name())
+// match plays a cursor against the one that waits at a node, and leaves the loser there.
+func (t *tournament) match(node, challenger int) (winner int) {
+	waiting := t.losers[node]
+	a := t.heads[waiting]
+	b := t.heads[challenger]
+	if a == nil || b != nil && t.compare(b, a) <= 0 {
+		return challenger
+	}
+	t.losers[node] = challenger
+	return waiting
 }
-
-// WriteAt overwrites bytes that Write has added.
-func (f *TempFile) WriteAt(p []byte, offset int64) (int, error) { return f.file.WriteAt(p, offset) }

@@ -3,42 +3,122 @@ package rowsort
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 )
 
-func TestSpilledRowsComeBackWholeAndInOrder(t *testing.T) {
-	layouts := []*format.Layout{{}, {Keys: format.Keys{Partition: format.Key{Name: "id", Type: item.S}}}}
-	var want []*format.Row
-	for i := range 500 {
-		row := &format.Row{Layout: layouts[i%2], PK: fmt.Appendf(nil, "%04d", i), DeletedAt: item.NoTime, ExpiresAt: -1}
-		if i%3 == 0 {
-			row.SK = []byte{}
-			row.Excluded = []string{"a", ""}
+// awkwardRows have keys that are null, empty, equal, prefixes of each other, and full of zero bytes.
+func awkwardRows(count int) (rows []*format.Row) {
+	random := rand.New(rand.NewPCG(1, 2))
+	key := func() []byte {
+		if random.IntN(10) == 0 {
+			return nil
 		}
-		want = append(want, row)
+		text := []byte{}
+		for range random.IntN(4) {
+			text = append(text, []string{"\x00", "\x01", "\xff", "a long shared part#"}[random.IntN(4)]...)
+		}
+		return text
 	}
-	for memory, spills := range map[int]bool{1 << 30: false, 5000: true} {
-		shuffled := slices.Clone(want)
-		rand.New(rand.NewPCG(1, 2)).Shuffle(len(shuffled), reflect.Swapper(shuffled))
-		s := New(format.Sort, memory)
-		for rows := range slices.Chunk(shuffled, 7) {
-			if err := s.Add(rows); err != nil {
+	layouts := []*format.Layout{nil, {}, {Keys: format.Keys{Partition: format.Key{Name: "id", Type: item.S}}}}
+	for i := range count {
+		row := &format.Row{Layout: layouts[i%3], PK: key(), SK: key(), EventID: fmt.Append(nil, i), ExpiresAt: -1}
+		row.DeletedAt = []item.Time{item.NoTime, -1, 0, 1}[random.IntN(4)]
+		row.Item = []byte(strings.Repeat("x", random.IntN(300)))
+		if i%5 == 0 {
+			row.Excluded = []string{"a", ""}
+			row.CastErrors = []string{"b"}
+		}
+		rows = append(rows, row)
+	}
+	rows[0].Item = make([]byte, chunkBytes+1)
+	return rows
+}
+
+func merged(s *Sorter) (rows []*format.Row, _ error) {
+	err := Merge(s.Cursors(), format.CompareCopies, func(row *format.Row) error {
+		rows = append(rows, row)
+		return nil
+	})
+	return rows, err
+}
+
+func TestRowsComeBackWholeAndInOrder(t *testing.T) {
+	rows := awkwardRows(3000)
+	want := slices.SortedFunc(slices.Values(rows), format.CompareCopies)
+	for memory, spills := range map[int]bool{1 << 30: false, 200_000: true, 1: true} {
+		s := New(ByIdentity, memory)
+		for i, batch := range slices.Collect(slices.Chunk(rows, 70)) {
+			add := s.Add
+			if i < 10 {
+				batch = slices.SortedFunc(slices.Values(batch), format.CompareCopies)
+				add = s.AddSorted
+			}
+			if err := add(batch); err != nil {
 				t.Fatal(err)
 			}
 		}
-		var got []*format.Row
-		err := Merge(s.Cursors(), format.Compare, func(row *format.Row) error {
-			got = append(got, row)
-			return nil
-		})
-		if err != nil || (len(s.runs) > 1) != spills || !reflect.DeepEqual(got, want) {
-			t.Errorf("in %d bytes: %d rows from %d runs, and %v", memory, len(got), len(s.runs), err)
+		got, err := merged(s)
+		if err != nil || (len(s.spill.runs) > 1) != spills || !reflect.DeepEqual(got, want) {
+			t.Errorf("in %d bytes: %d rows from %d runs, and %v", memory, len(got), len(s.spill.runs), err)
 		}
 		s.Close()
+	}
+}
+
+func TestALargeSpillIsCompressed(t *testing.T) {
+	file, err := NewTempFile()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if file.size, err = file.file.Seek(plainBytes, 0); err != nil { // leaves a hole
+		t.Fatal(err)
+	}
+	s := New(ByIdentity, 1)
+	defer s.Close()
+	s.spill.file = file
+	rows := awkwardRows(1000)
+	if err := s.Add(rows); err != nil {
+		t.Fatal(err)
+	}
+	got, err := merged(s)
+	slices.SortFunc(rows, format.CompareCopies)
+	if written := file.Size() - plainBytes; err != nil || !reflect.DeepEqual(got, rows) || written > chunkBytes/4 {
+		t.Errorf("%d rows from %d bytes, and %v", len(got), written, err)
+	}
+}
+
+func TestADamagedSpillIsNoticed(t *testing.T) {
+	s := New(ByIdentity, 1)
+	defer s.Close()
+	if err := s.Add(awkwardRows(1000)); err != nil {
+		t.Fatal(err)
+	}
+	s.spilling.Wait()
+	if _, err := s.spill.file.WriteAt([]byte("damage"), s.spill.file.Size()-10); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := merged(s); err == nil || !strings.Contains(err.Error(), "changed on the disk") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFailureOfTheLastSpillIsReported(t *testing.T) {
+	missing := filepath.Join(t.TempDir(), "missing")
+	t.Setenv("TMPDIR", missing)
+	t.Setenv("TMP", missing)
+	s := New(ByIdentity, 1)
+	defer s.Close()
+	if err := s.Add(awkwardRows(10)); err != nil {
+		t.Fatal(err)
+	}
+	if rows, err := merged(s); rows != nil || err == nil || !strings.Contains(err.Error(), "TMPDIR") {
+		t.Errorf("got %d rows, and %v", len(rows), err)
 	}
 }

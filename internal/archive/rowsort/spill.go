@@ -1,128 +1,160 @@
 package rowsort
 
 import (
-	"bufio"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
+	"hash/crc32"
+	"iter"
+	"os"
 
 	"github.com/klauspost/compress/s2"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/item"
 )
 
-// blockBytes is about what reading one run back costs in memory.
-const blockBytes = 64 << 10
+const (
+	// blockBytes of a run are read back at a time.
+	blockBytes = 60 << 10
+	// plainBytes are written as they are, which is several times faster. What follows is compressed, to save space.
+	plainBytes = 512 << 20
+)
 
-// spillFile holds runs of rows, each run an S2 stream of records.
-//
-// A record is its length in 4 bytes, and then a list of unsigned varints. A
-// text is its length plus one, or 0 for null, followed by its bytes.
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// spillFile holds sorted runs of records. The zero spillFile is empty.
 type spillFile struct {
-	*TempFile
-	layouts []*format.Layout // a record holds an index into these
-	indexes map[*format.Layout]uint64
+	file       *TempFile
+	runs       [][]block
+	compressed []byte // is used again
 }
 
-func newSpillFile() (*spillFile, error) {
-	file, err := NewTempFile()
+// block is some whole records in the file.
+type block struct {
+	offset     int64
+	size, rows int
+	checksum   uint32
+	compressed bool
+}
+
+// write appends a run.
+func (f *spillFile) write(records iter.Seq[[]byte]) (err error) {
+	if f.file == nil {
+		f.file, err = NewTempFile()
+		if err != nil {
+			return err
+		}
+	}
+	f.runs = append(f.runs, nil)
+	data := make([]byte, 0, 2*blockBytes)
+	rows := 0
+	for record := range records {
+		data = append(data, record...)
+		rows++
+		if len(data) < blockBytes {
+			continue
+		}
+		if err := f.writeBlock(data, rows); err != nil {
+			return err
+		}
+		data = data[:0]
+		rows = 0
+	}
+	if rows == 0 {
+		return nil
+	}
+	return f.writeBlock(data, rows)
+}
+
+func (f *spillFile) writeBlock(data []byte, rows int) error {
+	b := block{offset: f.file.Size(), rows: rows, compressed: f.file.Size() >= plainBytes}
+	if b.compressed {
+		f.compressed = s2.Encode(f.compressed[:cap(f.compressed)], data)
+		data = f.compressed
+	}
+	b.size = len(data)
+	b.checksum = crc32.Checksum(data, castagnoli)
+	run := &f.runs[len(f.runs)-1]
+	*run = append(*run, b)
+	_, err := f.file.Write(data)
+	return err
+}
+
+func (f *spillFile) cursors(layouts []*format.Layout) (cursors []Cursor) {
+	for _, run := range f.runs {
+		cursors = append(cursors, slabCursor(func() ([]format.Row, error) {
+			if len(run) == 0 {
+				return nil, nil
+			}
+			records, err := f.readBlock(run[0])
+			if err != nil {
+				return nil, fmt.Errorf("read sorted rows back from a temporary file: %w", err)
+			}
+			slab := make([]format.Row, run[0].rows)
+			for i := range slab {
+				records = parseRecord(&slab[i], records, layouts)
+			}
+			run = run[1:]
+			return slab, nil
+		}))
+	}
+	return cursors
+}
+
+func (f *spillFile) readBlock(b block) ([]byte, error) {
+	data := make([]byte, b.size)
+	if _, err := f.file.ReadAt(data, b.offset); err != nil {
+		return nil, err
+	}
+	if crc32.Checksum(data, castagnoli) != b.checksum {
+		return nil, errors.New("they have changed on the disk (TMPDIR can name another place)")
+	}
+	if b.compressed {
+		return s2.Decode(nil, data)
+	}
+	return data, nil
+}
+
+func (f *spillFile) remove() {
+	if f.file != nil {
+		f.file.Remove()
+	}
+}
+
+// TempFile is a temporary file for rows. It only grows.
+type TempFile struct {
+	file *os.File
+	size int64
+}
+
+// NewTempFile creates an empty file under TMPDIR. Remove must be called.
+func NewTempFile() (*TempFile, error) {
+	file, err := os.CreateTemp("", "ttlarchive-")
 	if err != nil {
 		return nil, err
 	}
-	return &spillFile{TempFile: file, indexes: map[*format.Layout]uint64{}}, nil
+	// The file holds items, and without a name it cannot outlive a crash.
+	// Windows refuses to remove an open file, so Remove tries again.
+	_ = os.Remove(file.Name())
+	return &TempFile{file: file}, nil
 }
 
-// write appends a run, and returns its place in the file.
-func (f *spillFile) write(run []*format.Row) (*io.SectionReader, error) {
-	start := f.Size()
-	out := s2.NewWriter(f, s2.WriterBlockSize(blockBytes), s2.WriterConcurrency(1))
-	var record []byte
-	for _, row := range run {
-		record = f.appendRow(append(record[:0], 0, 0, 0, 0), row)
-		binary.LittleEndian.PutUint32(record, uint32(len(record)-4))
-		if _, err := out.Write(record); err != nil {
-			return nil, err
-		}
-	}
-	err := out.Close()
-	return io.NewSectionReader(f, start, f.Size()-start), err
+func (f *TempFile) Write(p []byte) (int, error) {
+	n, err := f.file.Write(p)
+	f.size += int64(n)
+	return n, err
 }
 
-func (f *spillFile) cursor(run *io.SectionReader) Cursor {
-	in := s2.NewReader(bufio.NewReaderSize(run, blockBytes/4), s2.ReaderMaxBlockSize(blockBytes))
-	var length [4]byte
-	return func() (*format.Row, error) {
-		_, err := io.ReadFull(in, length[:])
-		if errors.Is(err, io.EOF) {
-			return nil, nil
-		}
-		var record []byte
-		if err == nil {
-			record = make([]byte, binary.LittleEndian.Uint32(length[:]))
-			_, err = io.ReadFull(in, record)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("read sorted rows back from a temporary file: %w", err)
-		}
-		return f.parseRow(record), nil
-	}
+// ReadAt implements io.ReaderAt.
+func (f *TempFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
+
+// Size is the number of bytes written.
+func (f *TempFile) Size() int64 { return f.size }
+
+// Remove frees the file's space. It may be called more than once.
+func (f *TempFile) Remove() {
+	_ = f.file.Close() // nothing in it is wanted any more
+	_ = os.Remove(f.file.Name())
 }
 
-func (f *spillFile) appendRow(dst []byte, row *format.Row) []byte {
-	index, known := f.indexes[row.Layout]
-	if !known {
-		index = uint64(len(f.layouts))
-		f.indexes[row.Layout] = index
-		f.layouts = append(f.layouts, row.Layout)
-	}
-	for _, n := range [...]uint64{index, uint64(row.DeletedAt), uint64(row.ExpiresAt)} {
-		dst = binary.AppendUvarint(dst, n)
-	}
-	for _, text := range row.Texts() {
-		dst = appendText(dst, *text)
-	}
-	for _, list := range [...][]string{row.Excluded, row.CastErrors} {
-		for _, element := range list {
-			dst = appendText(dst, []byte(element))
-		}
-		dst = appendText(dst, nil)
-	}
-	return dst
-}
-
-func appendText(dst, text []byte) []byte {
-	if text == nil {
-		return append(dst, 0)
-	}
-	return append(binary.AppendUvarint(dst, uint64(len(text))+1), text...)
-}
-
-// parseRow trusts the record, because S2 has checked it against its checksum.
-func (f *spillFile) parseRow(record []byte) *format.Row {
-	number := func() uint64 {
-		n, width := binary.Uvarint(record)
-		record = record[width:]
-		return n
-	}
-	text := func() []byte {
-		n := number()
-		if n == 0 {
-			return nil
-		}
-		text := record[: n-1 : n-1]
-		record = record[n-1:]
-		return text
-	}
-	row := &format.Row{Layout: f.layouts[number()], DeletedAt: item.Time(number()), ExpiresAt: item.Time(number())}
-	for _, field := range row.Texts() {
-		*field = text()
-	}
-	for _, list := range [...]*[]string{&row.Excluded, &row.CastErrors} {
-		for element := text(); element != nil; element = text() {
-			*list = append(*list, string(element))
-		}
-	}
-	return row
-}
+// WriteAt overwrites bytes that Write has added.
+func (f *TempFile) WriteAt(p []byte, offset int64) (int, error) { return f.file.WriteAt(p, offset) }

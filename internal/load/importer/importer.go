@@ -85,7 +85,7 @@ type job struct {
 // Run imports the sources. A source that is damaged or missing does not stop the others: Run then
 // returns what it did beside the error. The result is nil if the import did not come to its end.
 func Run(ctx context.Context, a *archive.Archive, options Options) (*Result, error) {
-	j := &job{Options: options, archive: a, sorter: rowsort.New(sortByLife, a.Limits.SortBytes)}
+	j := &job{Options: options, archive: a, sorter: rowsort.New(byLife, a.Limits.SortBytes)}
 	defer j.sorter.Close()
 	j.reporter = ui.From(ctx)
 	ctx = ui.Quiet(ctx)

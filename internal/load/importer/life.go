@@ -61,26 +61,9 @@ func compareLives(a, b *format.Row) int {
 	return format.CompareKeys(a, b)
 }
 
-// sortByLife sorts the expiries beside the pointers, which spares most comparisons a cache miss.
-func sortByLife(rows []*format.Row) {
-	type entry struct {
-		expiry item.Time
-		row    *format.Row
-	}
-	entries := make([]entry, len(rows))
-	for i, row := range rows {
-		entries[i] = entry{expiry: row.ExpiresAt, row: row}
-	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		if a.expiry != b.expiry {
-			return cmp.Compare(a.expiry, b.expiry)
-		}
-		return compareLives(a.row, b.row)
-	})
-	for i := range entries {
-		rows[i] = entries[i].row
-	}
-}
+var byLife = rowsort.Order{Compare: compareLives, AppendKey: func(dst []byte, row *format.Row) []byte {
+	return rowsort.AppendText(rowsort.AppendText(rowsort.AppendInt(dst, int64(row.ExpiresAt)), row.PK), row.SK)
+}}
 
 // eachLife calls use with the rows of one life after another, in the order of expiry. Use may keep them.
 func eachLife(sorter *rowsort.Sorter, use func(life) error) error {

@@ -133,7 +133,7 @@ func (s *settler) hasImports(day format.Day) bool {
 
 // settle judges the lives that have a row in one of the days.
 func (s *settler) settle(ctx context.Context, days []archive.Day) (Report, error) {
-	sorter := rowsort.New(sortByLife, s.archive.Limits.SortBytes)
+	sorter := rowsort.New(byLife, s.archive.Limits.SortBytes)
 	defer sorter.Close()
 	var report Report
 	if err := s.read(ctx, days, sorter, &report); err != nil {
