@@ -1,16 +1,24 @@
 package format
 
 import (
+	"encoding/binary"
 	"math"
 	"math/big"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"ttlarchive/internal/item"
 )
+
+// builtinMembers holds what comes before the value of each built-in column.
+var builtinMembers = func() (members [len(builtins)]string) {
+	for position := range builtins {
+		members[position] = `,"` + builtins[position].Name + `":` // it needs no escapes
+	}
+	return members
+}()
 
 // AppendJSON appends the row as one JSON object: dt, every column of its
 // file, and null for each further column of declared. Derive must have run.
@@ -19,10 +27,7 @@ func (r *Row) AppendJSON(dst []byte, declared Columns) []byte {
 	dst = r.Day().appendJSON(dst)
 	for position := range builtins {
 		b := &builtins[position]
-		dst = append(dst, ',', '"')
-		dst = append(dst, b.Name...) // it needs no escapes
-		dst = append(dst, '"', ':')
-		dst = b.appendJSON(dst, r)
+		dst = b.appendJSON(append(dst, builtinMembers[position]...), r)
 	}
 	for i, column := range r.Layout.Columns {
 		dst = column.Type.appendJSON(appendName(dst, column.Name), r.Cells[i])
@@ -36,14 +41,19 @@ func (r *Row) AppendJSON(dst []byte, declared Columns) []byte {
 }
 
 func (d Day) appendJSON(dst []byte) []byte {
-	dst = d.Start().AppendFormat(append(dst, '"'), time.RFC3339) // the only layout that has a fast path
+	dst = item.Time(int64(d) * dayMillis).AppendRFC3339(append(dst, '"'))
 	return append(dst[:len(dst)-len("T00:00:00Z")], '"')
 }
 
 // appendJSON appends the row's value in this column.
 func (b *builtin) appendJSON(dst []byte, r *Row) []byte {
-	if b.text == nil {
-		return b.Type.appendJSON(dst, b.cell(r))
+	switch {
+	case b.time != nil:
+		return appendTime(dst, *b.time(r))
+	case b.list != nil && *b.list(r) == nil:
+		return append(dst, "null"...)
+	case b.list != nil:
+		return appendStrings(dst, *b.list(r))
 	}
 	switch text := b.text(r); {
 	case *text == nil:
@@ -51,8 +61,47 @@ func (b *builtin) appendJSON(dst []byte, r *Row) []byte {
 	case text == &r.Item || text == &r.ItemTypes: // they are JSON already
 		return append(dst, *text...)
 	default:
-		return appendString(dst, *text)
+		return appendText(dst, *text)
 	}
+}
+
+func appendTime(dst []byte, t item.Time) []byte {
+	if t == item.NoTime {
+		return append(dst, "null"...)
+	}
+	return append(t.AppendRFC3339(append(dst, '"')), '"')
+}
+
+// appendText is appendString, and is quicker for the usual text.
+func appendText(dst, text []byte) []byte {
+	if !isVerbatim(text) {
+		return appendString(dst, text)
+	}
+	return append(append(append(dst, '"'), text...), '"')
+}
+
+// isVerbatim reports whether text is ASCII that needs no escape. It tests eight bytes at a time.
+func isVerbatim(text []byte) bool {
+	const eachByte = 0x0101010101010101
+	// Subtracting sets the high bit of a byte that is less than what is taken from it.
+	flag := func(word uint64) uint64 {
+		quotes, backslashes := word^('"'*eachByte), word^('\\'*eachByte)
+		return word | (word - ' '*eachByte) | (quotes - eachByte) | (backslashes - eachByte)
+	}
+	var flags uint64
+	if len(text) < 8 {
+		word := uint64('a' * eachByte)
+		for _, c := range text {
+			word = word<<8 | uint64(c)
+		}
+		flags = flag(word)
+	} else {
+		flags = flag(binary.LittleEndian.Uint64(text[len(text)-8:]))
+	}
+	for ; len(text) > 8; text = text[8:] {
+		flags |= flag(binary.LittleEndian.Uint64(text))
+	}
+	return flags&(0x80*eachByte) == 0
 }
 
 func appendName(dst []byte, name string) []byte {
@@ -81,7 +130,7 @@ func (t Type) appendJSON(dst []byte, cell Cell) []byte {
 	}
 	switch t.Kind {
 	case String:
-		return appendString(dst, cell.text)
+		return appendText(dst, cell.text)
 	case Bigint:
 		return strconv.AppendInt(dst, int64(cell.low), 10)
 	case Double:
@@ -89,7 +138,7 @@ func (t Type) appendJSON(dst []byte, cell Cell) []byte {
 	case Boolean:
 		return strconv.AppendBool(dst, cell.low == 1)
 	case Timestamp:
-		return append(item.Time(cell.low).AppendRFC3339(append(dst, '"')), '"')
+		return appendTime(dst, item.Time(cell.low))
 	case Strings:
 		return appendStrings(dst, cell.list)
 	default:
@@ -117,17 +166,19 @@ func ColumnNames(declared Columns) []string {
 	return names
 }
 
-// AppendColumnJSON appends one column's value as AppendJSON does, or null if the
+// ColumnJSON returns a function that appends one column's value as AppendJSON does, or null if the
 // row has no such column. Derive must have run.
-func (r *Row) AppendColumnJSON(dst []byte, name string) []byte {
+func ColumnJSON(name string) func(dst []byte, r *Row) []byte {
 	if name == PartitionColumn {
-		return r.Day().appendJSON(dst)
+		return func(dst []byte, r *Row) []byte { return r.Day().appendJSON(dst) }
 	}
 	if position := slices.IndexFunc(builtins[:], func(b builtin) bool { return b.Name == name }); position >= 0 {
-		return builtins[position].appendJSON(dst, r)
+		return builtins[position].appendJSON
 	}
-	if i := r.Layout.Columns.Index(name); i >= 0 {
-		return r.Layout.Columns[i].Type.appendJSON(dst, r.Cells[i])
+	return func(dst []byte, r *Row) []byte {
+		if i := r.Layout.Columns.Index(name); i >= 0 {
+			return r.Layout.Columns[i].Type.appendJSON(dst, r.Cells[i])
+		}
+		return append(dst, "null"...)
 	}
-	return append(dst, "null"...)
 }

@@ -29,7 +29,34 @@ func inRange(millis int64) Time {
 
 // AppendRFC3339 appends a time that is not NoTime, with a fraction only if it has one.
 func (t Time) AppendRFC3339(dst []byte) []byte {
-	return time.UnixMilli(int64(t)).UTC().AppendFormat(dst, time.RFC3339Nano)
+	moment := time.UnixMilli(int64(t)).UTC()
+	year, month, day := moment.Date()
+	if t < 0 || year > 9999 {
+		return moment.AppendFormat(dst, time.RFC3339Nano)
+	}
+	// A printed row has three times, and this takes a third of the time of AppendFormat.
+	second, millis := uint(t/1000%(24*60*60)), uint(t%1000)
+	start := len(dst)
+	dst = append(dst, "0000-00-00T00:00:00.000"...)
+	text := dst[start:]
+	putTwoDigits(text[0:], uint(year)/100)
+	putTwoDigits(text[2:], uint(year)%100)
+	putTwoDigits(text[5:], uint(month))
+	putTwoDigits(text[8:], uint(day))
+	putTwoDigits(text[11:], second/3600)
+	putTwoDigits(text[14:], second/60%60)
+	putTwoDigits(text[17:], second%60)
+	if millis == 0 {
+		return append(dst[:len(dst)-len(".000")], 'Z')
+	}
+	text[20] += byte(millis / 100)
+	putTwoDigits(text[21:], millis%100)
+	return append(trimZeros(dst), 'Z')
+}
+
+func putTwoDigits(dst []byte, n uint) {
+	dst[1] = '0' + byte(n%10)
+	dst[0] = '0' + byte(n/10)
 }
 
 // Unit is what an epoch counts, as the power of ten that turns it into milliseconds.

@@ -28,20 +28,33 @@ func AppendPrintable(dst, text []byte, allowed rune) []byte {
 	return append(dst, text[start:]...)
 }
 
+// IsPlain reports whether text is all printable ASCII, which AppendPrintable leaves as it is.
+func IsPlain(text []byte) bool { return skipPlain(text, 0) == len(text) }
+
 // skipPlain returns the first position from i on that is not printable ASCII, or the end.
 func skipPlain(text []byte, i int) int {
+	rest := text[i:]
+	for len(rest) >= 32 && unplain(rest)|unplain(rest[8:])|unplain(rest[16:])|unplain(rest[24:]) == 0 {
+		rest = rest[32:]
+	}
+	for len(rest) >= 8 && unplain(rest) == 0 {
+		rest = rest[8:]
+	}
+	if len(rest) < 8 && len(text) >= 8 && unplain(text[len(text)-8:]) == 0 {
+		return len(text)
+	}
+	for len(rest) > 0 && ' ' <= rest[0] && rest[0] <= '~' {
+		rest = rest[1:]
+	}
+	return len(text) - len(rest)
+}
+
+// unplain is zero if the first eight bytes are printable ASCII.
+func unplain(text []byte) uint64 {
 	const eachByte = 0x0101010101010101
-	for ; i+8 <= len(text); i += 8 {
-		// Subtracting sets the high bit of a byte below the space, and adding that of DEL.
-		word := binary.LittleEndian.Uint64(text[i : i+8])
-		if (word|(word-' '*eachByte)|(word+eachByte))&(0x80*eachByte) != 0 {
-			break
-		}
-	}
-	for i < len(text) && ' ' <= text[i] && text[i] <= '~' {
-		i++
-	}
-	return i
+	// Subtracting sets the high bit of a byte below the space, and adding that of DEL.
+	word := binary.LittleEndian.Uint64(text)
+	return ((word - ' '*eachByte) | (word + eachByte)) & (0x80 * eachByte)
 }
 
 // NoneAllowed makes AppendPrintable escape every control character.

@@ -1,7 +1,9 @@
 package ui
 
 import (
+	"bytes"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -18,40 +20,53 @@ var (
 	unicodeEscape = regexp.MustCompile(`\\u[0-9a-f]{4}`)
 )
 
-// Cell returns text as a cell of CSV, before quoting. Line feeds stay.
-func Cell(text string) string {
-	cell := string(AppendPrintable(nil, []byte(text), '\n'))
-	if isFormula(cell) {
-		return textMark + cell
+// AppendCell appends text as a cell of CSV, before quoting. Line feeds stay.
+func AppendCell(dst, text []byte) []byte {
+	start := len(dst)
+	dst = AppendPrintable(dst, text, '\n')
+	if isFormula(dst[start:]) {
+		return slices.Insert(dst, start, textMark[0])
 	}
-	return cell
+	return dst
 }
 
-func isFormula(text string) bool {
-	if _, isNumber := item.ParseNumber([]byte(text)); isNumber {
+func isFormula(text []byte) bool {
+	if len(text) == 0 || '0' <= text[0] && text[0] <= '~' && text[0] != '=' && text[0] != '@' {
+		return false
+	}
+	if _, isNumber := item.ParseNumber(text); isNumber {
 		return text[0] == '+' // a telephone number would lose its sign
 	}
-	first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(text, unicode.IsSpace))
+	first, _ := utf8.DecodeRune(bytes.TrimLeftFunc(text, unicode.IsSpace))
 	return strings.ContainsRune("=+-@＝＋－＠", first)
 }
 
 // LooksRounded reports whether a cell is in the form that a spreadsheet gives a long number: 1.23457E+17.
-func LooksRounded(cell string) bool { return scientific.MatchString(cell) }
+func LooksRounded(cell string) bool { return looksRounded([]byte(cell)) }
 
-// KeyCell is Cell for a key, which ParseKeyCell must get back exactly. It also
-// marks a key that would look like a mistake, or like another key that is marked.
-func KeyCell(key string) string {
-	printable := Printable(key)
-	bare := strings.TrimLeft(key, textMark)
-	looksEscaped := bare != key && strings.Contains(key, `\u`)
-	if printable == key && !isFormula(bare) && !LooksRounded(bare) && bare == strings.TrimSpace(bare) && !looksEscaped {
-		return key
-	}
-	key = strings.ReplaceAll(key, `\u`, `\u005cu`)
-	return textMark + Printable(key)
+func looksRounded(cell []byte) bool {
+	// The second or third byte of a match tells most other text from it, at far less cost.
+	digits := bytes.TrimPrefix(cell, []byte("-"))
+	return len(digits) > 1 && strings.IndexByte(".,Ee", digits[1]) >= 0 && scientific.Match(cell)
 }
 
-// ParseKeyCell undoes KeyCell. A ' that KeyCell would not have put there is part of the key.
+// AppendKeyCell is AppendCell for a key, which ParseKeyCell must get back exactly. It also
+// marks a key that would look like a mistake, or like another key that is marked.
+func AppendKeyCell(dst, key []byte) []byte {
+	start := len(dst)
+	dst = AppendPrintable(dst, key, NoneAllowed)
+	isPrintable := len(dst)-start == len(key) // an escape is longer than what it stands for
+	bare := bytes.TrimLeft(key, textMark)
+	looksEscaped := len(bare) < len(key) && bytes.Contains(key, []byte(`\u`))
+	isPadded := len(bytes.TrimSpace(bare)) < len(bare)
+	if isPrintable && !isFormula(bare) && !looksRounded(bare) && !isPadded && !looksEscaped {
+		return dst
+	}
+	key = bytes.ReplaceAll(key, []byte(`\u`), []byte(`\u005cu`))
+	return AppendPrintable(append(dst[:start], textMark...), key, NoneAllowed)
+}
+
+// ParseKeyCell undoes AppendKeyCell. A ' that it would not have put there is part of the key.
 func ParseKeyCell(cell string) string {
 	escaped, marked := strings.CutPrefix(cell, textMark)
 	if !marked {
@@ -61,7 +76,7 @@ func ParseKeyCell(cell string) string {
 		code, _ := strconv.ParseUint(sequence[2:], 16, 16) // the pattern has checked it
 		return string(rune(code))
 	})
-	if KeyCell(key) != cell {
+	if string(AppendKeyCell(nil, []byte(key))) != cell {
 		return cell
 	}
 	return key

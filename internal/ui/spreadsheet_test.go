@@ -13,7 +13,7 @@ func TestCell(t *testing.T) {
 		"=1+1": "'=1+1", "-5+A1": "'-5+A1", "+15550100": "'+15550100", "@SUM(A1)": "'@SUM(A1)",
 		"  =1": "'  =1", "\n=1": "'\n=1", "\t=1": `\u0009=1`, "＝1": "'＝1",
 	} {
-		if got := Cell(text); got != want {
+		if got := string(AppendCell(nil, []byte(text))); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
@@ -27,8 +27,8 @@ func FuzzKeyCell(f *testing.F) {
 		f.Add(key)
 	}
 	f.Fuzz(func(t *testing.T, key string) {
-		cell := KeyCell(key)
-		if isFormula(cell) || LooksRounded(cell) || strings.ContainsFunc(cell, unicode.IsControl) {
+		cell := string(AppendKeyCell(nil, []byte(key)))
+		if isFormula([]byte(cell)) || LooksRounded(cell) || strings.ContainsFunc(cell, unicode.IsControl) {
 			t.Errorf("%q is written as %q, which is not safe", key, cell)
 		}
 		if got := ParseKeyCell(cell); got != key && utf8.ValidString(key) {

@@ -1,76 +1,100 @@
 package display
 
 import (
-	"bufio"
 	"io"
-	"strings"
+	"slices"
 	"unicode"
+	"unicode/utf8"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ui"
 )
-
-// csvWriter does its own quoting, since encoding/csv cannot be told to quote a cell.
-type csvWriter struct {
-	out    *bufio.Writer
-	fields *Fields
-	cells  []string
-}
 
 // CSV prints a header and a record for each row. Nil fields mean every column.
 func CSV(out io.Writer, fields *Fields, declared format.Columns) Writer {
 	if fields == nil {
 		fields = Columns(format.ColumnNames(declared)...)
 	}
-	w := &csvWriter{out: bufio.NewWriterSize(out, bufferBytes), fields: fields}
-	for _, field := range fields.list {
-		w.cells = append(w.cells, ui.Cell(field.name))
-	}
-	_ = w.writeCells() // the buffer keeps an error for the next write
-	return w
+	newEncoder := func() *csvEncoder { return &csvEncoder{fields: fields.newReader()} }
+	return newBatchWriter(out, newEncoder().header(), func() encoder { return newEncoder().appendRecord })
 }
 
-func (w *csvWriter) Write(row *format.Row) error {
-	values, err := w.fields.read(row)
-	if err != nil {
-		return err
-	}
-	for i, value := range values {
-		switch {
-		case value.isNull():
-			w.cells[i] = ""
-		case w.fields.list[i].isKey():
-			w.cells[i] = ui.KeyCell(string(value.text()))
-		default:
-			w.cells[i] = ui.Cell(string(value.text()))
-		}
-	}
-	return w.writeCells()
+// csvEncoder does its own quoting, since encoding/csv cannot be told to quote a cell.
+type csvEncoder struct {
+	fields   *fieldReader
+	unquoted []byte
 }
 
-func (w *csvWriter) writeCells() error {
-	line := w.out.AvailableBuffer()
-	for i, cell := range w.cells {
+func (e *csvEncoder) header() []byte {
+	var line []byte
+	for i, field := range e.fields.list {
 		if i > 0 {
 			line = append(line, ',')
 		}
-		if w.needsQuotes(cell) {
-			cell = `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
-		}
-		line = append(line, cell...)
+		start := len(line)
+		line = e.quoteFrom(ui.AppendCell(line, []byte(field.name)), start)
 	}
-	_, err := w.out.Write(append(line, '\n'))
-	return err
+	return append(line, '\n')
 }
 
-func (w *csvWriter) needsQuotes(cell string) bool {
+func (e *csvEncoder) appendRecord(line []byte, row *format.Row) ([]byte, error) {
+	values, err := e.fields.read(row)
+	for i, value := range values {
+		if i > 0 {
+			line = append(line, ',')
+		}
+		start := len(line)
+		switch {
+		case value.isNull():
+		case e.fields.list[i].isKey():
+			line = ui.AppendKeyCell(line, value.text())
+		default:
+			line = ui.AppendCell(line, value.text())
+		}
+		line = e.quoteFrom(line, start)
+	}
+	return line, err
+}
+
+// quoteFrom puts the last cell of a line in quotes, if it needs them.
+func (e *csvEncoder) quoteFrom(line []byte, start int) []byte {
+	if !e.needsQuotes(line[start:]) {
+		return line
+	}
+	e.unquoted = append(e.unquoted[:0], line[start:]...)
+	return appendQuoted(line[:start], e.unquoted)
+}
+
+// endsCell has the bytes that a reader may take for the end of a cell.
+// A spreadsheet may split at a semicolon too, and would run what follows it.
+var endsCell = [256]bool{',': true, ';': true, '"': true, '\n': true}
+
+func (e *csvEncoder) needsQuotes(cell []byte) bool {
 	// Without quotes, readers would skip an empty line, and --keys would take the header for a key.
-	if len(w.cells) == 1 && (cell == "" || cell == "pk") {
+	if len(e.fields.list) == 1 && (len(cell) == 0 || string(cell) == "pk") {
 		return true
 	}
-	// A spreadsheet may split at a semicolon too, and would run what follows it. PostgreSQL ends its input at \.
-	return strings.ContainsAny(cell, ",;\"\n") || cell == `\.` || cell != strings.TrimLeftFunc(cell, unicode.IsSpace)
+	for _, c := range cell {
+		if endsCell[c] {
+			return true
+		}
+	}
+	first, _ := utf8.DecodeRune(cell)
+	return unicode.IsSpace(first) || string(cell) == `\.` // at which PostgreSQL ends its input
 }
 
-func (w *csvWriter) Flush() error { return w.out.Flush() }
-func (w *csvWriter) Close() error { return w.out.Flush() }
+// doubled is 1 for the byte that is written twice between quotes.
+var doubled = [256]uint8{'"': 1}
+
+// appendQuoted has no branch for a quote, as JSON has too many of them to predict.
+func appendQuoted(dst, cell []byte) []byte {
+	dst = slices.Grow(append(dst, '"'), 2*len(cell)+1)
+	end := len(dst)
+	dst = dst[:cap(dst)]
+	for _, c := range cell {
+		dst[end+1] = '"'
+		dst[end] = c
+		end += 1 + int(doubled[c])
+	}
+	return append(dst[:end], '"')
+}

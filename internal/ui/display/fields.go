@@ -3,11 +3,13 @@
 package display
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -16,30 +18,36 @@ import (
 	"ttlarchive/internal/ui"
 )
 
-// Fields is the columns and attributes to print. It reuses its memory from row to row.
+// Fields is the columns and attributes to print.
 type Fields struct {
-	list   []field
-	image  item.Item
-	walker item.Walker
-	values []value
+	list []field
 
 	// surveyed holds the top-level attributes that Survey has seen. It is nil without item.*.
 	surveyed map[string]bool
+	scratch  item.Item // Survey's
 }
 
+// field is a column or an attribute.
 type field struct {
-	name  string
-	path  *item.Path // to an attribute; nil for a column
-	found bool       // some row had the attribute
+	name         string
+	appendColumn func([]byte, *format.Row) []byte
+	path         *item.Path   // to an attribute; nil for a column
+	found        *atomic.Bool // some row had the attribute
 }
 
-func (f field) isKey() bool { return f.name == "pk" || f.name == "sk" }
+func columnField(name string) field { return field{name: name, appendColumn: format.ColumnJSON(name)} }
+
+func attributeField(spelling string, path item.Path) field {
+	return field{name: "item." + spelling, path: &path, found: new(atomic.Bool)}
+}
+
+func (f *field) isKey() bool { return f.name == "pk" || f.name == "sk" }
 
 // Columns returns the fields that are these columns.
 func Columns(names ...string) *Fields {
 	fields := new(Fields)
 	for _, name := range names {
-		fields.list = append(fields.list, field{name: name})
+		fields.list = append(fields.list, columnField(name))
 	}
 	return fields
 }
@@ -49,14 +57,13 @@ func ParseFields(text string, declared format.Columns) (*Fields, error) {
 	known := format.ColumnNames(declared)
 	fields := new(Fields)
 	for _, entry := range item.Split(text, ',') {
-		next := field{name: strings.TrimSpace(entry)}
+		next := columnField(strings.TrimSpace(entry))
 		if attribute, isAttribute := strings.CutPrefix(strings.TrimLeft(entry, " "), "item."); isAttribute {
 			path, err := item.ParsePath(attribute)
 			if err != nil {
 				return nil, err
 			}
-			next.name = "item." + strings.TrimSpace(attribute)
-			next.path = &path
+			next = attributeField(strings.TrimSpace(attribute), path)
 		} else if !slices.Contains(known, next.name) {
 			return nil, fmt.Errorf("there is no field %q: the fields are %s, and item.PATH for an attribute",
 				next.name, strings.Join(known, ", "))
@@ -84,10 +91,10 @@ func (f *Fields) Survey(row *format.Row) error {
 	if row.Item == nil {
 		return nil
 	}
-	if err := f.image.DecodePlain(row.Item, row.ItemTypes); err != nil {
+	if err := f.scratch.DecodePlain(row.Item, row.ItemTypes); err != nil {
 		return err
 	}
-	for attribute := range f.image.Root().Members() {
+	for attribute := range f.scratch.Root().Members() {
 		f.surveyed[string(attribute.Name())] = true
 	}
 	return nil
@@ -98,7 +105,7 @@ func (f *Fields) Expand() {
 	var attributes []field
 	for _, name := range slices.Sorted(maps.Keys(f.surveyed)) {
 		path := item.NewPath(name).WithPlainStars()
-		next := field{name: "item." + path.Typed(), path: &path}
+		next := attributeField(path.Typed(), path)
 		if !slices.ContainsFunc(f.list, func(named field) bool { return named.name == next.name }) {
 			attributes = append(attributes, next)
 		}
@@ -113,7 +120,7 @@ func (f *Fields) Expand() {
 var errNotSurveyed = errors.New("a row with a new attribute arrived after the columns of item.* were chosen: " +
 	"run the command again")
 
-func (f *Fields) checkSurveyed() error {
+func (f *fieldReader) checkSurveyed() error {
 	for attribute := range f.image.Root().Members() {
 		if !f.surveyed[string(attribute.Name())] {
 			return errNotSurveyed
@@ -129,25 +136,53 @@ func (f *Fields) NeverFound() []string {
 	}
 	var names []string
 	for _, field := range f.list {
-		if field.path != nil && !field.found {
+		if field.path != nil && !field.found.Load() {
 			names = append(names, field.name)
 		}
 	}
 	return names
 }
 
-// read returns the row's value in each field. They are valid until the next call.
-func (f *Fields) read(row *format.Row) ([]value, error) {
-	if err := row.Rederive(&f.image); err != nil {
-		return nil, err
+// fieldReader reads fields on one goroutine. It reuses its memory from row to row.
+type fieldReader struct {
+	*Fields
+	deriver
+	walker item.Walker
+	values []value
+}
+
+func (f *Fields) newReader() *fieldReader {
+	return &fieldReader{Fields: f, values: make([]value, len(f.list))}
+}
+
+// deriver fills the typed columns of a copy of each row, as others may be reading the row.
+type deriver struct {
+	image item.Item
+	row   format.Row
+}
+
+// derive returns the row with its cells. It is valid until the next call.
+func (d *deriver) derive(row *format.Row) (*format.Row, error) {
+	if len(row.Layout.Columns) == 0 {
+		d.image.Reset()
+		return row, nil
 	}
-	if f.values == nil {
-		f.values = make([]value, len(f.list))
+	cells := d.row.Cells
+	d.row = *row
+	d.row.Cells = cells
+	return &d.row, d.row.Rederive(&d.image)
+}
+
+// read returns the row's value in each field. They are valid until the next call.
+func (f *fieldReader) read(row *format.Row) ([]value, error) {
+	row, err := f.derive(row)
+	if err != nil {
+		return nil, err
 	}
 	for i := range f.list {
 		field := &f.list[i]
 		if field.path == nil {
-			f.values[i] = row.AppendColumnJSON(f.values[i][:0], field.name)
+			f.values[i] = field.appendColumn(f.values[i][:0], row)
 			continue
 		}
 		if f.image.Root() == nil { // Rederive decodes the item only for typed columns
@@ -164,7 +199,7 @@ func (f *Fields) read(row *format.Row) ([]value, error) {
 }
 
 // appendAttribute appends the value at a field's path, or an array of the values if a * meets a list.
-func (f *Fields) appendAttribute(dst []byte, field *field) []byte {
+func (f *fieldReader) appendAttribute(dst []byte, field *field) []byte {
 	start := len(dst)
 	f.walker.Reset()
 	spread := f.walker.Walk(f.image.Root(), *field.path, func(found item.Found) {
@@ -172,8 +207,10 @@ func (f *Fields) appendAttribute(dst []byte, field *field) []byte {
 			dst = append(dst, ',')
 		}
 		dst = found.AppendPlain(dst)
-		field.found = true
 	})
+	if len(dst) > start && !field.found.Load() { // a store would take the flag from the other cores' caches
+		field.found.Store(true)
+	}
 	switch {
 	case spread:
 		return append(slices.Insert(dst, start, '['), ']')
@@ -194,6 +231,9 @@ func (v value) isNested() bool { return v[0] == '{' || v[0] == '[' }
 func (v value) text() []byte {
 	if !v.isString() {
 		return v
+	}
+	if bytes.IndexByte(v, '\\') < 0 {
+		return v[1 : len(v)-1]
 	}
 	text, _ := jsontext.AppendUnquote(nil, []byte(v)) // half a surrogate pair becomes U+FFFD
 	return text

@@ -2,6 +2,7 @@ package display
 
 import (
 	"bufio"
+	"cmp"
 	"io"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ const (
 	// or those that have come when a Flush finds it older than pageWait.
 	pageRows = 100
 	pageWait = time.Second
+
+	bufferBytes = 64 << 10
 
 	gap = "  "
 	// legibleWidth is what a column keeps for as long as another can give way.
@@ -40,7 +43,7 @@ const (
 type table struct {
 	out      *bufio.Writer
 	terminal Terminal
-	fields   *Fields
+	fields   *fieldReader
 	columns  []column
 
 	page    [][]string // the rows that are not yet printed
@@ -61,10 +64,8 @@ type column struct {
 // not. If a later row changes the columns' widths, the header is printed again.
 // Nil fields mean what they do for Text.
 func Table(out io.Writer, fields *Fields, terminal Terminal) Writer {
-	t := &table{out: bufio.NewWriterSize(out, bufferBytes), terminal: terminal, fields: fields}
-	if fields == nil {
-		t.fields = Columns("deleted_at", "reason", "pk", "sk", "item")
-	}
+	shown := cmp.Or(fields, Columns("deleted_at", "reason", "pk", "sk", "item"))
+	t := &table{out: bufio.NewWriterSize(out, bufferBytes), terminal: terminal, fields: shown.newReader()}
 	for _, field := range t.fields.list {
 		title := ui.Printable(field.name)
 		c := column{
