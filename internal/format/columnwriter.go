@@ -2,17 +2,19 @@ package format
 
 import (
 	"bytes"
+	"encoding/binary"
+	"hash/crc32"
 	"io"
-	"math"
+	"iter"
 	"math/bits"
 	"slices"
 	"sync"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
-	parquetzstd "github.com/parquet-go/parquet-go/compress/zstd"
+	"github.com/parquet-go/parquet-go/bloom"
+	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	meta "github.com/parquet-go/parquet-go/format"
 
@@ -23,49 +25,185 @@ const (
 	pageBytes = 256 << 10
 	// fullPageBytes ends a page.
 	fullPageBytes = pageBytes * 98 / 100
-	// elementsAtOnce is the most elements of arrays that are handed to parquet-go in one call.
-	elementsAtOnce = 1024
 	// bloomBits or more for each key give at most about one false hit in 200 row groups.
 	bloomBits = 12
+	// lengthBytes come before each string, and before a page's levels.
+	lengthBytes = 4
 )
 
-// columnWriter encodes one column of a file, a row group at a time. It may be used by several goroutines.
+// Parquet's definition levels, for an optional value and an optional list.
+const (
+	levelNull    = 0
+	levelPresent = 1 // of a list: present, but empty
+	levelElement = 3
+)
+
+// columnWriter describes how one column of a file is encoded. It may be used by several goroutines.
 //
-// Each chunk gets a parquet.Writer of its own, for a file of that column alone. A parquet.Writer keeps memory for
-// every element of each column's longest array, and has no call that frees it. One writer for a hundred columns of
-// the longest list that DynamoDB allows would take more than the function has.
+// Values go from the rows straight into pages of version 1 in the PLAIN encoding, which every reader of Parquet
+// understands. parquet-go's own writer would take a parquet.Value for each, and copy it three times. It still
+// supplies the types, levels, indexes and headers, and a test compares the two writers' bytes.
 type columnWriter struct {
 	column   Column
 	position int
-	options  []parquet.WriterOption
+	leaf     parquet.Type // of a value, or of an array's element
+	path     []string
+	// The highest levels. A column that does not repeat has no repetition levels.
+	maxRepetition, maxDefinition byte
+	hasBloomFilter               bool
 }
 
 func newColumnWriter(column Column, position int) *columnWriter {
-	// These are what every reader of Parquet understands. SkipPageBounds and
-	// DictionaryMaxBytes look like savings, but make queries miss rows.
-	return &columnWriter{column: column, position: position, options: []parquet.WriterOption{
-		parquetSchema(Columns{column}, []FieldID{{}}),
-		parquet.DataPageVersion(1),
-		parquet.DefaultEncoding(&parquet.Plain),
-		parquet.Compression(codec),
-		parquet.DataPageStatistics(false),
-		parquet.PageBufferSize(math.MaxInt32), // chunkWriter.add ends the pages
-		parquet.WriteBufferSize(0),
-	}}
+	c := &columnWriter{column: column, position: position, path: []string{column.Name}, maxDefinition: levelPresent}
+	leaf := column.Type
+	if leaf.Kind == Strings {
+		leaf.Kind = String
+		c.path = append(c.path, "list", "element")
+		c.maxRepetition = 1
+		c.maxDefinition = levelElement
+	}
+	c.leaf = leaf.node(0).Type()
+	return c
 }
 
-func (c *columnWriter) addBloomFilter() {
-	c.options = append(c.options,
-		parquet.BloomFilters(powerOfTwoFilter{parquet.SplitBlockFilter(bloomBits, c.column.Name)}),
-		parquet.DeferBloomFiltersWithBuffers(parquet.NewBufferPool()), // so that it does not go out with the pages
-	)
+// page is the values of one column in some rows.
+type page struct {
+	repetitions, definitions []byte // a level for each value, null or not
+	values                   []byte // in the PLAIN encoding, but a boolean still takes a byte
+	rows                     int64
+}
+
+// add appends the rows' values in a column.
+func (p *page) add(c *columnWriter, rows []*Row) {
+	p.rows += int64(len(rows))
+	if c.position >= len(builtins) {
+		for _, row := range rows {
+			p.addCell(c.column.Type, &row.Cells[c.position-len(builtins)])
+		}
+		return
+	}
+	switch b := &builtins[c.position]; {
+	case b.text != nil:
+		p.addTexts(rows, b.text)
+	case b.time != nil:
+		p.addTimes(rows, b.time)
+	default:
+		for _, row := range rows {
+			list := *b.list(row)
+			p.addArray(list, list != nil)
+		}
+	}
+}
+
+// addNulls appends n definition levels, for the caller to raise.
+func (p *page) addNulls(n int) []byte {
+	p.definitions = append(p.definitions, make([]byte, n)...)
+	return p.definitions[len(p.definitions)-n:]
+}
+
+func (p *page) addTexts(rows []*Row, field func(*Row) *[]byte) {
+	levels := p.addNulls(len(rows))
+	values := p.values
+	for i, row := range rows {
+		if text := *field(row); text != nil {
+			levels[i] = levelPresent
+			values = appendWithLength(values, text)
+		}
+	}
+	p.values = values
+}
+
+func (p *page) addTimes(rows []*Row, field func(*Row) *item.Time) {
+	levels := p.addNulls(len(rows))
+	values := p.values
+	for i, row := range rows {
+		if t := *field(row); t != item.NoTime {
+			levels[i] = levelPresent
+			values = appendMicros(values, t)
+		}
+	}
+	p.values = values
+}
+
+func (p *page) addArray(list []string, valid bool) {
+	p.repetitions = append(p.repetitions, 0)
+	switch {
+	case !valid:
+		p.definitions = append(p.definitions, levelNull)
+		return
+	case len(list) == 0:
+		p.definitions = append(p.definitions, levelPresent)
+	}
+	for i, element := range list {
+		if i > 0 {
+			p.repetitions = append(p.repetitions, 1)
+		}
+		p.definitions = append(p.definitions, levelElement)
+		p.values = appendWithLength(p.values, element)
+	}
+}
+
+func (p *page) addCell(t Type, cell *Cell) {
+	switch {
+	case t.Kind == Strings:
+		p.addArray(cell.list, cell.valid)
+		return
+	case !cell.valid:
+		p.definitions = append(p.definitions, levelNull)
+		return
+	case t.Kind == String:
+		p.values = appendWithLength(p.values, cell.text)
+	case t.Kind == Timestamp:
+		p.values = appendMicros(p.values, item.Time(cell.low))
+	case t.Kind == Boolean:
+		p.values = append(p.values, byte(cell.low))
+	case t.Kind == Decimal && t.Precision > maxInt64Precision:
+		p.values = append(p.values, cell.text...)
+	case t.Kind == Decimal && t.Precision <= maxInt32Precision:
+		p.values = binary.LittleEndian.AppendUint32(p.values, uint32(cell.low))
+	default:
+		p.values = binary.LittleEndian.AppendUint64(p.values, cell.low)
+	}
+	p.definitions = append(p.definitions, levelPresent)
+}
+
+func appendWithLength[T string | []byte](values []byte, text T) []byte {
+	values = binary.LittleEndian.AppendUint32(values, uint32(len(text)))
+	return append(values, text...)
+}
+
+// appendMicros appends microseconds. The years 1 to 9999 cannot overflow.
+func appendMicros(values []byte, t item.Time) []byte {
+	return binary.LittleEndian.AppendUint64(values, uint64(t*microsPerMilli))
+}
+
+// texts yields the strings of a page that holds strings.
+func (p *page) texts() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for rest := p.values; len(rest) > 0; {
+			end := lengthBytes + int(binary.LittleEndian.Uint32(rest))
+			if !yield(rest[lengthBytes:end]) {
+				return
+			}
+			rest = rest[end:]
+		}
+	}
+}
+
+// packBooleans leaves a bit of each value.
+func (p *page) packBooleans() {
+	for i, value := range p.values {
+		p.values[i] = 0
+		p.values[i/8] |= value << (i % 8)
+	}
+	p.values = p.values[:(len(p.values)+7)/8]
 }
 
 // chunk describes the pages of one column in one row group.
 type chunk struct {
 	metadata    meta.ColumnChunk
 	bloomFilter []byte // encoded; empty if there is none
-	columnIndex []byte // likewise
+	columnIndex []byte // encoded
 	offsetIndex meta.OffsetIndex
 }
 
@@ -78,233 +216,260 @@ func (c *chunk) moveTo(offset int64) {
 	}
 }
 
-// chunkWriter encodes one column in one row group.
+// chunkWriter encodes one column in one row group, and may then begin another in the same memory.
 type chunkWriter struct {
 	*columnWriter
-	file      *parquet.GenericWriter[any]
-	out       pagesOnly
-	pageStart int64 // the size of the file before the page that is filling
+	page      page
+	pages     []byte // those that have ended
+	keyHashes []uint64
+	scratch   []byte
+
+	rows            int64
+	metadata        meta.ColumnMetaData
+	least, greatest parquet.Value
+	indexer         parquet.ColumnIndexer
+	offsetIndex     meta.OffsetIndex
+	// How often each level occurs in each page.
+	repetitionCounts, definitionCounts []int64
 }
 
-func (c *columnWriter) beginChunk(pages io.Writer) *chunkWriter {
-	w := &chunkWriter{columnWriter: c, out: pagesOnly{to: pages, skip: len(magic)}}
-	w.file = parquet.NewGenericWriter[any](&w.out, c.options...)
-	w.pageStart = w.file.Size()
-	return w
+func (w *chunkWriter) begin(c *columnWriter) {
+	*w = chunkWriter{
+		columnWriter: c,
+		page:         w.page.emptied(),
+		pages:        w.pages[:0],
+		keyHashes:    w.keyHashes[:0],
+		scratch:      w.scratch,
+		indexer:      c.leaf.NewColumnIndexer(parquet.DefaultColumnIndexSizeLimit),
+		metadata: meta.ColumnMetaData{
+			Type:         *c.leaf.PhysicalType(),
+			Encoding:     []meta.Encoding{meta.Plain, meta.RLE},
+			PathInSchema: c.path,
+			Codec:        meta.Zstd,
+		},
+	}
+}
+
+func (p *page) emptied() page {
+	return page{repetitions: p.repetitions[:0], definitions: p.definitions[:0], values: p.values[:0]}
 }
 
 // add appends a block of rows. A page ends only after a block, and so never within a row.
-func (w *chunkWriter) add(block []*Row, values *valueBuffer) error {
-	to := w.file.ColumnWriters()[0]
-	if err := w.writeBlock(to, block, values); err != nil {
-		return err
-	}
-	if w.file.Size()-w.pageStart < fullPageBytes {
+func (w *chunkWriter) add(block []*Row) error {
+	w.page.add(w.columnWriter, block)
+	if len(w.page.values)+len(w.page.repetitions)+len(w.page.definitions) < fullPageBytes {
 		return nil
 	}
-	err := to.Flush()
-	w.pageStart = w.file.Size()
+	return w.endPage()
+}
+
+func (w *chunkWriter) endPage() error {
+	if w.page.rows == 0 {
+		return nil
+	}
+	if w.column.Type.Kind == Boolean {
+		w.page.packBooleans()
+	}
+	w.describePage()
+	start := len(w.pages)
+	if err := w.compressPage(); err != nil {
+		return err
+	}
+	w.offsetIndex.PageLocations = append(w.offsetIndex.PageLocations, meta.PageLocation{
+		Offset:             int64(start),
+		CompressedPageSize: int32(len(w.pages) - start),
+		FirstRowIndex:      w.rows,
+	})
+	w.rows += w.page.rows
+	w.page = w.page.emptied()
+	return nil
+}
+
+// describePage adds the page to the statistics, the indexes and the bloom filter.
+func (w *chunkWriter) describePage() {
+	p := &w.page
+	w.repetitionCounts = appendCounts(w.repetitionCounts, p.repetitions, w.maxRepetition)
+	w.definitionCounts = appendCounts(w.definitionCounts, p.definitions, w.maxDefinition)
+	present := w.definitionCounts[len(w.definitionCounts)-1]
+	count := int64(len(p.definitions))
+	w.metadata.NumValues += count
+	w.metadata.Statistics.NullCount += count - present
+
+	var least, greatest parquet.Value
+	if present > 0 {
+		least, greatest = w.pageBounds(int(present))
+		if w.least.IsNull() || w.leaf.Compare(least, w.least) < 0 {
+			w.least = least
+		}
+		if w.greatest.IsNull() || w.leaf.Compare(greatest, w.greatest) > 0 {
+			w.greatest = greatest
+		}
+	}
+	w.indexer.IndexPage(count, count-present, least, greatest)
+
+	if w.leaf.Kind() == parquet.ByteArray {
+		size := int64(len(p.values)) - present*lengthBytes
+		w.offsetIndex.UnencodedByteArrayDataBytes = append(w.offsetIndex.UnencodedByteArrayDataBytes, size)
+		w.metadata.SizeStatistics.UnencodedByteArrayDataBytes += size
+	}
+	if w.hasBloomFilter {
+		for key := range p.texts() {
+			w.keyHashes = append(w.keyHashes, bloom.XXH64{}.Sum64(key))
+		}
+	}
+}
+
+// appendCounts appends how often each level occurs, unless there is only one.
+func appendCounts(counts []int64, levels []byte, highest byte) []int64 {
+	if highest == 0 {
+		return counts
+	}
+	for level := range highest + 1 {
+		counts = append(counts, int64(bytes.Count(levels, []byte{level})))
+	}
+	return counts
+}
+
+// sumCounts adds up what appendCounts gave for each page.
+func sumCounts(counts []int64, highest byte) []int64 {
+	if highest == 0 {
+		return nil
+	}
+	sums := make([]int64, highest+1)
+	for i, count := range counts {
+		sums[i%len(sums)] += count
+	}
+	return sums
+}
+
+// pageBounds returns two values that all of the page lies between. They share no memory with it.
+func (w *chunkWriter) pageBounds(present int) (least, greatest parquet.Value) {
+	if w.leaf.Kind() == parquet.ByteArray {
+		least, greatest = shortBounds(w.page.textBounds())
+	} else {
+		least, greatest, _ = w.leaf.NewPage(0, present, w.leaf.NewValues(w.page.values, nil)).Bounds()
+	}
+	return least.Clone(), greatest.Clone()
+}
+
+// textBounds takes one comparison for each string if they are sorted, as keys are, or all the same.
+func (p *page) textBounds() (least, greatest []byte) {
+	for text := range p.texts() {
+		if least == nil {
+			least = text
+		}
+		switch order := bytes.Compare(text, greatest); {
+		case order > 0:
+			greatest = text
+		case order < 0 && bytes.Compare(text, least) < 0:
+			least = text
+		}
+	}
+	return least, greatest
+}
+
+// compressPage appends the page and its header to w.pages.
+func (w *chunkWriter) compressPage() error {
+	p := &w.page
+	levels, err := appendLevels(nil, p.repetitions, w.maxRepetition)
+	if err != nil {
+		return err
+	}
+	levels, err = appendLevels(levels, p.definitions, w.maxDefinition)
+	if err != nil {
+		return err
+	}
+	p.values = slices.Insert(p.values, 0, levels...)
+	compressor, err := encoder()
+	if err != nil {
+		return err
+	}
+	w.scratch = compressor.EncodeAll(p.values, w.scratch[:0])
+	header, err := thrift.Marshal(new(thrift.CompactProtocol), &meta.PageHeader{
+		Type:                 meta.DataPage,
+		UncompressedPageSize: int32(len(p.values)),
+		CompressedPageSize:   int32(len(w.scratch)),
+		CRC:                  int32(crc32.ChecksumIEEE(w.scratch)),
+		DataPageHeader: thrift.New(meta.DataPageHeader{
+			NumValues:               int32(len(p.definitions)),
+			Encoding:                meta.Plain,
+			DefinitionLevelEncoding: meta.RLE,
+			RepetitionLevelEncoding: meta.RLE,
+		}),
+	})
+	w.pages = append(w.pages, header...)
+	w.pages = append(w.pages, w.scratch...)
+	w.metadata.TotalUncompressedSize += int64(len(header) + len(p.values))
 	return err
+}
+
+// appendLevels encodes levels, unless there is only one.
+func appendLevels(dst, levels []byte, highest byte) ([]byte, error) {
+	if highest == 0 {
+		return dst, nil
+	}
+	encoding := rle.Encoding{BitWidth: bits.Len8(highest)}
+	runs, err := encoding.EncodeLevels(nil, levels)
+	return appendWithLength(dst, runs), err
 }
 
 // finish writes the pages, which have waited in memory until now.
-func (w *chunkWriter) finish() (chunk, error) {
-	if err := w.file.Flush(); err != nil {
+func (w *chunkWriter) finish(to io.Writer) (chunk, error) {
+	if err := w.endPage(); err != nil {
 		return chunk{}, err
 	}
-
-	// What Close writes belongs further on in the real file.
-	var trailer bytes.Buffer
-	w.out.to = &trailer
-	trailerStart := w.file.File().Size()
-	if err := w.file.Close(); err != nil {
+	if _, err := to.Write(w.pages); err != nil {
 		return chunk{}, err
 	}
-	section := func(offset int64, length int32) []byte {
-		if length == 0 {
-			return nil
-		}
-		return bytes.Clone(trailer.Bytes()[offset-trailerStart:][:length])
+	index := w.indexer.ColumnIndex()
+	index.RepetitionLevelHistogram = w.repetitionCounts
+	index.DefinitionLevelHistogram = w.definitionCounts
+	columnIndex, err := thrift.Marshal(new(thrift.CompactProtocol), &index)
+	if err != nil {
+		return chunk{}, err
 	}
-	metadata := w.file.File().Metadata().RowGroups[0].Columns[0]
-	written := chunk{
-		metadata:    metadata,
-		bloomFilter: section(metadata.MetaData.BloomFilterOffset, metadata.MetaData.BloomFilterLength),
-		columnIndex: section(metadata.ColumnIndexOffset, metadata.ColumnIndexLength),
+	var bloomFilter []byte
+	if w.hasBloomFilter {
+		bloomFilter, err = w.encodeBloomFilter()
 	}
-	offsetIndex := section(metadata.OffsetIndexOffset, metadata.OffsetIndexLength)
-	err := thrift.Unmarshal(new(thrift.CompactProtocol), offsetIndex, &written.offsetIndex)
-	return written, err
+
+	m := w.metadata
+	m.TotalCompressedSize = int64(len(w.pages))
+	m.BloomFilterLength = int32(len(bloomFilter))
+	m.SizeStatistics.RepetitionLevelHistogram = sumCounts(w.repetitionCounts, w.maxRepetition)
+	m.SizeStatistics.DefinitionLevelHistogram = sumCounts(w.definitionCounts, w.maxDefinition)
+	m.EncodingStats = []meta.PageEncodingStats{
+		{PageType: meta.DataPage, Encoding: meta.Plain, Count: int32(len(w.offsetIndex.PageLocations))},
+	}
+	if !w.least.IsNull() {
+		// An empty bound is stored, and a nil one is not.
+		m.Statistics.MinValue = w.least.AppendBytes([]byte{})
+		m.Statistics.MaxValue = w.greatest.AppendBytes([]byte{})
+	}
+	return chunk{
+		metadata:    meta.ColumnChunk{MetaData: m, ColumnIndexLength: int32(len(columnIndex))},
+		bloomFilter: bloomFilter,
+		columnIndex: columnIndex,
+		offsetIndex: w.offsetIndex,
+	}, err
 }
 
-func (c *columnWriter) writeBlock(to *parquet.ColumnWriter, block []*Row, values *valueBuffer) error {
-	if c.column.Type.Kind == Strings {
-		return c.writeArrays(to, block, values)
-	}
-	*values = c.column.appendValues(*values, block, c.position)
-	if c.column.Type.Kind == Timestamp {
-		toMicroseconds(*values)
-	}
-	return values.drain(to)
-}
-
-// writeArrays hands over a long array in pieces, since a value takes 24 bytes here and as many in parquet-go.
-// WriteRowValues asks for whole rows because it may end a page, which this writer's page size rules out.
-func (c *columnWriter) writeArrays(to *parquet.ColumnWriter, block []*Row, values *valueBuffer) error {
-	for _, row := range block {
-		list, valid := c.arrayOf(row)
-		switch {
-		case !valid:
-			*values = append(*values, parquet.Value{}.Level(0, levelNull, 0))
-		case len(list) == 0:
-			*values = append(*values, parquet.Value{}.Level(0, levelPresent, 0))
-		}
-		for i, element := range list {
-			if len(*values) >= elementsAtOnce {
-				if err := values.drain(to); err != nil {
-					return err
-				}
-			}
-			text := unsafe.Slice(unsafe.StringData(element), len(element)) // the column buffer only reads it
-			*values = append(*values, parquet.ByteArrayValue(text).Level(min(i, 1), levelElement, 0))
-		}
-	}
-	return values.drain(to)
-}
-
-func (c *columnWriter) arrayOf(row *Row) (list []string, valid bool) {
-	if c.position < len(builtins) {
-		list = *builtins[c.position].list(row)
-		return list, list != nil
-	}
-	cell := &row.Cells[c.position-len(builtins)]
-	if !cell.valid {
-		return nil, false
-	}
-	return cell.list, true
-}
-
-// valueBuffer holds values on their way to parquet-go.
-type valueBuffer []parquet.Value
-
-// valueBuffers are used again, so that a warm function allocates little.
-var valueBuffers = sync.Pool{New: func() any { return new(valueBuffer) }}
-
-// drain writes the values, and empties the buffer.
-func (b *valueBuffer) drain(to *parquet.ColumnWriter) error {
-	_, err := to.WriteRowValues(*b)
-	clear(*b) // or the pool would keep the rows alive
-	*b = (*b)[:0]
-	return err
-}
-
-// pagesOnly leaves out the magic number that starts a file.
-type pagesOnly struct {
-	to   io.Writer
-	skip int
-}
-
-func (p *pagesOnly) Write(content []byte) (int, error) {
-	skipped := min(p.skip, len(content))
-	p.skip -= skipped
-	n, err := p.to.Write(content[skipped:])
-	return skipped + n, err
-}
-
-// Parquet's definition levels, for an optional value and an optional list.
-const (
-	levelNull    = 0
-	levelPresent = 1 // of a list: present, but empty
-	levelElement = 3
-)
-
-// appendValues appends the rows' values in this column, which is at position and holds no arrays.
-func (c *Column) appendValues(values []parquet.Value, rows []*Row, position int) []parquet.Value {
-	if position >= len(builtins) {
-		for _, row := range rows {
-			values = c.Type.appendCell(values, &row.Cells[position-len(builtins)])
-		}
-		return values
-	}
-	b := &builtins[position]
-	// Most values are built-in texts and times: one a row, and no Cell on the way.
-	start := len(values)
-	values = slices.Grow(values, len(rows))[:start+len(rows)]
-	if b.text != nil {
-		b.fillTexts(values[start:], rows)
-	} else {
-		b.fillTimes(values[start:], rows)
-	}
-	return values
-}
-
-func (b *builtin) fillTexts(values []parquet.Value, rows []*Row) {
-	null := parquet.Value{}.Level(0, levelNull, 0)
-	var last []byte // most rows have the same reason, table and Region, and comparing is cheaper than a new value
-	for i, row := range rows {
-		text := *b.text(row)
-		switch {
-		case text == nil:
-			values[i] = null
-		case last != nil && bytes.Equal(text, last):
-			values[i] = values[i-1]
-		default:
-			values[i] = parquet.ByteArrayValue(text).Level(0, levelPresent, 0)
-		}
-		last = text
-	}
-}
-
-func (b *builtin) fillTimes(values []parquet.Value, rows []*Row) {
-	null := parquet.Value{}.Level(0, levelNull, 0)
-	for i, row := range rows {
-		if t := *b.time(row); t == item.NoTime {
-			values[i] = null
-		} else {
-			values[i] = parquet.Int64Value(int64(t)).Level(0, levelPresent, 0)
-		}
-	}
-}
-
-func (t Type) appendCell(values []parquet.Value, cell *Cell) []parquet.Value {
-	var value parquet.Value
-	switch {
-	case !cell.valid:
-		return append(values, value.Level(0, levelNull, 0))
-	case t.Kind == String:
-		value = parquet.ByteArrayValue(cell.text)
-	case t.Kind == Double:
-		value = parquet.DoubleValue(math.Float64frombits(cell.low))
-	case t.Kind == Boolean:
-		value = parquet.BooleanValue(cell.low == 1)
-	case t.Kind == Decimal && t.Precision > maxInt64Precision:
-		value = parquet.FixedLenByteArrayValue(cell.text)
-	case t.Kind == Decimal && t.Precision <= maxInt32Precision:
-		value = parquet.Int32Value(int32(cell.low))
-	default:
-		value = parquet.Int64Value(int64(cell.low))
-	}
-	return append(values, value.Level(0, levelPresent, 0))
-}
-
-// powerOfTwoFilter rounds a bloom filter's size up to a power of two. Arrow C++,
+// encodeBloomFilter rounds the filter's size up to a power of two. Arrow C++,
 // and the engines that are built on it, refuse any other size.
-type powerOfTwoFilter struct{ parquet.BloomFilterColumn }
-
-func (f powerOfTwoFilter) Size(values int64) int {
-	needed := f.BloomFilterColumn.Size(values)
-	if needed == 0 {
-		return 0
-	}
-	return 1 << bits.Len(uint(needed-1))
+func (w *chunkWriter) encodeBloomFilter() ([]byte, error) {
+	blocks := bloom.NumSplitBlocksOf(w.rows, bloomBits)
+	filter := make(bloom.SplitBlockFilter, 1<<bits.Len(uint(blocks-1)))
+	filter.InsertBulk(w.keyHashes)
+	header, err := thrift.Marshal(new(thrift.CompactProtocol), &meta.BloomFilterHeader{
+		NumBytes:    int32(len(filter.Bytes())),
+		Algorithm:   meta.BloomFilterAlgorithm{Value: &meta.SplitBlockAlgorithm{}},
+		Hash:        meta.BloomFilterHash{Value: &meta.XxHash{}},
+		Compression: meta.BloomFilterCompression{Value: &meta.BloomFilterUncompressed{}},
+	})
+	return append(header, filter.Bytes()...), err
 }
 
-// fastZSTD is parquet-go's codec with an encoder option that it does not offer:
-// entropy coding even where nothing repeats, which shrinks ids and base64.
-type fastZSTD struct{ parquetzstd.Codec }
-
-var codec = new(fastZSTD)
-
+// encoder uses entropy coding even where nothing repeats, which shrinks ids and base64.
 var encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
 	return zstd.NewWriter(nil,
 		zstd.WithEncoderLevel(zstd.SpeedFastest),
@@ -316,47 +481,23 @@ var encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
 	)
 })
 
-func (*fastZSTD) Encode(dst, src []byte) ([]byte, error) {
-	e, err := encoder()
-	if err != nil {
-		return nil, err
-	}
-	return e.EncodeAll(src, dst[:0]), nil
-}
-
 const (
 	// exactBoundBytes is a partition key of 2,048 bytes, in base64.
 	exactBoundBytes = 2732
 	cutBoundBytes   = 64
 )
 
-// stringType is Parquet's string, with short bounds for long values. Left to
-// itself, parquet-go copies each page's least and greatest value whole, and
-// writes them to the footer uncompressed: for large items, that is most of a
-// batch's memory and a footer of many megabytes.
-type stringType struct{ parquet.Type }
-
-func (t stringType) NewColumnBuffer(column, values int) parquet.ColumnBuffer {
-	return stringBuffer{t.Type.NewColumnBuffer(column, values)}
-}
-
-type stringBuffer struct{ parquet.ColumnBuffer }
-
-func (b stringBuffer) Page() parquet.Page { return stringPage{b.ColumnBuffer.Page()} }
-
-type stringPage struct{ parquet.Page }
-
-// Bounds returns two strings of UTF-8 that every value of the page lies between.
-func (p stringPage) Bounds() (least, greatest parquet.Value, ok bool) {
-	least, greatest, ok = p.Page.Bounds()
-	if prefix := boundPrefix(least.ByteArray()); prefix != nil {
-		least = parquet.ByteArrayValue(prefix)
+// shortBounds returns two strings of UTF-8 that least and greatest lie between. Bounds go into the footer
+// uncompressed, so whole large items would make it many megabytes.
+func shortBounds(least, greatest []byte) (lower, upper parquet.Value) {
+	if prefix := boundPrefix(least); prefix != nil {
+		least = prefix
 	}
-	if prefix := boundPrefix(greatest.ByteArray()); prefix != nil {
+	if prefix := boundPrefix(greatest); prefix != nil {
 		last, size := utf8.DecodeLastRune(prefix)
-		greatest = parquet.ByteArrayValue(utf8.AppendRune(slices.Clone(prefix[:len(prefix)-size]), last+1))
+		greatest = utf8.AppendRune(slices.Clone(prefix[:len(prefix)-size]), last+1)
 	}
-	return least, greatest, ok
+	return parquet.ByteArrayValue(least), parquet.ByteArrayValue(greatest)
 }
 
 // boundPrefix returns the start of a long text, ending in a character that has a successor: an ASCII one

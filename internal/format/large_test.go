@@ -58,7 +58,7 @@ func TestColumnsOfOneAttributeShareItsMemory(t *testing.T) {
 }
 
 func TestLongArraysReadBack(t *testing.T) {
-	arrays := [][]string{{"short"}, nil, {}, make([]string, elementsAtOnce+1), make([]string, 50*elementsAtOnce)}
+	arrays := [][]string{{"short"}, nil, {}, make([]string, 1025), make([]string, 50_000)}
 	var rows []*Row
 	for _, array := range arrays {
 		var elements []string

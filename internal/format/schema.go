@@ -37,7 +37,7 @@ const maxInt32Precision = 9
 func (t Type) node(elementID int) parquet.Node {
 	switch t.Kind {
 	case String:
-		return parquet.Leaf(stringType{parquet.String().Type()})
+		return parquet.String()
 	case Bigint:
 		return parquet.Int(64)
 	case Double:
@@ -133,15 +133,6 @@ func unitOf(version int) timeUnit {
 		return milliseconds
 	}
 	return microseconds
-}
-
-// toMicroseconds converts values from milliseconds, in place. The years 1 to 9999 cannot overflow.
-func toMicroseconds(values []parquet.Value) {
-	for i, value := range values {
-		if !value.IsNull() {
-			values[i] = parquet.Int64Value(value.Int64()*microsPerMilli).Level(0, levelPresent, value.Column())
-		}
-	}
 }
 
 // decode loses nothing, since every stored time is a whole millisecond.

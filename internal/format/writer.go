@@ -19,6 +19,8 @@ const (
 	// maxHeldBytes ends a row group early, since its rows are in memory until it is encoded.
 	// Only rows with very many typed values take that much.
 	maxHeldBytes = 8 * groupBytes
+	// maxReusedBytes is more text than a row group of ordinary rows has.
+	maxReusedBytes = groupBytes * 5 / 4
 	// blockBytes of rows stay in the processor's cache while each of their built-in columns is copied out.
 	blockBytes = 32 << 10
 	// groupsInBackground are encoded at a time.
@@ -35,7 +37,7 @@ const magic = "PAR1"
 // their cells derived, and must not change until the writer is closed.
 //
 // It encodes a row group's typed columns one after another, so its memory does not grow with their number.
-// parquet-go makes each column's pages, statistics and indexes, and Writer puts them in their places.
+// A chunkWriter makes each column's pages, statistics and indexes, and Writer puts them in their places.
 type Writer struct {
 	columns []*columnWriter
 	out     output
@@ -80,7 +82,7 @@ func NewFormat2Writer(to io.Writer, layout *Layout, declared Columns) (*Writer, 
 	if err != nil {
 		return nil, err
 	}
-	w.columns[layout.Columns.All().Index("pk")].addBloomFilter()
+	w.columns[layout.Columns.All().Index("pk")].hasBloomFilter = true
 	w.background = true
 	return w, nil
 }
@@ -131,37 +133,42 @@ func (g *rowGroup) add(row *Row) {
 	g.heldBytes += size - row.sharedBytes()
 }
 
+// chunkWriters are used again, so that a warm function allocates little.
+var chunkWriters = sync.Pool{New: func() any { return new([len(builtins)]chunkWriter) }}
+
 // encode writes the pages of each column in turn, and lets go of the rows.
 func (g *rowGroup) encode(pages io.Writer, columns []*columnWriter) error {
+	writers, _ := chunkWriters.Get().(*[len(builtins)]chunkWriter)
 	// The built-in columns are no larger than the rows, and one pass over the rows is faster than thirteen.
-	if err := g.encodeTogether(pages, columns[:len(builtins)]...); err != nil {
+	if err := g.encodeTogether(pages, writers[:], columns); err != nil {
 		return err
 	}
-	for _, typed := range columns[len(builtins):] {
-		if err := g.encodeTogether(pages, typed); err != nil {
+	for i := len(builtins); i < len(columns); i++ {
+		if err := g.encodeTogether(pages, writers[:1], columns[i:]); err != nil {
 			return err
 		}
+	}
+	if g.text < maxReusedBytes { // the memory for a huge row would be in the way of the next batch
+		chunkWriters.Put(writers)
 	}
 	g.blocks = nil
 	return nil
 }
 
-func (g *rowGroup) encodeTogether(pages io.Writer, columns ...*columnWriter) error {
-	values, _ := valueBuffers.Get().(*valueBuffer)
-	defer valueBuffers.Put(values)
-	var writers []*chunkWriter
-	for _, column := range columns {
-		writers = append(writers, column.beginChunk(pages))
+// encodeTogether encodes as many of the columns as there are writers.
+func (g *rowGroup) encodeTogether(pages io.Writer, writers []chunkWriter, columns []*columnWriter) error {
+	for i := range writers {
+		writers[i].begin(columns[i])
 	}
 	for _, block := range g.blocks {
-		for _, writer := range writers {
-			if err := writer.add(block, values); err != nil {
+		for i := range writers {
+			if err := writers[i].add(block); err != nil {
 				return err
 			}
 		}
 	}
-	for _, writer := range writers {
-		written, err := writer.finish()
+	for i := range writers {
+		written, err := writers[i].finish(pages)
 		if err != nil {
 			return err
 		}
@@ -278,9 +285,6 @@ func (w *Writer) writeColumnIndexes() error {
 	for _, group := range w.written {
 		for i := range group.chunks {
 			c := &group.chunks[i]
-			if c.columnIndex == nil {
-				continue
-			}
 			c.metadata.ColumnIndexOffset = w.out.size
 			if _, err := w.out.Write(c.columnIndex); err != nil {
 				return err
