@@ -153,7 +153,11 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 
 	paths := pathcheck.ForSelector(&picked)
 	q := &archive.Query{Selector: picked, WithoutItems: flags.count, SkipDamaged: true}
-	err = flags.search(files)(ui.With(ctx, p), q, p.print)
+	if flags.count && !flags.latest && flags.limit == 0 {
+		p.rows, err = files.Count(ui.With(ctx, p), q)
+	} else {
+		err = flags.search(files)(ui.With(ctx, p), q, p.print)
+	}
 	limited := errors.Is(err, errLimit)
 	if limited {
 		err = nil

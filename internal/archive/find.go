@@ -3,8 +3,11 @@ package archive
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
@@ -16,6 +19,8 @@ const (
 	// memory: lightDaysAhead of up to lightDayBytes, or many more in a lookup by key.
 	lightDaysAhead = 8
 	lightDayBytes  = 1 << 20
+	// soleFilesAhead is how many larger days are read at a time, if each has one file.
+	soleFilesAhead = 2
 )
 
 // Query says which rows to find.
@@ -34,10 +39,7 @@ type Query struct {
 	Untested int
 
 	useErased func(*format.Row, *marker.Marker) // see FindWithErased
-	afterDay  func(Day)                         // if set, is told of each day after its rows
-	// onSoleFile, if set, is offered each large file that holds exactly the rows to find on its day,
-	// so that no keys need comparing. If it reports that it has read the file, Find does not.
-	onSoleFile func(File) bool
+	ledger    *ledger.Snapshot                  // as it was when the search began
 
 	reported map[string]bool // by URL
 }
@@ -80,12 +82,19 @@ func (q *Query) readOptions(erasures *Erasures) *ReadOptions {
 			}
 			finding, err := pending.Test(ctx, c)
 			if finding.Outcome == marker.Erased && q.useErased != nil {
-				q.useErased(c.Row, finding.By)
+				q.useErased(c.Row.Clone(), finding.By) // the row may be lent
 			}
 			return finding.Outcome != marker.Erased, err
 		}
 	}
 	options := &ReadOptions{Bounds: q.Bounds(), OnOpen: new(layoutCache).share, keepIn: keepIn}
+	if !q.SelectsAll() {
+		options.sieve = q.Sieve()
+		options.listed = func(file File) bool {
+			_, listed := q.entryOf(file)
+			return listed
+		}
+	}
 	if q.WithoutItems && !q.NeedsItem() {
 		options.needsItems = func(file File) bool { return erasures.PendingFor(file).NeedsItem() }
 	}
@@ -93,6 +102,12 @@ func (q *Query) readOptions(erasures *Erasures) *ReadOptions {
 		options.groupsAhead = groupsAhead
 	}
 	return options
+}
+
+// entryOf returns what the ledger says of a file. A file of another size is not the one that it describes.
+func (q *Query) entryOf(file File) (ledger.File, bool) {
+	entry, listed := q.ledger.Day(file.Day).File(file.Name())
+	return entry, listed && entry.Size == file.Size
 }
 
 // selects finishes the test of a winning copy, which readOptions has let through.
@@ -120,6 +135,7 @@ func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, erro
 	if err != nil {
 		return nil, Listing{}, err
 	}
+	q.ledger = survey.Ledger
 	if period := q.Bounds().Period; period != nil {
 		survey.dropOutside(*period)
 	}
@@ -144,20 +160,7 @@ func (a *Archive) Find(ctx context.Context, q *Query, use func(*format.Row) erro
 		return err
 	}
 	f := &finder{archive: a, query: q, options: q.readOptions(erasures), use: use}
-	defer f.close()
-	for i, day := range listing.Days {
-		if !f.offerSoleFile(day, erasures) {
-			f.openAhead(ctx, listing.Days[i:])
-			if err := f.showDay(ctx, day); err != nil {
-				return err
-			}
-		}
-		if q.afterDay != nil {
-			q.afterDay(day)
-		}
-		ui.From(ctx).Step(len(listing.Days))
-	}
-	return nil
+	return f.showDays(ctx, listing.Days, func(Day) { ui.From(ctx).Step(len(listing.Days)) })
 }
 
 // FindWithErased is Find, and also calls useErased, from several goroutines, for each stored copy
@@ -176,32 +179,71 @@ type finder struct {
 	options *ReadOptions
 	use     func(*format.Row) error
 
-	ahead     []openingMerge // of the next days
+	ahead     []dayRows // of the next days
 	candidate query.Candidate
 	shown     *format.Row // the last row of the day so far
 }
 
-// openingMerge is a merge whose files are being opened in the background.
-type openingMerge struct {
+// dayRows is a day that is being read in the background.
+type dayRows struct {
 	*merge
 	opened <-chan error // yields once
+	// sole has the rows of a day with one file. They are in order and unique as they are.
+	sole rowsort.Cursor
 }
 
-func (f *finder) open(ctx context.Context, files []File, memory int) openingMerge {
+func (f *finder) open(ctx context.Context, files []File, memory int) dayRows {
 	m := newMerge(ctx, mergeLimits{memory: memory})
 	opened := make(chan error, 1)
-	go func() { opened <- m.open(f.archive, files, f.options) }()
-	return openingMerge{merge: m, opened: opened}
+	if len(files) != 1 {
+		go func() { opened <- m.open(f.archive, files, f.options) }()
+		return dayRows{merge: m, opened: opened}
+	}
+	opened <- nil
+	return dayRows{merge: m, opened: opened, sole: m.readAhead(func(send func([]*format.Row) error) error {
+		// The file is read outside withFile, or a day that waits for its turn could hold up an earlier one.
+		var file *openFile
+		err := f.archive.withFile(m.ctx, files[0], f.options, func(open *openFile) error {
+			file = open
+			return nil
+		})
+		if err == nil {
+			err = file.read(m.ctx, send)
+		}
+		return m.skipDamaged(files[0], err)
+	})}
 }
 
-// offerSoleFile reports whether the query's onSoleFile has dealt with a day.
-func (f *finder) offerSoleFile(day Day, erasures *Erasures) bool {
-	q := f.query
-	if q.onSoleFile == nil || !q.SelectsAll() || len(day.Files) != 1 || len(f.ahead) > 0 {
-		return false
+// each calls use for each of the day's rows, once.
+func (d dayRows) each(use func(*format.Row) error) error {
+	if err := <-d.opened; err != nil {
+		return err
 	}
-	file := day.Files[0]
-	return file.Size > lightDayBytes && erasures.PendingFor(file).Empty() && q.onSoleFile(file)
+	if d.sole == nil {
+		return d.merge.each(use, nil)
+	}
+	for {
+		row, err := d.sole()
+		if row == nil {
+			return err
+		}
+		if err := use(row); err != nil {
+			return err
+		}
+	}
+}
+
+// showDays shows the rows of some days, and tells after of each day that it has finished.
+func (f *finder) showDays(ctx context.Context, days []Day, after func(Day)) error {
+	defer f.close()
+	for i, day := range days {
+		f.openAhead(ctx, days[i:])
+		if err := f.showDay(ctx, day); err != nil {
+			return err
+		}
+		after(day)
+	}
+	return nil
 }
 
 // openAhead starts to read the first of the days, and as many after it as are cheap.
@@ -213,9 +255,11 @@ func (f *finder) openAhead(ctx context.Context, days []Day) {
 	for len(f.ahead) < min(limit, len(days)) {
 		files := days[len(f.ahead)].Files
 		memory := f.archive.Limits.SortBytes
-		if f.options.Keys != nil || f.options.KeyPrefixes != nil || SizeOf(files) <= lightDayBytes {
+		switch {
+		case f.options.Keys != nil || f.options.KeyPrefixes != nil || SizeOf(files) <= lightDayBytes:
 			memory /= limit
-		} else if len(f.ahead) > 0 {
+		case len(files) == 1 && len(f.ahead) < soleFilesAhead: // it needs no sorter
+		case len(f.ahead) > 0:
 			return
 		}
 		f.ahead = append(f.ahead, f.open(ctx, files, memory))
@@ -225,18 +269,15 @@ func (f *finder) openAhead(ctx context.Context, days []Day) {
 // showDay shows the rows of the next day. If one of its files is gone, that file
 // has been replaced: showDay lists the day again, and carries on after the last row shown.
 func (f *finder) showDay(ctx context.Context, day Day) error {
-	m := f.ahead[0]
-	f.ahead = f.ahead[1:]
+	rows := f.ahead[0]
+	f.ahead = slices.Delete(f.ahead, 0, 1)
 	f.shown = nil
 	unchanged := 0
 	for {
-		err := <-m.opened
-		if err == nil {
-			err = f.showRows(m.merge)
-		}
-		m.close()
+		err := f.showRows(rows)
+		rows.close()
 		if !errors.Is(err, store.ErrNotFound) {
-			return f.query.report(ctx, m.problems.Sorted(), err)
+			return f.query.report(ctx, rows.problems.Sorted(), err)
 		}
 		if err := f.archive.Relist(ctx, &day, &unchanged, err); err != nil {
 			return err
@@ -244,14 +285,14 @@ func (f *finder) showDay(ctx context.Context, day Day) error {
 		if err := f.archive.reportGaps(ctx, f.query, day.Day); err != nil {
 			return err
 		}
-		m = f.open(ctx, day.Files, f.archive.Limits.SortBytes)
+		rows = f.open(ctx, day.Files, f.archive.Limits.SortBytes)
 	}
 }
 
-func (f *finder) showRows(m *merge) error {
+func (f *finder) showRows(rows dayRows) error {
 	resumeAfter := f.shown
-	return m.each(func(row *format.Row) error {
-		if !f.query.SkipDamaged && m.any() {
+	return rows.each(func(row *format.Row) error {
+		if !f.query.SkipDamaged && rows.sole == nil && rows.any() {
 			return ErrIncomplete
 		}
 		if resumeAfter != nil && format.Compare(row, resumeAfter) <= 0 {
@@ -263,7 +304,7 @@ func (f *finder) showRows(m *merge) error {
 			return nil
 		}
 		return f.use(row)
-	}, nil)
+	})
 }
 
 func (f *finder) close() {
@@ -293,30 +334,4 @@ func (a *Archive) EachRow(
 	}
 	m.close()
 	return m.problems, err
-}
-
-// A Counter is shown the reason and the times of each row.
-type Counter interface {
-	Add(*format.Row)
-	// Reset forgets the rows since the last EndDay.
-	Reset()
-	EndDay(Day)
-}
-
-// Count is Find for a Counter. Of a day that has one file, it reads only those columns.
-func (a *Archive) Count(ctx context.Context, q Query, counter Counter) error {
-	q.WithoutItems = true
-	q.afterDay = counter.EndDay
-	q.onSoleFile = func(file File) bool {
-		options := &ReadOptions{onlyTimes: true, groupsAhead: groupsAhead}
-		if err := a.eachStoredRow(ctx, file, options, counter.Add); err != nil {
-			counter.Reset()
-			return false // Find meets the fault again, and knows what to do about it
-		}
-		return true
-	}
-	return a.Find(ctx, &q, func(row *format.Row) error {
-		counter.Add(row)
-		return nil
-	})
 }

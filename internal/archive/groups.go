@@ -13,7 +13,7 @@ import (
 // decoded is what has come of one row group.
 type decoded struct {
 	kept        []*format.Row
-	first, last *format.Row // copies, or nil if the group is empty
+	first, last *format.Row // copies, or nil if the group is empty or its order goes unchecked
 	err         error
 }
 
@@ -22,13 +22,8 @@ type decoded struct {
 func (f *openFile) read(ctx context.Context, use func([]*format.Row) error) error {
 	p := &groupPipeline{file: f, use: use, tests: make([]rowTest, 1+f.options.groupsAhead)}
 	defer p.discard()
-	var projection format.Projection
-	if needsItems := f.options.needsItems; needsItems != nil && !needsItems(f.File) {
-		projection = format.WithoutItems
-	}
-	if f.options.onlyTimes {
-		projection = format.ReasonAndTimes
-	}
+	defer f.source.DropTail()
+	projection := f.projection()
 	for index := range f.content.Groups() {
 		wanted, err := f.wants(index)
 		if err != nil {
@@ -50,6 +45,17 @@ func (f *openFile) read(ctx context.Context, use func([]*format.Row) error) erro
 		return err
 	}
 	return f.wrapReadError(f.checkHash())
+}
+
+// projection returns the columns to fetch.
+func (f *openFile) projection() format.Projection {
+	switch o := f.options; {
+	case o.only != nil:
+		return o.only.With(o.sieve.Columns())
+	case o.needsItems != nil && !o.needsItems(f.File):
+		return format.WithoutItems
+	}
+	return format.Projection{}
 }
 
 // groupPipeline decodes a file's row groups side by side, and hands them over in order.
@@ -84,7 +90,7 @@ func (p *groupPipeline) handOver(left int) error {
 		if group.first == nil {
 			continue
 		}
-		if p.last != nil && p.file.outOfOrder(p.last, group.first) {
+		if p.last != nil && format.Compare(p.last, group.first) >= 0 {
 			return p.file.problem(errUnsorted)
 		}
 		p.last = group.last
@@ -141,26 +147,76 @@ func (f *openFile) decode(ctx context.Context, group format.Group, keep rowTest)
 		return decoded{err: err}
 	}
 	defer f.archive.decoding.Release(1)
+	if f.options.sieve != nil {
+		return f.sift(ctx, group, keep)
+	}
 	rows, err := group.Decode()
+	if err != nil {
+		return decoded{err: f.problem(err)}
+	}
+	result := f.checked(rows)
+	if result.err != nil {
+		return result
+	}
+	all := make([]*format.Row, len(rows))
+	for i := range rows {
+		all[i] = &rows[i]
+	}
+	result.kept, result.err = pick(ctx, all, keep)
+	if len(result.kept) < len(rows)-len(rows)/8 { // a few rows must not keep the whole group in memory
+		result.kept = format.CloneRows(result.kept)
+	}
+	return result
+}
+
+// sift is decode for a read that keeps few rows or none. It decodes the columns that the sieve looks at,
+// and the others only if a row passes.
+func (f *openFile) sift(ctx context.Context, group format.Group, keep rowTest) (result decoded) {
+	o := f.options
+	batch, err := group.Lend()
+	defer batch.Release()
+	var passed []*format.Row
 	if err == nil {
-		err = f.checkOrder(rows)
+		passed, err = o.sieve.Sift(batch)
+	}
+	switch {
+	case err != nil:
+	case passed == nil && o.listed != nil && o.listed(f.File):
+		return decoded{}
+	case o.only != nil:
+		err = batch.Load(*o.only)
+	default:
+		err = batch.Load(format.Projection{})
 	}
 	if err != nil {
+		return decoded{err: f.problem(err)}
+	}
+	if o.only == nil {
+		result = f.checked(batch.Rows)
+	}
+	if result.err == nil {
+		passed, result.err = pick(ctx, passed, keep)
+		result.kept = format.CloneRows(passed)
+	}
+	return result
+}
+
+// checked begins the result for a group, if its rows are in order.
+func (f *openFile) checked(rows []format.Row) decoded {
+	if err := f.checkOrder(rows); err != nil {
 		return decoded{err: f.problem(err)}
 	}
 	if len(rows) == 0 {
 		return decoded{}
 	}
-	result := decoded{first: rows[0].Clone(), last: rows[len(rows)-1].Clone()}
-	result.kept, result.err = pick(ctx, rows, keep)
-	return result
+	return decoded{first: rows[0].Clone(), last: rows[len(rows)-1].Clone()}
 }
 
 // checkOrder confirms what every merge relies on.
 func (f *openFile) checkOrder(rows []format.Row) error {
 	for i := range rows {
 		row := &rows[i]
-		if i > 0 && f.outOfOrder(&rows[i-1], row) {
+		if i > 0 && format.Compare(&rows[i-1], row) >= 0 {
 			return errUnsorted
 		}
 		if row.Day() != f.Day {
@@ -170,32 +226,21 @@ func (f *openFile) checkOrder(rows []format.Row) error {
 	return nil
 }
 
-func (f *openFile) outOfOrder(row, next *format.Row) bool {
-	return !f.options.onlyTimes && format.Compare(row, next) >= 0
-}
-
-func pick(ctx context.Context, rows []format.Row, keep rowTest) ([]*format.Row, error) {
-	kept := make([]*format.Row, 0, len(rows))
+// pick moves the rows to keep to the front, and returns them.
+func pick(ctx context.Context, rows []*format.Row, keep rowTest) ([]*format.Row, error) {
+	if keep == nil {
+		return rows, nil
+	}
+	kept := rows[:0]
 	var candidate query.Candidate
-	for i := range rows {
-		if keep != nil {
-			wanted, err := keep(ctx, candidate.Stored(&rows[i]))
-			if err != nil {
-				return nil, err
-			}
-			if !wanted {
-				continue
-			}
+	for _, row := range rows {
+		wanted, err := keep(ctx, candidate.Stored(row))
+		if err != nil {
+			return nil, err
 		}
-		kept = append(kept, &rows[i])
+		if wanted {
+			kept = append(kept, row)
+		}
 	}
-	if len(kept) >= len(rows)-len(rows)/8 {
-		return kept, nil
-	}
-	// A few rows must not keep the whole group in memory.
-	copies := make([]*format.Row, len(kept))
-	for i, row := range kept {
-		copies[i] = row.Clone()
-	}
-	return copies, nil
+	return kept, nil
 }

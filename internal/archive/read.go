@@ -48,8 +48,13 @@ type ReadOptions struct {
 	keyRange keyRange
 	// firstColumns means that the caller fetches only the first columns of each row group.
 	firstColumns bool
-	// onlyTimes reads no more than format.ReasonAndTimes, and so cannot check the order of the rows.
-	onlyTimes bool
+	// only, if set, is the columns that the test from keepIn looks at, beside the sieve's. It keeps no row, and the
+	// order of the rows goes unchecked.
+	only *format.Projection
+	// sieve, if set, says that few rows are kept, and rules most of the others out before the test from keepIn.
+	sieve *query.Sieve
+	// listed reports whether the ledger lists a file, whose order has therefore been checked. It may be nil.
+	listed func(File) bool
 	// needsItems reports whether a file's items must be read. If it is nil, they must.
 	needsItems func(File) bool
 	// groupsAhead is how many row groups are decoded beside the one that is due.
@@ -65,7 +70,7 @@ type rowTest func(context.Context, *query.Candidate) (bool, error)
 
 // partial reports whether most of a large file goes unread.
 func (o *ReadOptions) partial() bool {
-	return o.Keys != nil || o.firstColumns || o.onlyTimes
+	return o.Keys != nil || o.firstColumns || o.only != nil
 }
 
 // Visit shows see each row of a file that the options select. It returns a
@@ -125,16 +130,18 @@ func (f *openFile) open() error {
 	f.hashed.source = f.source
 	selective := f.options.partial() || f.options.KeyPrefixes != nil
 	whole := f.Size <= wholeLookupBytes || !selective && f.Size <= wholeBytes
-	tail := int64(tailBytes)
+	tailSize := int64(tailBytes)
 	if whole {
-		tail = f.Size
-		f.hashed.hash = sha256.New()
+		tailSize = f.Size
 	}
-	if err := f.source.KeepTail(tail); err != nil {
+	tail, err := f.source.KeepTail(tailSize)
+	if err != nil {
 		return err
 	}
-	if err := f.checkHash(); err != nil {
-		return err
+	if whole {
+		if sum := sha256.Sum256(tail); format.ShortHash(sum[:]) != f.Hash {
+			return errHash
+		}
 	}
 	content, err := format.Open(&f.hashed, f.Size)
 	if err != nil {

@@ -30,8 +30,12 @@ func (f *File) HasKeyPrefix(group int, prefixes []string) (has bool, err error) 
 	if err != nil {
 		return false, err
 	}
-	rows, err := keys.Decode()
-	return slices.ContainsFunc(rows, func(row Row) bool {
+	batch, err := keys.Lend()
+	defer batch.Release()
+	if err == nil {
+		err = batch.Load(partitionKeys)
+	}
+	return err == nil && slices.ContainsFunc(batch.Rows, func(row Row) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool {
 			return bytes.HasPrefix(row.PK, []byte(prefix))
 		})

@@ -142,17 +142,26 @@ type Projection struct {
 
 var (
 	// WithoutItems leaves out what makes up most of a file. It keeps all that orders rows, and picks among copies.
-	WithoutItems = only(slices.Concat(IdentityColumns,
+	WithoutItems = Only(slices.Concat(IdentityColumns,
 		[]string{"reason", "expires_at", "source_table", "excluded_attributes", "cast_errors"})...)
 	// ReasonAndTimes is enough to count the rows of one file.
-	ReasonAndTimes = only("reason", "deleted_at", "expires_at")
+	ReasonAndTimes = Only("reason", "deleted_at", "expires_at")
 
-	partitionKeys = only("pk")
+	partitionKeys = Only("pk")
 )
 
-func only(names ...string) (p Projection) {
+// Only returns the projection of some built-in columns.
+func Only(names ...string) (p Projection) {
 	for i := range builtins {
 		p.omitted[i] = !slices.Contains(names, builtins[i].Name)
+	}
+	return p
+}
+
+// With returns the columns that are in either projection.
+func (p Projection) With(other Projection) Projection {
+	for i := range other.columns {
+		p.omitted[i] = false
 	}
 	return p
 }
@@ -201,8 +210,9 @@ func (f *File) spans(group int, projection Projection) []span {
 		chunks = append(chunks, f.chunkSpan(group, column))
 	}
 	slices.SortFunc(chunks, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	joined := chunks[:1]
-	for _, chunk := range chunks[1:] {
+	first := min(len(chunks), 1)
+	joined := chunks[:first]
+	for _, chunk := range chunks[first:] {
 		if last := &joined[len(joined)-1]; chunk.start-last.end <= maxGapBytes {
 			last.end = max(last.end, chunk.end)
 		} else {
@@ -251,138 +261,4 @@ func (g Group) sectionOf(column int) io.ReaderAt {
 		i--
 	}
 	return g.sections[i]
-}
-
-// maxGroupRows is far above what groupBytes lets a writer put in a row group.
-const maxGroupRows = 1 << 21
-
-// Decode returns the group's rows, without their cells. It may be called only once.
-func (g Group) Decode() (rows []Row, err error) {
-	defer recoverDamage(&err)
-	count := g.file.file.RowGroups()[g.index].NumRows()
-	if count > maxGroupRows {
-		return nil, errors.New("its footer claims too many rows")
-	}
-	rows = make([]Row, count)
-	for i := range rows {
-		row := &rows[i]
-		row.Layout = g.file.Layout
-		row.DeletedAt = item.NoTime
-		row.ExpiresAt = item.NoTime
-	}
-	for i := range g.projection.columns {
-		d := columnDecoder{column: &builtins[i], unit: unitOf(g.file.version), rows: rows}
-		if err := d.decode(g.file.chunk(g.index, i).PagesFrom(g.sectionOf(i))); err != nil {
-			return nil, fmt.Errorf("column %s of row group %d: %w", builtins[i].Name, g.index, err)
-		}
-	}
-	for _, section := range g.sections {
-		section.release()
-	}
-	return rows, nil
-}
-
-// columnDecoder fills in one column of a row group's rows, which start out null.
-// It panics if the pages hold too many rows, or values of another type.
-type columnDecoder struct {
-	column *builtin
-	unit   timeUnit
-	rows   []Row
-	done   int // rows that the pages so far have begun
-}
-
-func (d *columnDecoder) decode(pages *parquet.FilePages) error {
-	defer pages.Close()
-	for {
-		page, err := pages.ReadPage()
-		if errors.Is(err, io.EOF) && d.done == len(d.rows) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		err = d.decodePage(page)
-		parquet.Release(page)
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (d *columnDecoder) decodePage(page parquet.Page) error {
-	levels := page.DefinitionLevels()
-	switch {
-	case page.NumNulls() == page.NumValues():
-		d.take(int(page.NumRows()))
-	case d.column.list != nil || page.Dictionary() != nil || len(levels) == 0:
-		return d.decodeValues(page.Values())
-	case d.column.time != nil:
-		data := page.Data()
-		d.assignTimes(levels, data.Int64())
-	default:
-		data := page.Data()
-		text, offsets := data.ByteArray()
-		d.assignTexts(levels, append([]byte{}, text...), offsets) // the page's memory is used again
-	}
-	return nil
-}
-
-// take returns the next rows.
-func (d *columnDecoder) take(count int) []Row {
-	d.done += count
-	return d.rows[d.done-count : d.done]
-}
-
-func (d *columnDecoder) assignTimes(levels []byte, times []int64) {
-	rows := d.take(len(levels))
-	for i, level := range levels {
-		if level != levelNull {
-			*d.column.time(&rows[i]) = d.unit.decode(parquet.Int64Value(times[0]))
-			times = times[1:]
-		}
-	}
-}
-
-// assignTexts makes the rows point into text, in which each value lies between two offsets.
-func (d *columnDecoder) assignTexts(levels, text []byte, offsets []uint32) {
-	rows := d.take(len(levels))
-	for i, level := range levels {
-		if level != levelNull {
-			*d.column.text(&rows[i]) = text[offsets[0]:offsets[1]:offsets[1]]
-			offsets = offsets[1:]
-		}
-	}
-}
-
-// decodeValues is the slow way, for lists and for the kinds of page that only other writers make.
-func (d *columnDecoder) decodeValues(reader parquet.ValueReader) error {
-	values := make([]parquet.Value, 128)
-	for {
-		n, err := reader.ReadValues(values)
-		for _, value := range values[:n] {
-			d.assignValue(value)
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (d *columnDecoder) assignValue(value parquet.Value) {
-	if value.RepetitionLevel() == 0 {
-		d.done++
-	}
-	row := &d.rows[d.done-1]
-	switch {
-	case value.IsNull():
-	case d.column.time != nil:
-		*d.column.time(row) = d.unit.decode(value)
-	case d.column.list != nil:
-		*d.column.list(row) = append(*d.column.list(row), string(value.ByteArray()))
-	default:
-		*d.column.text(row) = append([]byte{}, value.ByteArray()...)
-	}
 }

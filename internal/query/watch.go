@@ -146,7 +146,7 @@ func TypeInWords(kind item.Type) string { return typesInWords[kind] }
 
 // note looks at a row, unless nothing is left to learn.
 func (w *Watch) note(c *Candidate) {
-	if w.Met() && w.agreed() {
+	if w.isDone() {
 		return
 	}
 	found := false
@@ -175,6 +175,8 @@ func (w *Watch) note(c *Candidate) {
 		}
 	}
 }
+
+func (w *Watch) isDone() bool { return w.Met() && w.agreed() }
 
 func (w *Watch) agreed() bool {
 	if w.peer != nil {

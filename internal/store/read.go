@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -79,6 +81,7 @@ type Reader struct {
 	store  Store
 	object Object
 	tail   []byte
+	buffer *[]byte // that tail is in
 	failed atomic.Pointer[error]
 }
 
@@ -87,15 +90,30 @@ func NewReader(ctx context.Context, s Store, object Object) *Reader {
 	return &Reader{ctx: ctx, store: s, object: object}
 }
 
-// KeepTail reads the object's last n bytes, or all of it, in one request, and
-// serves later reads of them from memory.
-func (r *Reader) KeepTail(n int64) error {
-	tail := make([]byte, min(n, r.object.Size))
-	_, err := r.ReadAt(tail, r.object.Size-int64(len(tail)))
-	if err == nil {
-		r.tail = tail
+// tailBuffers holds the memory of the tails that have been dropped.
+var tailBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// KeepTail reads the object's last n bytes, or all of it, in one request, and returns
+// them. It serves later reads of them from memory, until DropTail.
+func (r *Reader) KeepTail(n int64) ([]byte, error) {
+	n = min(n, r.object.Size)
+	buffer, _ := tailBuffers.Get().(*[]byte)
+	*buffer = slices.Grow((*buffer)[:0], int(n))[:n]
+	if _, err := r.ReadAt(*buffer, r.object.Size-n); err != nil {
+		return nil, err
 	}
-	return err
+	r.buffer = buffer
+	r.tail = *buffer
+	return r.tail, nil
+}
+
+// DropTail lets the memory of the tail be used again. No read may be under way.
+func (r *Reader) DropTail() {
+	if r.buffer != nil {
+		tailBuffers.Put(r.buffer)
+	}
+	r.buffer = nil
+	r.tail = nil
 }
 
 // ReadAt implements io.ReaderAt. It reads all of p or nothing.

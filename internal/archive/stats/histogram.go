@@ -9,15 +9,36 @@ import (
 // exactValues is how many values, from 0 up, a histogram tells apart. As seconds, that is eleven days.
 const exactValues = 1_000_000
 
+// fewValues are sorted sooner than a table of counts is cleared and searched.
+const fewValues = 1 << 14
+
 // histogram counts values. It keeps their first six digits, so that its size does not grow with their number.
 type histogram struct {
+	few   []int64         // all the values, until there are more than fewValues
 	usual []int64         // by value, since a map would take a third of the time of Stats
 	rare  map[int64]int64 // the negative values, and the large ones
 	total int64
 }
 
 func (h *histogram) add(value int64) {
+	unit := int64(1)
+	for rest := max(value, -value); rest >= exactValues; rest /= 10 {
+		unit *= 10
+	}
+	if unit > 1 {
+		value -= value % unit
+	}
 	h.total++
+	h.few = append(h.few, value)
+	if h.total > fewValues {
+		for _, value := range h.few {
+			h.count(value)
+		}
+		h.few = h.few[:0]
+	}
+}
+
+func (h *histogram) count(value int64) {
 	if 0 <= value && value < exactValues {
 		if missing := int(value) + 1 - len(h.usual); missing > 0 {
 			h.usual = append(h.usual, make([]int64, missing)...)
@@ -25,17 +46,11 @@ func (h *histogram) add(value int64) {
 		h.usual[value]++
 		return
 	}
-	unit := int64(1)
-	for max(value, -value)/unit >= exactValues {
-		unit *= 10
-	}
 	if h.rare == nil {
 		h.rare = map[int64]int64{}
 	}
-	h.rare[value/unit*unit]++
+	h.rare[value]++
 }
-
-func (h *histogram) reset() { *h = histogram{usual: h.usual[:0]} }
 
 // counts yields the values in order, each with its count.
 func (h *histogram) counts() iter.Seq2[int64, int64] {
@@ -62,6 +77,10 @@ func (h *histogram) counts() iter.Seq2[int64, int64] {
 
 // percentile returns the nearest-rank percentile p, or nil if there are no values.
 func (h *histogram) percentile(p int64) *int64 {
+	if len(h.few) > 0 {
+		slices.Sort(h.few)
+		return new(h.few[(h.total*p+99)/100-1])
+	}
 	var seen int64
 	for value, count := range h.counts() {
 		seen += count

@@ -2,7 +2,10 @@
 package stats
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"sync"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
@@ -23,25 +26,34 @@ type Day struct {
 
 // Of describes each day of a query's rows.
 func Of(ctx context.Context, a *archive.Archive, q archive.Query) ([]Day, error) {
-	counter := &dayCounter{days: []Day{}}
-	err := a.Count(ctx, q, counter)
-	return counter.days, err
+	all := &report{days: []Day{}}
+	err := a.Tally(ctx, &q, func() archive.Counter { return &dayCounter{report: all} })
+	slices.SortFunc(all.days, func(a, b Day) int { return cmp.Compare(a.Day, b.Day) })
+	return all.days, err
+}
+
+// report collects the days, which end in any order.
+type report struct {
+	mu   sync.Mutex
+	days []Day
 }
 
 // dayCounter implements archive.Counter.
 type dayCounter struct {
-	days                []Day
+	report              *report
 	deletions, imported int64
 	lags                histogram
 }
 
-func (c *dayCounter) EndDay(day archive.Day) {
-	c.days = append(c.days, Day{
+func (c *dayCounter) End(day archive.Day) {
+	described := Day{
 		Day: day.Day, Deletions: c.deletions, Imported: c.imported,
 		Files: len(day.Files), Bytes: archive.SizeOf(day.Files),
 		MedianLag: c.lags.percentile(50), P99Lag: c.lags.percentile(99),
-	})
-	c.Reset()
+	}
+	c.report.mu.Lock()
+	defer c.report.mu.Unlock()
+	c.report.days = append(c.report.days, described)
 }
 
 func (c *dayCounter) Add(row *format.Row) {
@@ -53,10 +65,4 @@ func (c *dayCounter) Add(row *format.Row) {
 	case hasTimes && format.Reason(row.Reason) != format.ReasonApplication:
 		c.lags.add(int64(row.DeletedAt-row.ExpiresAt) / 1000)
 	}
-}
-
-func (c *dayCounter) Reset() {
-	c.deletions = 0
-	c.imported = 0
-	c.lags.reset()
 }
