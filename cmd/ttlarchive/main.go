@@ -34,7 +34,7 @@ const (
 	gcPercent = 400
 	// Near these limits the collector works harder, instead of letting the heap
 	// grow. Merging holds about twice as many rows as ingesting does.
-	mergeMemory  = 360 << 20
+	mergeMemory  = 320 << 20
 	ingestMemory = 200 << 20
 
 	// interruptGrace is how long a verb has to report what it did after Ctrl-C.

@@ -1,6 +1,7 @@
 package rowsort
 
 import (
+	"bufio"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -82,7 +83,7 @@ func TestALargeSpillIsCompressed(t *testing.T) {
 	}
 	s := New(ByIdentity, 1)
 	defer s.Close()
-	s.spill.file = file
+	s.spill = spillFile{file: file, out: bufio.NewWriter(file)}
 	rows := awkwardRows(1000)
 	if err := s.Add(rows); err != nil {
 		t.Fatal(err)

@@ -1,6 +1,8 @@
 package rowsort
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -24,6 +26,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // spillFile holds sorted runs of records. The zero spillFile is empty.
 type spillFile struct {
 	file       *TempFile
+	out        *bufio.Writer
 	runs       [][]block
 	compressed []byte // is used again
 }
@@ -43,6 +46,7 @@ func (f *spillFile) write(records iter.Seq[[]byte]) (err error) {
 		if err != nil {
 			return err
 		}
+		f.out = bufio.NewWriterSize(f.file, pieceBytes)
 	}
 	f.runs = append(f.runs, nil)
 	data := make([]byte, 0, 2*blockBytes)
@@ -59,14 +63,14 @@ func (f *spillFile) write(records iter.Seq[[]byte]) (err error) {
 		data = data[:0]
 		rows = 0
 	}
-	if rows == 0 {
-		return nil
+	if rows > 0 {
+		err = f.writeBlock(data, rows)
 	}
-	return f.writeBlock(data, rows)
+	return cmp.Or(err, f.out.Flush())
 }
 
 func (f *spillFile) writeBlock(data []byte, rows int) error {
-	b := block{offset: f.file.Size(), rows: rows, compressed: f.file.Size() >= plainBytes}
+	b := block{offset: f.file.Size() + int64(f.out.Buffered()), rows: rows, compressed: f.file.Size() >= plainBytes}
 	if b.compressed {
 		f.compressed = s2.Encode(f.compressed[:cap(f.compressed)], data)
 		data = f.compressed
@@ -75,7 +79,7 @@ func (f *spillFile) writeBlock(data []byte, rows int) error {
 	b.checksum = crc32.Checksum(data, castagnoli)
 	run := &f.runs[len(f.runs)-1]
 	*run = append(*run, b)
-	_, err := f.file.Write(data)
+	_, err := f.out.Write(data)
 	return err
 }
 
@@ -138,10 +142,18 @@ func NewTempFile() (*TempFile, error) {
 	return &TempFile{file: file}, nil
 }
 
-func (f *TempFile) Write(p []byte) (int, error) {
-	n, err := f.file.Write(p)
-	f.size += int64(n)
-	return n, err
+// pieceBytes are written at a time. Linux caches a write in pages of its size: much larger ones are slow to find,
+// and odd ones take many.
+const pieceBytes = 64 << 10
+
+func (f *TempFile) Write(p []byte) (written int, err error) {
+	for written < len(p) && err == nil {
+		var n int
+		n, err = f.file.Write(p[written:min(len(p), written+pieceBytes-int(f.size%pieceBytes))])
+		written += n
+		f.size += int64(n)
+	}
+	return written, err
 }
 
 // ReadAt implements io.ReaderAt.
