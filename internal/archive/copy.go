@@ -86,14 +86,22 @@ func (a *Archive) putCopy(ctx context.Context, c Copy) error {
 		return err
 	}
 	defer temp.Remove()
-	digest := sha256.New()
-	source := io.NewSectionReader(store.NewReader(ctx, c.In.store, c.Object), 0, c.Size)
-	_, err = io.CopyBuffer(io.MultiWriter(temp, digest), source, make([]byte, min(c.Size+1, wholeBytes)))
-	if err != nil {
+	if err := c.In.copyChecked(ctx, temp, c.File); err != nil {
 		return err
 	}
-	if format.ShortHash(digest.Sum(nil)) != c.Hash {
-		return &store.Problem{URL: c.In.store.URL(c.Key()), Cause: errHash}
-	}
 	return a.store.Create(ctx, c.Name(), temp)
+}
+
+// copyChecked reads all of a file, in few requests. It returns a *store.Problem if that does not match its name.
+func (a *Archive) copyChecked(ctx context.Context, to io.Writer, file File) error {
+	digest := sha256.New()
+	source := io.NewSectionReader(store.NewReader(ctx, a.store, file.Object), 0, file.Size)
+	_, err := io.CopyBuffer(io.MultiWriter(to, digest), source, make([]byte, min(file.Size+1, wholeBytes)))
+	if problem := store.Unreadable(a.store.URL(file.Key()), err); problem != nil {
+		return problem
+	}
+	if err == nil && format.ShortHash(digest.Sum(nil)) != file.Hash {
+		return &store.Problem{URL: a.store.URL(file.Key()), Cause: errHash}
+	}
+	return err
 }

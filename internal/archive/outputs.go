@@ -2,9 +2,11 @@ package archive
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
@@ -129,20 +131,51 @@ func (o *outputs) putAll(ctx context.Context) error {
 	return nil
 }
 
-// put stores a file, and reads it back.
-func (o *outputs) put(ctx context.Context, file File, content *rowsort.TempFile) (_ ledger.File, err error) {
+// put stores a file, and reads it back. Storing waits for the disk or the network, so the rows are decoded meanwhile
+// from the temporary file. The hash in the name shows that the store then holds the very bytes that were decoded.
+func (o *outputs) put(ctx context.Context, file File, content *rowsort.TempFile) (entry ledger.File, _ error) {
+	defer content.Remove()
 	in := o.archive
-	if o.inPlaceOf == nil {
-		err = in.store.Create(ctx, file.Key(), content)
-	} else {
-		file.Object, err = store.VersionsOf(in.store).Keep(ctx, file.Key(), content, *o.inPlaceOf)
+	if o.inPlaceOf != nil {
 		in = in.Versions()
 	}
-	if err != nil {
-		return ledger.File{}, err
+	local := *in
+	local.store = unsentFile{Store: in.store, content: content}
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var decoding sync.WaitGroup
+	var decodeErr error
+	decoding.Go(func() { entry, decodeErr = local.describe(ctx, file) })
+	stored, err := o.store(ctx, file, content)
+	if err == nil {
+		err = in.copyChecked(ctx, io.Discard, stored)
 	}
-	content.Remove()
-	return in.describe(ctx, file)
+	if err != nil {
+		cancel()
+	}
+	decoding.Wait()
+	return entry, cmp.Or(err, decodeErr)
+}
+
+func (o *outputs) store(ctx context.Context, file File, content *rowsort.TempFile) (_ File, err error) {
+	to := o.archive.store
+	if o.inPlaceOf == nil {
+		return file, to.Create(ctx, file.Key(), content)
+	}
+	file.Object, err = store.VersionsOf(to).Keep(ctx, file.Key(), content, *o.inPlaceOf)
+	return file, err
+}
+
+// unsentFile serves the reads of a file that is still on its way to the store.
+type unsentFile struct {
+	store.Store
+	content *rowsort.TempFile
+}
+
+func (f unsentFile) ReadAt(_ context.Context, _ string, p []byte, offset int64) error {
+	_, err := f.content.ReadAt(p, offset)
+	return err
 }
 
 // nameFor names a file by its hash. If the same content has been written and
