@@ -21,8 +21,9 @@ type docket struct {
 	archive *archive.Archive
 	idOf    func(*format.Row) ledger.CopyID
 
-	standings map[format.Day]map[ledger.CopyID]ledger.Standing
-	expiryDay format.Day // of the last life
+	standings   map[format.Day]map[ledger.CopyID]ledger.Standing
+	verdictDays map[format.Day]bool
+	expiryDay   format.Day // of the last life
 	// takeBacks lift the verdicts on copies that are about to be stored again.
 	takeBacks  ledger.Rulings
 	rulings    ledger.Rulings
@@ -32,12 +33,13 @@ type docket struct {
 
 func newDocket(a *archive.Archive, idOf func(*format.Row) ledger.CopyID) *docket {
 	return &docket{
-		archive:   a,
-		idOf:      idOf,
-		standings: map[format.Day]map[ledger.CopyID]ledger.Standing{},
-		takeBacks: ledger.Rulings{},
-		rulings:   ledger.Rulings{},
-		hasLosers: map[format.Day]bool{},
+		archive:     a,
+		idOf:        idOf,
+		standings:   map[format.Day]map[ledger.CopyID]ledger.Standing{},
+		verdictDays: map[format.Day]bool{},
+		takeBacks:   ledger.Rulings{},
+		rulings:     ledger.Rulings{},
+		hasLosers:   map[format.Day]bool{},
 	}
 }
 
@@ -53,10 +55,13 @@ func (d *docket) lookUp(ctx context.Context, l life) (err error) {
 		if !archive.IsImported(w.Row) {
 			continue
 		}
-		w.id = d.idOf(w.Row)
 		day := w.Day()
-		if len(l) == 1 && w.isNew() && !d.archive.Ledger().Cached(day).HasSuperseded {
-			continue // most rows of most imports
+		stands := l.isLoneNewRow() && !d.hasVerdicts(day)
+		if !stands || w.exported != 0 {
+			w.id = d.idOf(w.Row)
+		}
+		if stands {
+			continue
 		}
 		if d.standings[day] == nil {
 			d.standings[day], err = d.archive.Ledger().Standings(ctx, day)
@@ -67,6 +72,16 @@ func (d *docket) lookUp(ctx context.Context, l life) (err error) {
 		w.standing = d.standings[day][w.id]
 	}
 	return nil
+}
+
+// hasVerdicts reports whether the ledger had a verdict on any row of a day, when the day was first asked about.
+func (d *docket) hasVerdicts(day format.Day) bool {
+	has, known := d.verdictDays[day]
+	if !known {
+		has = d.archive.Ledger().Cached(day).HasSuperseded
+		d.verdictDays[day] = has
+	}
+	return has
 }
 
 // note takes in the fates of a life. It must come before the life's new rows are stored.

@@ -65,20 +65,30 @@ var byLife = rowsort.Order{Compare: compareLives, AppendKey: func(dst []byte, ro
 	return rowsort.AppendText(rowsort.AppendText(rowsort.AppendInt(dst, int64(row.ExpiresAt)), row.PK), row.SK)
 }}
 
+// witnessesAtOnce are allocated together.
+const witnessesAtOnce = 32
+
 // eachLife calls use with the rows of one life after another, in the order of expiry. Use may keep them.
 func eachLife(sorter *rowsort.Sorter, use func(life) error) error {
 	var l life
+	var spare []witness
 	err := rowsort.Merge(sorter.Cursors(), compareLives, func(row *format.Row) error {
-		if l != nil && compareLives(l[0].Row, row) != 0 {
-			if err := use(l); err != nil {
+		if len(l) > 0 && compareLives(l[0].Row, row) != 0 {
+			if err := use(slices.Clip(l)); err != nil {
 				return err
 			}
-			l = nil
+			l = l[len(l):]
 		}
-		l = append(l, &witness{Row: row})
+		if len(spare) == 0 {
+			spare = make([]witness, witnessesAtOnce)
+			l = slices.Grow(l, witnessesAtOnce)
+		}
+		spare[0].Row = row
+		l = append(l, &spare[0])
+		spare = spare[1:]
 		return nil
 	})
-	if err != nil || l == nil {
+	if err != nil || len(l) == 0 {
 		return err
 	}
 	return use(l)
@@ -87,11 +97,14 @@ func eachLife(sorter *rowsort.Sorter, use func(life) error) error {
 // life is what the archive and the sources have of one key and expiry.
 type life []*witness
 
+// isLoneNewRow is true of most lives of most imports.
+func (l life) isLoneNewRow() bool { return len(l) == 1 && l[0].isNew() }
+
 // witness is one row of a life.
 type witness struct {
 	*format.Row
 	origin
-	// These are set for an imported row.
+	// These are set for an imported row, if the ledger has or gets anything of it.
 	id       ledger.CopyID
 	standing ledger.Standing
 
@@ -129,6 +142,10 @@ const (
 // judge gives each row its fate, so that each deletion is left with its best evidence: the stream's row, or else an
 // incremental export's, or else the latest export's. With replace, a new item wins where nothing tells which is later.
 func (l life) judge(replace bool) {
+	if l.isLoneNewRow() {
+		l[0].fate = toStore
+		return
+	}
 	// The order is total, so the same sources give the same files, however they are read.
 	slices.SortFunc(l, func(a, b *witness) int {
 		return cmp.Or(

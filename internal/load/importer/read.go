@@ -94,7 +94,8 @@ type reader struct {
 	// stopped ends the whole import. Other errors are the file's own.
 	stopped error
 
-	rows       []*format.Row // not yet in the sorter
+	rows       []format.Row // not yet in the sorter
+	arena      format.Arena // has their text
 	bytes      int
 	last       *format.Row
 	layout     *format.Layout // which tells lastOrigin
@@ -260,9 +261,11 @@ func (r *reader) take(row *format.Row) error {
 		r.layout = r.job.origins.layoutFor(r.origin)
 		r.lastOrigin = r.origin
 	}
-	r.last = row.Clone()
+	r.rows = append(r.rows, *row)
+	r.last = &r.rows[len(r.rows)-1]
 	r.last.Layout = r.layout
-	r.rows = append(r.rows, r.last)
+	r.last.Cells = nil
+	r.arena.KeepRow(r.last)
 	r.bytes += r.last.Size()
 	if r.bytes < handOverBytes {
 		return nil
@@ -281,11 +284,11 @@ func (r *reader) impliesSortKey(row *format.Row) bool {
 
 func (r *reader) handOver() error {
 	j := r.job
-	rows := r.rows
-	r.rows = nil
-	r.bytes = 0
+	rows := make([]*format.Row, len(r.rows))
 	j.mu.Lock()
-	for _, row := range rows {
+	for i := range rows {
+		row := &r.rows[i]
+		rows[i] = row
 		if j.sorted == 0 {
 			j.earliest = row.ExpiresAt
 			j.latest = row.ExpiresAt
@@ -295,5 +298,13 @@ func (r *reader) handOver() error {
 		j.sorted++
 	}
 	j.mu.Unlock()
-	return cmp.Or(r.ctx.Err(), j.sorter.Add(rows))
+	err := j.sorter.Add(rows)
+
+	if r.last != nil {
+		r.last = r.last.Clone() // the next rows take its memory
+	}
+	r.rows = r.rows[:0]
+	r.arena.Reset()
+	r.bytes = 0
+	return cmp.Or(r.ctx.Err(), err)
 }
