@@ -42,6 +42,7 @@ type Query struct {
 	ledger    *ledger.Snapshot                  // as it was when the search began
 
 	reported map[string]bool // by URL
+	applied  *marker.Set     // the erasures whose rows the search leaves out
 }
 
 // ErrIncomplete ends a query that stops at a problem.
@@ -131,6 +132,7 @@ func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, erro
 	if err != nil {
 		return nil, Listing{}, err
 	}
+	q.applied = erasures.Set
 	survey, err := a.Survey(ctx, q.Days)
 	if err != nil {
 		return nil, Listing{}, err

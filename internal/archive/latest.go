@@ -1,7 +1,9 @@
 package archive
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"sync"
@@ -9,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -37,7 +38,7 @@ func (a *Archive) LatestWithDoubt(ctx context.Context, q *Query, use func(row *f
 		return err
 	}
 	var rows keyRows
-	show := a.skipNewlyErased(ctx, erasures.Set, func(row *format.Row) error { return use(row, rows.inDoubt()) })
+	show := a.skipNewlyErased(ctx, q, time.Now(), func(row *format.Row) error { return use(row, rows.inDoubt()) })
 	m := newMerge(ctx, mergeLimits{memory: a.Limits.SortBytes})
 	defer m.close()
 	options := q.readOptions(erasures)
@@ -46,27 +47,78 @@ func (a *Archive) LatestWithDoubt(ctx context.Context, q *Query, use func(row *f
 		return err
 	}
 
-	// Identity begins with the key, so the rows of a key come together.
 	var candidate query.Candidate
 	err = m.each(func(row *format.Row) error {
 		if !q.selects(candidate.Stored(row)) {
 			return nil
 		}
 		q.MarkFound(row)
-		if last := rows.last; last != nil && (last.PK == nil || format.CompareKeys(last, row) != 0) {
-			if err := show(last); err != nil {
-				return err
-			}
-			rows = keyRows{}
-		}
-		rows.add(row)
-		return nil
+		return rows.add(row, show)
 	}, nil)
-	if err != nil || rows.last == nil {
+	if err != nil {
 		return err
 	}
-	return show(rows.last)
+	return rows.end(show)
 }
+
+// latestByDay is Latest in the order of Find. The rows wait in that order, and only their keys are sorted.
+func (a *Archive) latestByDay(ctx context.Context, q *Query, use func(*format.Row) error) error {
+	waiting := rowsort.NewQueue(a.Limits.SortBytes / 4)
+	defer waiting.Close()
+	started := time.Now()
+	isLatest, err := a.findLatest(ctx, q, waiting)
+	if err != nil {
+		return err
+	}
+	show := a.skipNewlyErased(ctx, q, started, use)
+	const denseRun = 32
+	var number, run uint64
+	return waiting.Each(func(row *format.Row) error {
+		number++
+		if !isLatest.has(number) {
+			run = 0
+			return ctx.Err()
+		}
+		run++
+		if run < denseRun { // a few rows must not keep their neighbours in memory
+			row = row.Clone()
+		}
+		return cmp.Or(show(row), ctx.Err())
+	})
+}
+
+// findLatest adds the selected rows to a queue, and returns the numbers of those that Latest shows, counted from 1.
+func (a *Archive) findLatest(ctx context.Context, q *Query, waiting rowsort.Queue) (numberSet, error) {
+	keys := rowsort.New(rowsort.ByIdentity, a.Limits.SortBytes)
+	defer keys.Close()
+	// A row's number stands in for the rest of its identity, since Find gives the rows of a day in that order.
+	key := &format.Row{SequenceNumber: make([]byte, 8)}
+	var count uint64
+	err := a.Find(ctx, q, func(row *format.Row) error {
+		count++
+		key.PK, key.SK = row.PK, row.SK
+		key.DeletedAt, key.ExpiresAt = row.DeletedAt, row.ExpiresAt
+		binary.BigEndian.PutUint64(key.SequenceNumber, count)
+		return cmp.Or(waiting.Add([]*format.Row{row}), keys.Add([]*format.Row{key}))
+	})
+	if err != nil {
+		return nil, err
+	}
+	isLatest := make(numberSet, count/64+1)
+	note := func(key *format.Row) error {
+		isLatest.add(binary.BigEndian.Uint64(key.SequenceNumber))
+		return ctx.Err()
+	}
+	var rows keyRows
+	err = rowsort.Merge(keys.Cursors(), format.Compare, func(key *format.Row) error { return rows.add(key, note) })
+	return isLatest, cmp.Or(err, rows.end(note))
+}
+
+// numberSet has a bit for each number.
+type numberSet []uint64
+
+func (s numberSet) add(n uint64)      { s[n/64] |= 1 << (n % 64) }
+func (s numberSet) has(n uint64) bool { return s[n/64]&(1<<(n%64)) != 0 }
 
 // keyRows is what counts among the rows of one key.
 type keyRows struct {
@@ -75,14 +127,30 @@ type keyRows struct {
 	witnessed *format.Row
 }
 
-// add takes rows in the order of identity. Those without deleted_at come first, however late they expired.
-func (k *keyRows) add(row *format.Row) {
+// add takes rows in the order of identity, in which the rows of a key come together. Those without deleted_at come
+// first, however late they expired. A row of another key ends the key before.
+func (k *keyRows) add(row *format.Row, show func(last *format.Row) error) error {
+	if k.last != nil && (k.last.PK == nil || format.CompareKeys(k.last, row) != 0) {
+		if err := k.end(show); err != nil {
+			return err
+		}
+	}
 	if k.last == nil || row.Time() >= k.last.Time() {
 		k.last = row
 	}
 	if !IsImported(row) || k.witnessed == nil && row.DeletedAt != item.NoTime {
 		k.witnessed = row
 	}
+	return nil
+}
+
+// end shows the last row, if there is one, and forgets the key.
+func (k *keyRows) end(show func(last *format.Row) error) (err error) {
+	if k.last != nil {
+		err = show(k.last)
+	}
+	*k = keyRows{}
+	return err
 }
 
 func (k *keyRows) inDoubt() bool {
@@ -136,21 +204,20 @@ func (a *Archive) eachFileOfDay(
 	}
 }
 
-// skipNewlyErased keeps from use the rows that are erased while it runs. A
-// restore can take hours, and would put them back into a live table.
+// skipNewlyErased keeps from use the rows that are erased while a search runs, which last read the markers
+// at the time refreshed. A restore can take hours, and would put them back into a live table.
 func (a *Archive) skipNewlyErased(
-	ctx context.Context, applied *marker.Set, use func(*format.Row) error,
+	ctx context.Context, q *Query, refreshed time.Time, use func(*format.Row) error,
 ) func(*format.Row) error {
 	var candidate query.Candidate
-	newMarkers := applied.Since(applied)
-	refreshed := time.Now()
+	newMarkers := q.applied.Since(q.applied)
 	return func(row *format.Row) error {
 		if time.Since(refreshed) >= markerRefresh {
 			set, err := a.loadMarkers(ctx)
 			if err != nil {
 				return err
 			}
-			newMarkers = set.Since(applied)
+			newMarkers = set.Since(q.applied)
 			refreshed = time.Now()
 		}
 		erased, err := newMarkers.Covers(ctx, candidate.Stored(row))

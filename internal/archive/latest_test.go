@@ -75,22 +75,29 @@ func TestLatestAgreesWithAMap(t *testing.T) {
 }
 
 func TestLatestAppliesAnErasureThatComesLate(t *testing.T) {
-	archivetest.Simulate(t, func(t *testing.T) {
-		stored := new(storetest.Memory)
-		archivetest.StoreRows(t, stored, archivetest.NumberedRows(1, 0, 3))
-		var erased query.Selector
-		erased.Keys([]query.Key{{PK: "k0001"}})
-		var got []string
-		err := archivetest.Open(t, stored).Latest(t.Context(), new(archive.Query), func(row *format.Row) error {
-			got = append(got, string(row.PK))
-			archivetest.PutMarker(t, stored, erased, time.Now())
-			time.Sleep(archive.MarkerRefresh)
-			return nil
+	for _, inOrderOfDays := range []bool{false, true} {
+		archivetest.Simulate(t, func(t *testing.T) {
+			stored := new(storetest.Memory)
+			archivetest.StoreRows(t, stored, archivetest.NumberedRows(1, 0, 3))
+			var erased query.Selector
+			erased.Keys([]query.Key{{PK: "k0001"}})
+			a := archivetest.Open(t, stored)
+			search := archive.Search(a.Latest)
+			if inOrderOfDays {
+				search = a.Sorted(archive.ByDay, true)
+			}
+			var got []string
+			err := search(t.Context(), new(archive.Query), func(row *format.Row) error {
+				got = append(got, string(row.PK))
+				archivetest.PutMarker(t, stored, erased, time.Now())
+				time.Sleep(archive.MarkerRefresh)
+				return nil
+			})
+			if want := []string{"k0000", "k0002"}; err != nil || !slices.Equal(got, want) {
+				t.Errorf("got %q, %v; want %q", got, err, want)
+			}
 		})
-		if want := []string{"k0000", "k0002"}; err != nil || !slices.Equal(got, want) {
-			t.Errorf("got %q, %v; want %q", got, err, want)
-		}
-	})
+	}
 }
 
 func TestDamageHalfWayNeverPassesAnOlderRowForTheLast(t *testing.T) {

@@ -30,12 +30,13 @@ type Search func(ctx context.Context, q *Query, use func(*format.Row) error) err
 func (a *Archive) Sorted(order Order, latest bool) Search {
 	search := a.Find
 	if latest {
-		search = a.Latest
-	} else if order == ByDay {
+		search = a.latestByDay
+	}
+	if order == ByDay {
 		return search
 	}
-	// Find goes from day to day, so by time each day can be shown before the next is read.
-	eachDay := order == ByTime && !latest
+	// The search goes from day to day, so by time each day can be shown before the next is read.
+	eachDay := order == ByTime
 	compare := order.compare
 	newSorter := func() *rowsort.Sorter {
 		return rowsort.New(rowsort.Order{Compare: compare, AppendKey: order.appendKey}, a.Limits.SortBytes)
@@ -72,43 +73,43 @@ func (a *Archive) Sorted(order Order, latest bool) Search {
 
 // appendKey appends the start of what compare looks at.
 func (o Order) appendKey(dst []byte, row *format.Row) []byte {
-	if o != ByKey {
-		dst = rowsort.AppendInt(dst, int64(row.Day()))
+	if o == ByTime {
+		return rowsort.AppendInt(dst, int64(row.Time())) // a sorter has the rows of one day
 	}
-	switch o {
-	case ByDay:
-		return rowsort.ByIdentity.AppendKey(dst, row)
-	case ByTime:
-		return rowsort.AppendInt(dst, int64(row.Time()))
-	default:
-		keyType := row.Layout.Keys.Partition.Type
-		dst = rowsort.AppendInt(dst, int64(keyType))
-		if keyType == item.S {
-			dst = append(dst, row.PK...)
-		}
-		return dst
-	}
+	dst = appendKeyValue(dst, row.PK, row.Layout.Keys.Partition.Type)
+	dst = appendKeyValue(dst, row.SK, row.Layout.Keys.Sort.Type)
+	return rowsort.AppendInt(dst, int64(row.Time()))
 }
 
-func (o Order) compare(a, b *format.Row) int {
-	if o != ByKey && a.Day() != b.Day() {
-		return cmp.Compare(a.Day(), b.Day())
+// appendKeyValue appends bytes that are in the order of compareKey.
+func appendKeyValue(dst, value []byte, keyType item.Type) []byte {
+	var room [64]byte
+	ordered := room[:0]
+	switch {
+	case value == nil:
+	case keyType == item.N:
+		number, _ := item.ParseNumber(value)
+		ordered = number.AppendOrdered(ordered)
+	case keyType == item.B:
+		ordered, _ = base64.StdEncoding.AppendDecode(ordered, value)
+	default:
+		ordered = value
 	}
+	return rowsort.AppendText(append(dst, byte(keyType)), ordered)
+}
+
+// compare orders rows by key, or those of one day by time.
+func (o Order) compare(a, b *format.Row) int {
 	if o == ByTime && a.Time() != b.Time() {
 		return cmp.Compare(a.Time(), b.Time())
 	}
-	if o != ByDay {
-		if c := compareKey(a.PK, b.PK, a.Layout.Keys.Partition.Type, b.Layout.Keys.Partition.Type); c != 0 {
-			return c
-		}
-		if c := compareKey(a.SK, b.SK, a.Layout.Keys.Sort.Type, b.Layout.Keys.Sort.Type); c != 0 {
-			return c
-		}
-		if c := cmp.Compare(a.Time(), b.Time()); c != 0 {
-			return c
-		}
+	if c := compareKey(a.PK, b.PK, a.Layout.Keys.Partition.Type, b.Layout.Keys.Partition.Type); c != 0 {
+		return c
 	}
-	return format.Compare(a, b)
+	if c := compareKey(a.SK, b.SK, a.Layout.Keys.Sort.Type, b.Layout.Keys.Sort.Type); c != 0 {
+		return c
+	}
+	return cmp.Or(cmp.Compare(a.Time(), b.Time()), format.Compare(a, b))
 }
 
 // compareKey orders Numbers by value, and strings and binaries by their bytes.
@@ -116,7 +117,7 @@ func compareKey(a, b []byte, aType, bType item.Type) int {
 	switch {
 	case aType != bType: // the rows are from different tables
 		return cmp.Compare(aType, bType)
-	case bytes.Equal(a, b) || a == nil || b == nil:
+	case aType == item.S || bytes.Equal(a, b) || a == nil || b == nil:
 		return bytes.Compare(a, b)
 	case aType == item.N:
 		x, _ := item.ParseNumber(a) // a key is checked before it is stored

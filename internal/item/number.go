@@ -2,6 +2,7 @@ package item
 
 import (
 	"cmp"
+	"encoding/binary"
 	"math"
 	"math/bits"
 	"strconv"
@@ -148,6 +149,21 @@ func (n Number) Compare(other Number) int {
 		c = cmp.Compare(n.digit(i), other.digit(i))
 	}
 	return c * n.sign()
+}
+
+// AppendOrdered appends bytes that order numbers as Compare does.
+func (n Number) AppendOrdered(dst []byte) []byte {
+	dst = append(dst, byte(2+n.sign()))
+	start := len(dst)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(n.Digits()+n.exponent)^1<<31)
+	dst = append(append(dst, n.head...), n.tail...)
+	dst = append(dst, '0'-1) // so that -1 comes after -1.5
+	if n.sign() < 0 {
+		for i := start; i < len(dst); i++ {
+			dst[i] = ^dst[i]
+		}
+	}
+	return dst
 }
 
 func (n Number) sign() int {

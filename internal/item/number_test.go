@@ -1,6 +1,7 @@
 package item_test
 
 import (
+	"bytes"
 	"cmp"
 	"math/big"
 	"math/rand/v2"
@@ -113,6 +114,19 @@ func TestNumbersCompareByValue(t *testing.T) {
 			b, _ := item.ParseNumber([]byte(others[len(others)-1]))
 			if got := a.Compare(b); got != cmp.Compare(i, j) {
 				t.Errorf("%s against %s gives %d", equal[0], others[len(others)-1], got)
+			}
+		}
+	}
+}
+
+func TestOrderedBytesAgreeWithCompare(t *testing.T) {
+	texts := strings.Fields("0 -0.0 1 1.0 1.5 1.05 10 9 .5 .05 1e-130 1e126 100.001 -1 -1.5 -1.05 -10 -9 -.5 -1e-130")
+	for _, first := range texts {
+		for _, second := range texts {
+			a, _ := item.ParseNumber([]byte(first))
+			b, _ := item.ParseNumber([]byte(second))
+			if got := bytes.Compare(a.AppendOrdered(nil), b.AppendOrdered(nil)); got != a.Compare(b) {
+				t.Errorf("%s against %s is %d, want %d", first, second, got, a.Compare(b))
 			}
 		}
 	}

@@ -41,6 +41,9 @@ func (b *buffer) reset() {
 
 // sort returns the indexes of the records, in order.
 func (b *buffer) sort(order Order, layouts []*format.Layout) []uint64 {
+	if order.Compare == nil {
+		return sortByKeys(len(b.keys.places), b.keys.at, func([]uint64) {})
+	}
 	var first, second format.Row
 	compare := func(i, j uint64) int {
 		parseRecord(&first, b.records.at(i), layouts)

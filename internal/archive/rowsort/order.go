@@ -13,7 +13,7 @@ import (
 type Order struct {
 	Compare func(a, b *format.Row) int
 	// AppendKey appends bytes that decide most comparisons: a row with a lesser key must be less by Compare.
-	// Compare is asked only about rows with the same key.
+	// Compare is asked only about rows with the same key. Without it, they stay as they came.
 	AppendKey func(dst []byte, row *format.Row) []byte
 }
 

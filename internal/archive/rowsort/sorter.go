@@ -116,6 +116,31 @@ func (s *Sorter) Close() {
 	s.held = nil
 }
 
+// Queue holds any number of rows in bounded memory, and returns them as they came. Close must be called.
+type Queue struct{ sorter *Sorter }
+
+// NewQueue is like New.
+func NewQueue(memory int) Queue {
+	return Queue{New(Order{AppendKey: func(dst []byte, _ *format.Row) []byte { return dst }}, memory)}
+}
+
+// Add copies rows. The caller may use their memory again.
+func (q Queue) Add(rows []*format.Row) error { return q.sorter.Add(rows) }
+
+// Each ends the adding, and calls use for each row.
+func (q Queue) Each(use func(*format.Row) error) error {
+	runs := q.sorter.Cursors()
+	for _, run := range append(runs[1:], runs[0]) { // the rows in memory came last
+		if err := Merge([]Cursor{run}, nil, use); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close frees the memory and the temporary file.
+func (q Queue) Close() { q.sorter.Close() }
+
 // A Cursor returns sorted rows one by one, and then nil.
 type Cursor func() (*format.Row, error)
 

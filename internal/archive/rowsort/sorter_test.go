@@ -123,3 +123,24 @@ func TestAFailureOfTheLastSpillIsReported(t *testing.T) {
 		t.Errorf("got %d rows, and %v", len(rows), err)
 	}
 }
+
+func TestAQueueKeepsTheOrderOfArrival(t *testing.T) {
+	rows := awkwardRows(2000)
+	for _, memory := range []int{1, 50_000, 1 << 30} {
+		q := NewQueue(memory)
+		defer q.Close()
+		for batch := range slices.Chunk(rows, 7) {
+			if err := q.Add(batch); err != nil {
+				t.Fatal(err)
+			}
+		}
+		var got []*format.Row
+		err := q.Each(func(row *format.Row) error {
+			got = append(got, row)
+			return nil
+		})
+		if err != nil || !reflect.DeepEqual(got, rows) {
+			t.Errorf("in %d bytes: %d other rows, and %v", memory, len(got), err)
+		}
+	}
+}
