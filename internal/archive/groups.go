@@ -15,12 +15,34 @@ type decoded struct {
 	kept        []*format.Row
 	first, last *format.Row // copies, or nil if the group is empty or its order goes unchecked
 	err         error
+	lender      *format.Batch // of kept, or nil if the rows are not lent
 }
+
+func (d *decoded) release() {
+	if d.lender != nil {
+		d.lender.Release()
+	}
+}
+
+// A groupDecoder returns the rows of a group that keep picks.
+type groupDecoder func(ctx context.Context, group format.Group, keep rowTest) decoded
 
 // read hands the wanted rows to use, in order, a row group at a time. The rows
 // are use's to keep.
 func (f *openFile) read(ctx context.Context, use func([]*format.Row) error) error {
-	p := &groupPipeline{file: f, use: use, tests: make([]rowTest, 1+f.options.groupsAhead)}
+	return f.readWith(ctx, f.decodeToKeep, use)
+}
+
+// lend is read for a use that keeps nothing of the rows, which spares their allocation.
+func (f *openFile) lend(ctx context.Context, use func([]*format.Row) error) error {
+	return f.readWith(ctx, f.decodeToLend, use)
+}
+
+func (f *openFile) readWith(ctx context.Context, decode groupDecoder, use func([]*format.Row) error) error {
+	if f.options.sieve != nil {
+		decode = f.sift
+	}
+	p := &groupPipeline{file: f, decode: decode, use: use, tests: make([]rowTest, 1+f.options.groupsAhead)}
 	defer p.discard()
 	defer f.source.DropTail()
 	projection := f.projection()
@@ -61,6 +83,7 @@ func (f *openFile) projection() format.Projection {
 // groupPipeline decodes a file's row groups side by side, and hands them over in order.
 type groupPipeline struct {
 	file    *openFile
+	decode  groupDecoder
 	use     func([]*format.Row) error
 	tests   []rowTest // one for each group that can be in flight
 	started int
@@ -76,7 +99,15 @@ func (p *groupPipeline) start(ctx context.Context, group format.Group) {
 	p.started++
 	result := make(chan decoded, 1)
 	p.pending = append(p.pending, result)
-	go func() { result <- p.file.decode(ctx, group, p.tests[lane]) }()
+	go func() {
+		decoding := p.file.archive.decoding
+		if err := decoding.Acquire(ctx, 1); err != nil {
+			result <- decoded{err: err}
+			return
+		}
+		defer decoding.Release(1)
+		result <- p.decode(ctx, group, p.tests[lane])
+	}()
 }
 
 // handOver passes on the oldest groups, until no more than left are in flight.
@@ -84,21 +115,24 @@ func (p *groupPipeline) handOver(left int) error {
 	for len(p.pending) > left {
 		group := <-p.pending[0]
 		p.pending = p.pending[1:]
-		if group.err != nil {
-			return group.err
-		}
-		if group.first == nil {
-			continue
-		}
-		if p.last != nil && format.Compare(p.last, group.first) >= 0 {
-			return p.file.problem(errUnsorted)
-		}
-		p.last = group.last
-		if err := p.use(group.kept); err != nil {
+		err := p.pass(&group)
+		group.release()
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (p *groupPipeline) pass(group *decoded) error {
+	if group.err != nil || group.first == nil {
+		return group.err
+	}
+	if p.last != nil && format.Compare(p.last, group.first) >= 0 {
+		return p.file.problem(errUnsorted)
+	}
+	p.last = group.last
+	return p.use(group.kept)
 }
 
 // failAfterRest lets the groups before a fault be used.
@@ -141,19 +175,33 @@ func (f *openFile) wants(group int) (may bool, err error) {
 	return may, err
 }
 
-// decode returns the rows of a group that keep picks.
-func (f *openFile) decode(ctx context.Context, group format.Group, keep rowTest) decoded {
-	if err := f.archive.decoding.Acquire(ctx, 1); err != nil {
-		return decoded{err: err}
-	}
-	defer f.archive.decoding.Release(1)
-	if f.options.sieve != nil {
-		return f.sift(ctx, group, keep)
-	}
+func (f *openFile) decodeToKeep(ctx context.Context, group format.Group, keep rowTest) decoded {
 	rows, err := group.Decode()
 	if err != nil {
 		return decoded{err: f.problem(err)}
 	}
+	result := f.picked(ctx, rows, keep)
+	if len(result.kept) < len(rows)-len(rows)/8 { // a few rows must not keep the whole group in memory
+		result.kept = format.CloneRows(result.kept)
+	}
+	return result
+}
+
+func (f *openFile) decodeToLend(ctx context.Context, group format.Group, keep rowTest) decoded {
+	batch, err := group.Lend()
+	if err == nil {
+		err = batch.Load(format.Projection{})
+	}
+	if err != nil {
+		return decoded{err: f.problem(err), lender: batch}
+	}
+	result := f.picked(ctx, batch.Rows, keep)
+	result.lender = batch
+	return result
+}
+
+// picked is the result for a group that has been decoded whole.
+func (f *openFile) picked(ctx context.Context, rows []format.Row, keep rowTest) decoded {
 	result := f.checked(rows)
 	if result.err != nil {
 		return result
@@ -163,13 +211,10 @@ func (f *openFile) decode(ctx context.Context, group format.Group, keep rowTest)
 		all[i] = &rows[i]
 	}
 	result.kept, result.err = pick(ctx, all, keep)
-	if len(result.kept) < len(rows)-len(rows)/8 { // a few rows must not keep the whole group in memory
-		result.kept = format.CloneRows(result.kept)
-	}
 	return result
 }
 
-// sift is decode for a read that keeps few rows or none. It decodes the columns that the sieve looks at,
+// sift is the groupDecoder for a read that keeps few rows or none. It decodes the columns that the sieve looks at,
 // and the others only if a row passes.
 func (f *openFile) sift(ctx context.Context, group format.Group, keep rowTest) (result decoded) {
 	o := f.options

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
@@ -41,6 +42,10 @@ type merge struct {
 	cancel    context.CancelCauseFunc
 	producers sync.WaitGroup
 
+	// fewFiles may stay in the sorter as they are decoded. The rows of more are copied into it.
+	fewFiles bool
+	copying  *semaphore.Weighted // in files
+
 	admitting   sync.Mutex
 	taken       []File
 	cursors     []rowsort.Cursor
@@ -52,6 +57,7 @@ type merge struct {
 // newMerge returns a merge of no files yet. Its close must be called.
 func newMerge(ctx context.Context, limits mergeLimits) *merge {
 	m := &merge{limits: limits, sorter: rowsort.New(rowsort.ByIdentity, limits.memory)}
+	m.copying = semaphore.NewWeighted(maxDecoders)
 	m.ctx, m.cancel = context.WithCancelCause(ctx)
 	return m
 }
@@ -59,6 +65,7 @@ func newMerge(ctx context.Context, limits mergeLimits) *merge {
 // open opens the files, and reads those that are not streamed. A damaged file is
 // noted and passed over.
 func (m *merge) open(a *Archive, files []File, o *ReadOptions) error {
+	m.fewFiles = len(files) <= maxStreams
 	files = slices.Clone(files)
 	slices.SortStableFunc(files, func(a, b File) int { return cmp.Compare(b.Size, a.Size) })
 	var loads errgroup.Group
@@ -116,7 +123,22 @@ func (m *merge) add(f *openFile) error {
 	if streamed || !taken {
 		return nil
 	}
-	return f.read(m.ctx, m.sorter.AddSorted)
+	return m.sort(f)
+}
+
+// sort reads a file's rows into the sorter.
+func (m *merge) sort(f *openFile) error {
+	if m.fewFiles {
+		return f.read(m.ctx, m.sorter.AddSorted)
+	}
+	// While the sorter is busy, files that have been fetched wait as they are, and not ten times as large.
+	if f.whole {
+		if err := m.copying.Acquire(m.ctx, 1); err != nil {
+			return err
+		}
+		defer m.copying.Release(1)
+	}
+	return f.lend(m.ctx, m.sorter.Add)
 }
 
 // readAhead returns a cursor on what produce sends from a goroutine of its own,

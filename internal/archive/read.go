@@ -85,9 +85,10 @@ func (a *Archive) Visit(ctx context.Context, file File, o ReadOptions, see func(
 }
 
 // eachStoredRow is Visit for every row, with the row groups decoded side by side.
+// A row is valid only during the call of see.
 func (a *Archive) eachStoredRow(ctx context.Context, file File, o *ReadOptions, see func(*format.Row)) error {
 	return a.withFile(ctx, file, o, func(f *openFile) error {
-		return f.read(ctx, func(rows []*format.Row) error {
+		return f.lend(ctx, func(rows []*format.Row) error {
 			for _, row := range rows {
 				see(row)
 			}
@@ -123,22 +124,23 @@ type openFile struct {
 	archive  *Archive
 	source   *store.Reader
 	hashed   hashingReader
+	whole    bool // all of it has been fetched
 	openTime time.Duration
 }
 
 func (f *openFile) open() error {
 	f.hashed.source = f.source
 	selective := f.options.partial() || f.options.KeyPrefixes != nil
-	whole := f.Size <= wholeLookupBytes || !selective && f.Size <= wholeBytes
+	f.whole = f.Size <= wholeLookupBytes || !selective && f.Size <= wholeBytes
 	tailSize := int64(tailBytes)
-	if whole {
+	if f.whole {
 		tailSize = f.Size
 	}
 	tail, err := f.source.KeepTail(tailSize)
 	if err != nil {
 		return err
 	}
-	if whole {
+	if f.whole {
 		if sum := sha256.Sum256(tail); format.ShortHash(sum[:]) != f.Hash {
 			return errHash
 		}
@@ -148,7 +150,7 @@ func (f *openFile) open() error {
 		return err
 	}
 	f.content = content
-	if f.options.Thorough && !whole {
+	if f.options.Thorough && !f.whole {
 		f.hashed.hash = sha256.New()
 	}
 	if f.options.OnOpen == nil {
