@@ -46,7 +46,7 @@ func TestLatestAgreesWithAMap(t *testing.T) {
 			}
 			rows = append(rows, row)
 		}
-		format.Sort(rows)
+		slices.SortFunc(rows, format.CompareCopies)
 		archivetest.StoreRows(t, stored, rows)
 	}
 	var want []string

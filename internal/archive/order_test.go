@@ -30,7 +30,7 @@ func TestSortedAgreesWithASortInMemory(t *testing.T) {
 			lastTime[d.key] = d.time
 			rows = append(rows, &format.Row{PK: fmt.Append(nil, d.key), DeletedAt: item.Time(d.time)})
 		}
-		format.Sort(rows)
+		slices.SortFunc(rows, format.CompareCopies)
 		archivetest.StoreContent(t, stored, rows[0].Day(), 0, archivetest.Encode(t, layout, rows))
 	}
 	a := archivetest.Open(t, stored)

@@ -220,7 +220,7 @@ func (c *chunk) moveTo(offset int64) {
 type chunkWriter struct {
 	*columnWriter
 	page      page
-	pages     []byte // those that have ended
+	pages     bytes.Buffer // those that have ended
 	keyHashes []uint64
 	scratch   []byte
 
@@ -237,7 +237,7 @@ func (w *chunkWriter) begin(c *columnWriter) {
 	*w = chunkWriter{
 		columnWriter: c,
 		page:         w.page.emptied(),
-		pages:        w.pages[:0],
+		pages:        w.pages, // which finish has emptied
 		keyHashes:    w.keyHashes[:0],
 		scratch:      w.scratch,
 		indexer:      c.leaf.NewColumnIndexer(parquet.DefaultColumnIndexSizeLimit),
@@ -271,13 +271,13 @@ func (w *chunkWriter) endPage() error {
 		w.page.packBooleans()
 	}
 	w.describePage()
-	start := len(w.pages)
+	start := w.pages.Len()
 	if err := w.compressPage(); err != nil {
 		return err
 	}
 	w.offsetIndex.PageLocations = append(w.offsetIndex.PageLocations, meta.PageLocation{
 		Offset:             int64(start),
-		CompressedPageSize: int32(len(w.pages) - start),
+		CompressedPageSize: int32(w.pages.Len() - start),
 		FirstRowIndex:      w.rows,
 	})
 	w.rows += w.page.rows
@@ -397,8 +397,8 @@ func (w *chunkWriter) compressPage() error {
 			RepetitionLevelEncoding: meta.RLE,
 		}),
 	})
-	w.pages = append(w.pages, header...)
-	w.pages = append(w.pages, w.scratch...)
+	w.pages.Write(header)
+	w.pages.Write(w.scratch)
 	w.metadata.TotalUncompressedSize += int64(len(header) + len(p.values))
 	return err
 }
@@ -418,7 +418,8 @@ func (w *chunkWriter) finish(to io.Writer) (chunk, error) {
 	if err := w.endPage(); err != nil {
 		return chunk{}, err
 	}
-	if _, err := to.Write(w.pages); err != nil {
+	size, err := w.pages.WriteTo(to)
+	if err != nil {
 		return chunk{}, err
 	}
 	index := w.indexer.ColumnIndex()
@@ -434,7 +435,7 @@ func (w *chunkWriter) finish(to io.Writer) (chunk, error) {
 	}
 
 	m := w.metadata
-	m.TotalCompressedSize = int64(len(w.pages))
+	m.TotalCompressedSize = size
 	m.BloomFilterLength = int32(len(bloomFilter))
 	m.SizeStatistics.RepetitionLevelHistogram = sumCounts(w.repetitionCounts, w.maxRepetition)
 	m.SizeStatistics.DefinitionLevelHistogram = sumCounts(w.definitionCounts, w.maxDefinition)

@@ -239,44 +239,79 @@ func compareText(a, b []byte) int {
 }
 
 // SortUnique puts rows in the order of a file and drops the duplicates.
-func SortUnique(rows []*Row) []*Row {
-	Sort(rows)
-	return slices.CompactFunc(rows, func(a, b *Row) bool { return Compare(a, b) == 0 })
-}
-
-// Sort orders rows by CompareCopies.
 //
 // It sorts integers first, which is several times faster than following pointers. Each integer has the first bytes
 // in which the keys differ in its high bits, and the row's index in its low bits. Only ties are compared in full.
-func Sort(rows []*Row) {
-	if len(rows) < 2 {
-		return
+func SortUnique(rows []*Row) []*Row {
+	shared := sharedKeyBytes(rows)
+	indexBits := bits.Len(uint(len(rows)))
+	indexMask := uint64(1)<<indexBits - 1
+	order := make([]uint64, len(rows))
+	for i, row := range rows {
+		var keyStart [8]byte
+		copy(keyStart[:], row.PK[shared:])
+		order[i] = binary.BigEndian.Uint64(keyStart[:])&^indexMask | uint64(i)
 	}
-	shared := rows[0].PK // what every key starts with, such as USER#
+	SortHighBits(order, indexBits)
+
+	sorted := make([]*Row, 0, len(rows))
+	tieStart := 0
+	for i, entry := range order {
+		sorted = append(sorted, rows[entry&indexMask])
+		if i+1 < len(order) && order[i+1]&^indexMask == entry&^indexMask {
+			continue
+		}
+		if tie := sorted[tieStart:]; len(tie) > 1 {
+			slices.SortFunc(tie, CompareCopies)
+			tie = slices.CompactFunc(tie, func(a, b *Row) bool { return Compare(a, b) == 0 })
+			sorted = sorted[:tieStart+len(tie)]
+		}
+		tieStart = len(sorted)
+	}
+	return sorted
+}
+
+// sharedKeyBytes is the length of what every key starts with, such as USER#.
+func sharedKeyBytes(rows []*Row) int {
+	if len(rows) == 0 {
+		return 0
+	}
+	shared := rows[0].PK
 	for _, row := range rows {
 		for !bytes.HasPrefix(row.PK, shared) {
 			shared = shared[:len(shared)-1]
 		}
 	}
-	indexMask := uint64(1)<<bits.Len(uint(len(rows))) - 1
-	order := make([]uint64, len(rows))
-	for i, row := range rows {
-		var keyStart [8]byte
-		copy(keyStart[:], row.PK[len(shared):])
-		order[i] = binary.BigEndian.Uint64(keyStart[:])&^indexMask | uint64(i)
+	return len(shared)
+}
+
+// SortHighBits sorts numbers whose lowest bits are in order already. It is a radix sort, a byte at a time.
+func SortHighBits(numbers []uint64, lowBits int) {
+	const few = 256
+	if len(numbers) < few {
+		slices.Sort(numbers)
+		return
 	}
-	slices.Sort(order)
-	unsorted := slices.Clone(rows)
-	tie := 0
-	for i, entry := range order {
-		rows[i] = unsorted[entry&indexMask]
-		if i+1 == len(order) || order[i+1]&^indexMask != entry&^indexMask {
-			if i > tie {
-				slices.SortFunc(rows[tie:i+1], CompareCopies)
-			}
-			tie = i + 1
+	from := numbers
+	to := make([]uint64, len(numbers))
+	for shift := uint(lowBits &^ 7); shift < 64; shift += 8 {
+		var places [256]int
+		for _, n := range from {
+			places[byte(n>>shift)]++
 		}
+		next := 0
+		for digit, count := range places {
+			places[digit] = next
+			next += count
+		}
+		for _, n := range from {
+			digit := byte(n >> shift)
+			to[places[digit]] = n
+			places[digit]++
+		}
+		from, to = to, from
 	}
+	copy(numbers, from)
 }
 
 // Arena holds the text of many rows in a few large blocks, so that a row

@@ -1,6 +1,7 @@
 package format_test
 
 import (
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"reflect"
@@ -52,6 +53,22 @@ func TestIdentityOrderAndWinningCopy(t *testing.T) {
 		r.Shuffle(len(rows), reflect.Swapper(rows))
 		if !slices.Equal(format.SortUnique(rows), want) {
 			t.Fatal("the rows are out of order, or the wrong copy won")
+		}
+	}
+}
+
+func TestManyRowsSortAsCompareOrdersThem(t *testing.T) {
+	r := rand.New(rand.NewPCG(2, 2))
+	for _, count := range []int{0, 1, 255, 256, 257, 5000} {
+		rows := make([]*format.Row, count)
+		for i := range rows {
+			key := binary.BigEndian.AppendUint64([]byte("USER#"), r.Uint64()&r.Uint64())
+			rows[i] = &format.Row{PK: key[:5+r.IntN(9)], DeletedAt: item.Time(r.IntN(2))}
+		}
+		same := func(a, b *format.Row) bool { return format.Compare(a, b) == 0 }
+		want := slices.CompactFunc(slices.SortedFunc(slices.Values(rows), format.Compare), same)
+		if !slices.EqualFunc(format.SortUnique(rows), want, same) {
+			t.Errorf("%d rows are out of order, or not unique", count)
 		}
 	}
 }

@@ -56,8 +56,7 @@ func (it *Item) decodeMap(s *scan.Scanner, name scan.Text, depth int) {
 	}
 	at := it.open(name, M)
 	count := 0
-	var hashes uint64 // one bit for each name so far: most maps need no closer look
-	clash := false
+	var hashes, clashes uint64 // one bit for each name so far: most names need no closer look
 	for more := s.Enter('{'); more; more = s.Next('}') {
 		name, valid := s.Name()
 		if !valid {
@@ -67,13 +66,13 @@ func (it *Item) decodeMap(s *scan.Scanner, name scan.Text, depth int) {
 			continue
 		}
 		bit := nameBit(name)
-		clash = clash || hashes&bit != 0
+		clashes |= hashes & bit
 		hashes |= bit
 		it.decodeValue(s, name, depth+1)
 		count++
 	}
 	it.close(at)
-	if clash && repeatsName(it.nodes[at:], count) {
+	if clashes != 0 && repeatsName(it.nodes[at:], count, clashes) {
 		it.note(s, causeRepeat)
 	}
 }
@@ -232,7 +231,8 @@ func nameBit(name []byte) uint64 {
 	return 1 << ((uint(len(name))*11 + uint(name[0])*5 + uint(name[len(name)-1])) % 64)
 }
 
-func repeatsName(m Value, count int) bool {
+// repeatsName reports whether a map has a name twice. Only a name whose nameBit is among suspects can be.
+func repeatsName(m Value, count int, suspects uint64) bool {
 	if count > 32 { // comparing all pairs would let a wide map stall the batch
 		names := make(map[string]struct{}, count)
 		for member := range m.Members() {
@@ -241,8 +241,12 @@ func repeatsName(m Value, count int) bool {
 		return len(names) < count
 	}
 	for i := 1; i < len(m); i += int(m[i].size) {
+		name := m[i].name()
+		if nameBit(name)&suspects == 0 {
+			continue
+		}
 		for j := 1; j < i; j += int(m[j].size) {
-			if bytes.Equal(m[i].name(), m[j].name()) {
+			if bytes.Equal(name, m[j].name()) {
 				return true
 			}
 		}

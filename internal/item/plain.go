@@ -3,6 +3,7 @@ package item
 import (
 	"bytes"
 	"errors"
+	"math"
 	"strconv"
 
 	"ttlarchive/internal/item/scan"
@@ -158,7 +159,7 @@ func (it *Item) decodeUntypedMap(s *scan.Scanner, name scan.Text, depth int) {
 		}
 	}
 	it.close(at)
-	if repeatsName(it.nodes[at:], count) {
+	if repeatsName(it.nodes[at:], count, math.MaxUint64) {
 		it.note(s, causeRepeat)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
-	"slices"
 
 	"ttlarchive/internal/format"
 )
@@ -78,7 +77,7 @@ func (s *keySort) sort(indexes []uint64, depth int) {
 		s.breakTie(indexes)
 		return
 	}
-	slices.Sort(indexes)
+	format.SortHighBits(indexes, bits.Len64(s.mask))
 	tie := 0
 	for i, entry := range indexes {
 		indexes[i] &= s.mask
