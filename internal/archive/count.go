@@ -168,8 +168,10 @@ func (t *tally) countDay(ctx context.Context, day Day) error {
 	options := q.readOptions(t.erasures)
 	options.keepIn = func(File) rowTest { return test }
 	options.sieve = q.Sieve()
+	options.entryOf = q.entryOf
 	options.only = new(t.columns.With(q.Columns()))
 	for _, file := range day.Files {
+		options.firstColumns = q.SelectsAll() && file.Size > lightDayBytes
 		if err := t.archive.eachStoredRow(ctx, file, options, nil); err != nil {
 			return err
 		}

@@ -91,10 +91,7 @@ func (q *Query) readOptions(erasures *Erasures) *ReadOptions {
 	options := &ReadOptions{Bounds: q.Bounds(), OnOpen: new(layoutCache).share, keepIn: keepIn}
 	if !q.SelectsAll() {
 		options.sieve = q.Sieve()
-		options.listed = func(file File) bool {
-			_, listed := q.entryOf(file)
-			return listed
-		}
+		options.entryOf = q.entryOf
 	}
 	if q.WithoutItems && !q.NeedsItem() {
 		options.needsItems = func(file File) bool { return erasures.PendingFor(file).NeedsItem() }

@@ -13,38 +13,32 @@ import (
 // decoded is what has come of one row group.
 type decoded struct {
 	kept        []*format.Row
-	first, last *format.Row // copies, or nil if the group is empty or its order goes unchecked
+	first, last *format.Row   // copies, or nil if the group is empty or its order goes unchecked
+	lent        *format.Batch // that kept is a part of, if it is only lent
 	err         error
-	lender      *format.Batch // of kept, or nil if the rows are not lent
 }
 
-func (d *decoded) release() {
-	if d.lender != nil {
-		d.lender.Release()
+func (d decoded) release() {
+	if d.lent != nil {
+		d.lent.Release()
 	}
 }
-
-// A groupDecoder returns the rows of a group that keep picks.
-type groupDecoder func(ctx context.Context, group format.Group, keep rowTest) decoded
 
 // read hands the wanted rows to use, in order, a row group at a time. The rows
 // are use's to keep.
 func (f *openFile) read(ctx context.Context, use func([]*format.Row) error) error {
-	return f.readWith(ctx, f.decodeToKeep, use)
+	return f.feed(ctx, &groupPipeline{file: f, use: use})
 }
 
-// lend is read for a use that keeps nothing of the rows, which spares their allocation.
+// lend is read for a use that keeps no row and no text, which saves most of the copying and the garbage.
 func (f *openFile) lend(ctx context.Context, use func([]*format.Row) error) error {
-	return f.readWith(ctx, f.decodeToLend, use)
+	return f.feed(ctx, &groupPipeline{file: f, use: use, lends: true})
 }
 
-func (f *openFile) readWith(ctx context.Context, decode groupDecoder, use func([]*format.Row) error) error {
-	if f.options.sieve != nil {
-		decode = f.sift
-	}
-	p := &groupPipeline{file: f, decode: decode, use: use, tests: make([]rowTest, 1+f.options.groupsAhead)}
-	defer p.discard()
+func (f *openFile) feed(ctx context.Context, p *groupPipeline) error {
+	p.tests = make([]rowTest, 1+f.options.groupsAhead)
 	defer f.source.DropTail()
+	defer p.discard()
 	projection := f.projection()
 	for index := range f.content.Groups() {
 		wanted, err := f.wants(index)
@@ -83,8 +77,8 @@ func (f *openFile) projection() format.Projection {
 // groupPipeline decodes a file's row groups side by side, and hands them over in order.
 type groupPipeline struct {
 	file    *openFile
-	decode  groupDecoder
 	use     func([]*format.Row) error
+	lends   bool
 	tests   []rowTest // one for each group that can be in flight
 	started int
 	pending []chan decoded
@@ -99,15 +93,7 @@ func (p *groupPipeline) start(ctx context.Context, group format.Group) {
 	p.started++
 	result := make(chan decoded, 1)
 	p.pending = append(p.pending, result)
-	go func() {
-		decoding := p.file.archive.decoding
-		if err := decoding.Acquire(ctx, 1); err != nil {
-			result <- decoded{err: err}
-			return
-		}
-		defer decoding.Release(1)
-		result <- p.decode(ctx, group, p.tests[lane])
-	}()
+	go func() { result <- p.decode(ctx, group, p.tests[lane]) }()
 }
 
 // handOver passes on the oldest groups, until no more than left are in flight.
@@ -115,7 +101,7 @@ func (p *groupPipeline) handOver(left int) error {
 	for len(p.pending) > left {
 		group := <-p.pending[0]
 		p.pending = p.pending[1:]
-		err := p.pass(&group)
+		err := p.pass(group)
 		group.release()
 		if err != nil {
 			return err
@@ -124,7 +110,7 @@ func (p *groupPipeline) handOver(left int) error {
 	return nil
 }
 
-func (p *groupPipeline) pass(group *decoded) error {
+func (p *groupPipeline) pass(group decoded) error {
 	if group.err != nil || group.first == nil {
 		return group.err
 	}
@@ -140,7 +126,7 @@ func (p *groupPipeline) failAfterRest(fault error) error { return cmp.Or(p.handO
 
 func (p *groupPipeline) discard() {
 	for _, result := range p.pending {
-		<-result
+		(<-result).release()
 	}
 }
 
@@ -175,87 +161,57 @@ func (f *openFile) wants(group int) (may bool, err error) {
 	return may, err
 }
 
-func (f *openFile) decodeToKeep(ctx context.Context, group format.Group, keep rowTest) decoded {
-	rows, err := group.Decode()
-	if err != nil {
-		return decoded{err: f.problem(err)}
+// decode returns the rows of a group that keep picks.
+func (p *groupPipeline) decode(ctx context.Context, group format.Group, keep rowTest) (result decoded) {
+	f := p.file
+	if err := f.archive.decoding.Acquire(ctx, 1); err != nil {
+		return decoded{err: err}
 	}
-	result := f.picked(ctx, rows, keep)
-	if len(result.kept) < len(rows)-len(rows)/8 { // a few rows must not keep the whole group in memory
-		result.kept = format.CloneRows(result.kept)
+	defer f.archive.decoding.Release(1)
+	keepsFew := f.options.sieve != nil
+	begin := group.Give
+	if p.lends || keepsFew {
+		begin = group.Lend
 	}
-	return result
-}
-
-func (f *openFile) decodeToLend(ctx context.Context, group format.Group, keep rowTest) decoded {
-	batch, err := group.Lend()
+	batch, err := begin()
 	if err == nil {
-		err = batch.Load(format.Projection{})
+		result, err = f.load(batch)
 	}
 	if err != nil {
-		return decoded{err: f.problem(err), lender: batch}
+		batch.Release()
+		return decoded{err: f.problem(cmp.Or(f.checkWhole(), err))}
 	}
-	result := f.picked(ctx, batch.Rows, keep)
-	result.lender = batch
-	return result
-}
-
-// picked is the result for a group that has been decoded whole.
-func (f *openFile) picked(ctx context.Context, rows []format.Row, keep rowTest) decoded {
-	result := f.checked(rows)
-	if result.err != nil {
+	result.kept, result.err = pick(ctx, result.kept, keep)
+	if p.lends {
+		result.lent = batch
 		return result
 	}
-	all := make([]*format.Row, len(rows))
-	for i := range rows {
-		all[i] = &rows[i]
+	// A few rows must not keep the whole group in memory.
+	if count := len(batch.Rows); keepsFew || len(result.kept) < count-count/8 {
+		result.kept = format.CloneRows(result.kept)
 	}
-	result.kept, result.err = pick(ctx, all, keep)
+	batch.Release()
 	return result
 }
 
-// sift is the groupDecoder for a read that keeps few rows or none. It decodes the columns that the sieve looks at,
-// and the others only if a row passes.
-func (f *openFile) sift(ctx context.Context, group format.Group, keep rowTest) (result decoded) {
-	o := f.options
-	batch, err := group.Lend()
-	defer batch.Release()
-	var passed []*format.Row
-	if err == nil {
-		passed, err = o.sieve.Sift(batch)
+// load returns the rows that pass the sieve. It decodes the columns that the sieve looks at, and the others
+// only if a row passes or the file's order is yet to be checked.
+func (f *openFile) load(batch *format.Batch) (decoded, error) {
+	passed, err := cmp.Or(f.options.sieve, passAll).Sift(batch)
+	if err != nil || len(batch.Rows) == 0 || passed == nil && f.listed {
+		return decoded{}, err
 	}
-	switch {
-	case err != nil:
-	case passed == nil && o.listed != nil && o.listed(f.File):
-		return decoded{}
-	case o.only != nil:
-		err = batch.Load(*o.only)
-	default:
-		err = batch.Load(format.Projection{})
+	if only := f.options.only; only != nil {
+		return decoded{kept: passed}, batch.Load(*only)
 	}
-	if err != nil {
-		return decoded{err: f.problem(err)}
+	rows := batch.Rows
+	if err := cmp.Or(f.checkWhole(), batch.Load(format.Projection{})); err != nil {
+		return decoded{}, err
 	}
-	if o.only == nil {
-		result = f.checked(batch.Rows)
-	}
-	if result.err == nil {
-		passed, result.err = pick(ctx, passed, keep)
-		result.kept = format.CloneRows(passed)
-	}
-	return result
+	return decoded{kept: passed, first: rows[0].Clone(), last: rows[len(rows)-1].Clone()}, f.checkOrder(rows)
 }
 
-// checked begins the result for a group, if its rows are in order.
-func (f *openFile) checked(rows []format.Row) decoded {
-	if err := f.checkOrder(rows); err != nil {
-		return decoded{err: f.problem(err)}
-	}
-	if len(rows) == 0 {
-		return decoded{}
-	}
-	return decoded{first: rows[0].Clone(), last: rows[len(rows)-1].Clone()}
-}
+var passAll = new(query.Selector).Sieve()
 
 // checkOrder confirms what every merge relies on.
 func (f *openFile) checkOrder(rows []format.Row) error {

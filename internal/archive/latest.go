@@ -165,7 +165,7 @@ func (a *Archive) collect(ctx context.Context, q *Query, days []Day, options *Re
 	for i, day := range days {
 		group.Go(func() (err error) {
 			problems[i], err = a.eachFileOfDay(groupCtx, day, func(ctx context.Context, file File) error {
-				return a.withFile(ctx, file, options, func(f *openFile) error { return f.read(ctx, into.Add) })
+				return a.withFile(ctx, file, options, func(f *openFile) error { return f.lend(ctx, into.Add) })
 			})
 			return err
 		})

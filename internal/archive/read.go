@@ -1,13 +1,16 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"hash"
 	"io"
+	"sync"
 	"time"
 
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
@@ -28,6 +31,7 @@ const (
 
 var (
 	errHash     = errors.New("its content does not match the hash in its name, so it is damaged or was edited")
+	errUnlisted = errors.New("it is not the file that the ledger describes")
 	errUnsorted = errors.New("its rows are not sorted and unique")
 	// ErrWrongDay is the cause of a Problem whose file lies in another day's folder.
 	ErrWrongDay = errors.New("it holds a row of another day")
@@ -48,13 +52,13 @@ type ReadOptions struct {
 	keyRange keyRange
 	// firstColumns means that the caller fetches only the first columns of each row group.
 	firstColumns bool
-	// only, if set, is the columns that the test from keepIn looks at, beside the sieve's. It keeps no row, and the
-	// order of the rows goes unchecked.
+	// only, if set, is the columns that the test from keepIn looks at, beside the sieve's. No row is handed on,
+	// and their order goes unchecked, so the ledger must list the file.
 	only *format.Projection
 	// sieve, if set, says that few rows are kept, and rules most of the others out before the test from keepIn.
 	sieve *query.Sieve
-	// listed reports whether the ledger lists a file, whose order has therefore been checked. It may be nil.
-	listed func(File) bool
+	// entryOf, if set, returns what the ledger says of a file. It lists only files that have been checked whole.
+	entryOf func(File) (ledger.File, bool)
 	// needsItems reports whether a file's items must be read. If it is nil, they must.
 	needsItems func(File) bool
 	// groupsAhead is how many row groups are decoded beside the one that is due.
@@ -70,22 +74,21 @@ type rowTest func(context.Context, *query.Candidate) (bool, error)
 
 // partial reports whether most of a large file goes unread.
 func (o *ReadOptions) partial() bool {
-	return o.Keys != nil || o.firstColumns || o.only != nil
+	return o.Keys != nil || o.firstColumns
 }
 
-// Visit shows see each row of a file that the options select. It returns a
-// *store.Problem if the file is damaged or unreadable.
+// Visit shows see each row of a file that the options select. A row is valid only during that call.
+// It returns a *store.Problem if the file is damaged or unreadable.
 func (a *Archive) Visit(ctx context.Context, file File, o ReadOptions, see func(*query.Candidate) error) error {
 	o.keepIn = func(File) rowTest {
 		return func(_ context.Context, c *query.Candidate) (bool, error) { return false, see(c) }
 	}
 	return a.withFile(ctx, file, &o, func(f *openFile) error {
-		return f.read(ctx, func([]*format.Row) error { return nil })
+		return f.lend(ctx, func([]*format.Row) error { return nil })
 	})
 }
 
-// eachStoredRow is Visit for every row, with the row groups decoded side by side.
-// A row is valid only during the call of see.
+// eachStoredRow is Visit for every row, with the row groups decoded side by side. Each row is only lent.
 func (a *Archive) eachStoredRow(ctx context.Context, file File, o *ReadOptions, see func(*format.Row)) error {
 	return a.withFile(ctx, file, o, func(f *openFile) error {
 		return f.lend(ctx, func(rows []*format.Row) error {
@@ -126,6 +129,10 @@ type openFile struct {
 	hashed   hashingReader
 	whole    bool // all of it has been fetched
 	openTime time.Duration
+	// listed means that the file is as the ledger describes it.
+	listed bool
+	// checkWhole checks the hash of a file that was read in one piece.
+	checkWhole func() error
 }
 
 func (f *openFile) open() error {
@@ -140,16 +147,28 @@ func (f *openFile) open() error {
 	if err != nil {
 		return err
 	}
-	if f.whole {
-		if sum := sha256.Sum256(tail); format.ShortHash(sum[:]) != f.Hash {
+	f.checkWhole = sync.OnceValue(func() error {
+		if f.whole && format.HashOf(tail) != f.Hash {
 			return errHash
 		}
-	}
+		return nil
+	})
 	content, err := format.Open(&f.hashed, f.Size)
 	if err != nil {
-		return err
+		return cmp.Or(f.checkWhole(), err)
 	}
 	f.content = content
+	f.listed = f.matchesLedger()
+	if !f.listed && f.options.only != nil {
+		return errUnlisted
+	}
+	// Each page has a checksum, and the ledger confirms the footer but for its bounds. So a sieve needs
+	// the hash only once a row is to be handed on.
+	if !f.listed || f.options.sieve == nil || !f.options.Bounds.IsZero() {
+		if err := f.checkWhole(); err != nil {
+			return err
+		}
+	}
 	if f.options.Thorough && !f.whole {
 		f.hashed.hash = sha256.New()
 	}
@@ -157,6 +176,14 @@ func (f *openFile) open() error {
 		return nil
 	}
 	return f.options.OnOpen(f.File, content)
+}
+
+func (f *openFile) matchesLedger() bool {
+	if f.options.entryOf == nil {
+		return false
+	}
+	entry, listed := f.options.entryOf(f.File)
+	return listed && entry.Rows == f.content.Rows() && entry.Format == f.content.Version()
 }
 
 // checkHash reads what is left of the file, if its hash is being taken.

@@ -28,17 +28,23 @@ type Batch struct {
 // lentBatches holds the memory of the batches that have been released.
 var lentBatches = sync.Pool{New: func() any { return &Batch{lent: true} }}
 
-// Decode returns the group's rows, which are the caller's to keep. A group can be decoded or lent only once.
+// Decode returns the group's rows with all that was fetched. They are the caller's to keep.
 func (g Group) Decode() ([]Row, error) {
-	b := new(Batch)
+	b, err := g.Give()
 	defer b.Release()
-	if err := b.begin(g); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return b.Rows, b.Load(Projection{})
 }
 
-// Lend is Decode for a caller that keeps few rows or none. It copies no text and allocates no row,
+// Give returns a batch whose rows outlast its Release. A group yields only one batch.
+func (g Group) Give() (*Batch, error) {
+	b := new(Batch)
+	return b, b.begin(g)
+}
+
+// Lend is Give for a caller that keeps few rows or none. It copies no text and allocates no row,
 // so the rows are valid only until Release.
 func (g Group) Lend() (*Batch, error) {
 	b, _ := lentBatches.Get().(*Batch)

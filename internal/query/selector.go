@@ -135,6 +135,11 @@ type Bounds struct {
 	Period                       *Period
 }
 
+// IsZero reports whether the bounds rule nothing out.
+func (b Bounds) IsZero() bool {
+	return b.Keys == nil && b.KeyPrefixes == nil && b.SortKeyPrefixes == nil && b.Period == nil
+}
+
 // Bounds returns the selection's bounds.
 func (s *Selector) Bounds() Bounds {
 	bounds := Bounds{Keys: s.partitionKeys}
