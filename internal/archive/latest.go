@@ -63,7 +63,7 @@ func (a *Archive) LatestWithDoubt(ctx context.Context, q *Query, use func(row *f
 
 // latestByDay is Latest in the order of Find. The rows wait in that order, and only their keys are sorted.
 func (a *Archive) latestByDay(ctx context.Context, q *Query, use func(*format.Row) error) error {
-	waiting := rowsort.NewQueue(a.Limits.SortBytes / 4)
+	waiting := rowsort.NewQueue(a.Limits.SortBytes / 2)
 	defer waiting.Close()
 	started := time.Now()
 	isLatest, err := a.findLatest(ctx, q, waiting)

@@ -279,7 +279,7 @@ func (cs Columns) Spec() string {
 }
 
 var (
-	validName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,254}$`)
+	validName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 	notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 	afterLower   = regexp.MustCompile(`([a-z0-9])([A-Z])`)                 // userID
@@ -290,7 +290,7 @@ var (
 // CheckName says why a further column cannot have this name, if it cannot.
 func (cs Columns) CheckName(name string) error {
 	switch {
-	case !validName.MatchString(name):
+	case !validName.MatchString(name) || len(name) > 255:
 		return errors.New("a column's name is a letter from a to z and then up to 254 letters, digits and underscores")
 	case name == PartitionColumn || Columns(nil).All().Index(name) >= 0:
 		return fmt.Errorf("the name %s is that of a built-in column", name)

@@ -1,6 +1,7 @@
 package item
 
 import (
+	"encoding/binary"
 	"math"
 	"strings"
 	"time"
@@ -29,20 +30,21 @@ func inRange(millis int64) Time {
 
 // AppendRFC3339 appends a time that is not NoTime, with a fraction only if it has one.
 func (t Time) AppendRFC3339(dst []byte) []byte {
-	moment := time.UnixMilli(int64(t)).UTC()
-	year, month, day := moment.Date()
-	if t < 0 || year > 9999 {
-		return moment.AppendFormat(dst, time.RFC3339Nano)
+	const dayMillis, year10000 = 24 * 60 * 60 * 1000, 253402300800_000
+	if t < 0 || t >= year10000 {
+		return time.UnixMilli(int64(t)).UTC().AppendFormat(dst, time.RFC3339Nano)
 	}
-	// A printed row has three times, and this takes a third of the time of AppendFormat.
-	second, millis := uint(t/1000%(24*60*60)), uint(t%1000)
+	// A printed row has three times, and AppendFormat would take longer than all the rest of it.
+	year, month, day := dateOf(uint32(uint64(t) / dayMillis))
+	clock := uint32(uint64(t) % dayMillis)
+	second, millis := clock/1000, clock%1000
 	start := len(dst)
 	dst = append(dst, "0000-00-00T00:00:00.000"...)
-	text := dst[start:]
-	putTwoDigits(text[0:], uint(year)/100)
-	putTwoDigits(text[2:], uint(year)%100)
-	putTwoDigits(text[5:], uint(month))
-	putTwoDigits(text[8:], uint(day))
+	text := dst[start : start+23]
+	putTwoDigits(text[0:], year/100)
+	putTwoDigits(text[2:], year%100)
+	putTwoDigits(text[5:], month)
+	putTwoDigits(text[8:], day)
 	putTwoDigits(text[11:], second/3600)
 	putTwoDigits(text[14:], second/60%60)
 	putTwoDigits(text[17:], second%60)
@@ -54,9 +56,24 @@ func (t Time) AppendRFC3339(dst []byte) []byte {
 	return append(trimZeros(dst), 'Z')
 }
 
-func putTwoDigits(dst []byte, n uint) {
-	dst[1] = '0' + byte(n%10)
-	dst[0] = '0' + byte(n/10)
+// dateOf returns the date so many days after 1970-01-01, by the algorithm of Neri and Schneider.
+// It counts from the March of year 0, so that a leap day ends its year.
+func dateOf(days uint32) (year, month, day uint32) {
+	const daysBefore1970, daysIn400Years, daysIn4Years = 719468, 146097, 1461
+	quarterDays := 4*(days+daysBefore1970) + 3
+	ofCentury := quarterDays%daysIn400Years | 3
+	year = quarterDays/daysIn400Years*100 + ofCentury/daysIn4Years
+	monthAndDay := 2141*(ofCentury%daysIn4Years/4) + 197913
+	month, day = monthAndDay>>16, monthAndDay&0xffff/2141+1
+	if month > 12 {
+		return year + 1, month - 12, day
+	}
+	return year, month, day
+}
+
+func putTwoDigits(dst []byte, n uint32) {
+	tens := n * 103 >> 10 // n / 10, for n below 100
+	binary.LittleEndian.PutUint16(dst, uint16(tens|(n-10*tens)<<8)|'0'<<8|'0')
 }
 
 // Unit is what an epoch counts, as the power of ten that turns it into milliseconds.

@@ -109,7 +109,7 @@ var (
 	// A scheme has two letters or more, which leaves C://archive a path. The
 	// other forms are slips that would otherwise create an oddly named folder.
 	looksLikeURL = regexp.MustCompile(`(?i)^([a-z][a-z0-9+.-]+://|s3:|arn:)`)
-	s3URL        = regexp.MustCompile(`^(?i:s3)://([a-zA-Z0-9][\w.-]{2,254})(?:/(.*?))?/*$`)
+	s3URL        = regexp.MustCompile(`^(?i:s3)://([a-zA-Z0-9][\w.-]{2,})(?:/(.*?))?/*$`)
 )
 
 // Open returns the store at url, which is s3://bucket[/prefix] or the path of
@@ -122,7 +122,7 @@ func Open(url string, client func() (*s3.Client, error)) (Store, error) {
 		return Dir(url), nil
 	}
 	match := s3URL.FindStringSubmatch(url)
-	if match == nil || match[2] != "" && !validKey(match[2]) {
+	if match == nil || len(match[1]) > 255 || match[2] != "" && !validKey(match[2]) {
 		return nil, fmt.Errorf("%w %q: give a bucket, as in s3://my-bucket/sessions, or a directory, as in ./archive",
 			ErrBadURL, url)
 	}

@@ -192,7 +192,11 @@ func parseRecord(row *format.Row, records []byte, layouts []*format.Layout) (res
 	row.Layout = layouts[binary.LittleEndian.Uint32(records[16:])]
 	rest = records[recordHeadBytes:]
 	for _, text := range row.Texts() {
-		*text, rest = cutText(rest)
+		if end := int(rest[0]); 0 < end && end < 0x80 { // the usual text, without the cost of a call
+			*text, rest = rest[1:end:end], rest[end:]
+		} else {
+			*text, rest = cutText(rest)
+		}
 	}
 	row.Excluded, rest = cutList(rest)
 	row.CastErrors, rest = cutList(rest)

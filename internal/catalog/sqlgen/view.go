@@ -23,12 +23,12 @@ type TypedView struct {
 	Each *item.Path
 }
 
-var viewName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,254}$`)
+var viewName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 
 // SQL returns the statements that create the view. An error names what SQL cannot say.
 func (v *TypedView) SQL(target Target) (string, error) {
 	switch {
-	case !viewName.MatchString(v.Name):
+	case !viewName.MatchString(v.Name) || len(v.Name) > 255:
 		return "", fmt.Errorf("%q is no name for a view: start with a letter from a to z, "+
 			"and go on with such letters, digits and underscores", v.Name)
 	case target.Names.Reserves(v.Name):

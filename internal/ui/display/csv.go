@@ -1,6 +1,7 @@
 package display
 
 import (
+	"encoding/binary"
 	"io"
 	"slices"
 	"unicode"
@@ -43,15 +44,17 @@ func (e *csvEncoder) appendRecord(line []byte, row *format.Row) ([]byte, error) 
 		if i > 0 {
 			line = append(line, ',')
 		}
-		start := len(line)
-		switch {
+		switch start := len(line); {
+		case value.isNull() && len(values) > 1:
 		case value.isNull():
+			line = e.quoteFrom(line, start)
+		case e.fields.list[i].isTime() && value[1] != '-': // it has nothing to escape
+			line = append(line, value.text()...)
 		case e.fields.list[i].isKey():
-			line = ui.AppendKeyCell(line, value.text())
+			line = e.quoteFrom(ui.AppendKeyCell(line, value.text()), start)
 		default:
-			line = ui.AppendCell(line, value.text())
+			line = e.quoteFrom(ui.AppendCell(line, value.text()), start)
 		}
-		line = e.quoteFrom(line, start)
 	}
 	return line, err
 }
@@ -65,19 +68,26 @@ func (e *csvEncoder) quoteFrom(line []byte, start int) []byte {
 	return appendQuoted(line[:start], e.unquoted)
 }
 
-// endsCell has the bytes that a reader may take for the end of a cell.
+// endsCell is 1 for the bytes that a reader may take for the end of a cell.
 // A spreadsheet may split at a semicolon too, and would run what follows it.
-var endsCell = [256]bool{',': true, ';': true, '"': true, '\n': true}
+var endsCell = [256]uint8{',': 1, ';': 1, '"': 1, '\n': 1}
+
+func mayEndCell(cell []byte) bool {
+	for ; len(cell) >= 4; cell = cell[4:] {
+		if endsCell[cell[0]]|endsCell[cell[1]]|endsCell[cell[2]]|endsCell[cell[3]] != 0 {
+			return true
+		}
+	}
+	return slices.ContainsFunc(cell, func(c byte) bool { return endsCell[c] != 0 })
+}
 
 func (e *csvEncoder) needsQuotes(cell []byte) bool {
 	// Without quotes, readers would skip an empty line, and --keys would take the header for a key.
 	if len(e.fields.list) == 1 && (len(cell) == 0 || string(cell) == "pk") {
 		return true
 	}
-	for _, c := range cell {
-		if endsCell[c] {
-			return true
-		}
+	if mayEndCell(cell) {
+		return true
 	}
 	first, _ := utf8.DecodeRune(cell)
 	return unicode.IsSpace(first) || string(cell) == `\.` // at which PostgreSQL ends its input
@@ -92,8 +102,7 @@ func appendQuoted(dst, cell []byte) []byte {
 	end := len(dst)
 	dst = dst[:cap(dst)]
 	for _, c := range cell {
-		dst[end+1] = '"'
-		dst[end] = c
+		binary.LittleEndian.PutUint16(dst[end:end+2], uint16(c)|'"'<<8)
 		end += 1 + int(doubled[c])
 	}
 	return append(dst[:end], '"')

@@ -41,7 +41,8 @@ func attributeField(spelling string, path item.Path) field {
 	return field{name: "item." + spelling, path: &path, found: new(atomic.Bool)}
 }
 
-func (f *field) isKey() bool { return f.name == "pk" || f.name == "sk" }
+func (f *field) isTime() bool { return f.name == "deleted_at" || f.name == "expires_at" }
+func (f *field) isKey() bool  { return f.name == "pk" || f.name == "sk" }
 
 // Columns returns the fields that are these columns.
 func Columns(names ...string) *Fields {

@@ -72,7 +72,7 @@ func Table(out io.Writer, fields *Fields, terminal Terminal) Writer {
 			title:  title,
 			widest: uniseg.StringWidth(title),
 			hidden: fields == nil && field.name == "sk",
-			isTime: field.name == "deleted_at" || field.name == "expires_at",
+			isTime: field.isTime(),
 		}
 		if field.isKey() {
 			c.style = cyan
