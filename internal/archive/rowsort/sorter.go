@@ -124,8 +124,16 @@ func NewQueue(memory int) Queue {
 	return Queue{New(Order{AppendKey: func(dst []byte, _ *format.Row) []byte { return dst }}, memory)}
 }
 
-// Add copies rows. The caller may use their memory again.
-func (q Queue) Add(rows []*format.Row) error { return q.sorter.Add(rows) }
+// Add copies rows, from one goroutine. The caller may use their memory again.
+func (q Queue) Add(rows []*format.Row) error {
+	s := q.sorter
+	err := s.Add(rows)
+	if len(rows) > 0 && s.filling.size == 0 {
+		// It has spilled. A queue gains nothing from long runs, and short ones stay in the processor's cache.
+		s.memory = min(s.memory, chunkBytes)
+	}
+	return err
+}
 
 // Each ends the adding, and calls use for each row.
 func (q Queue) Each(use func(*format.Row) error) error {
