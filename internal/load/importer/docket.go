@@ -13,8 +13,12 @@ import (
 	"ttlarchive/internal/store"
 )
 
-// daysInFlight bounds the days whose standings are in memory while they are stored.
-const daysInFlight = 4
+// The days that are recorded at once have their standings in memory. Small days mostly wait for the store.
+const (
+	largeDaysInFlight = 4
+	smallDaysInFlight = 16
+	smallDayRows      = 100_000
+)
 
 // docket carries the fates of imported rows to the ledger, and from there to the files.
 type docket struct {
@@ -27,6 +31,7 @@ type docket struct {
 	// takeBacks lift the verdicts on copies that are about to be stored again.
 	takeBacks  ledger.Rulings
 	rulings    ledger.Rulings
+	rows       map[format.Day]int // imported ones, new or stored
 	hasLosers  map[format.Day]bool
 	superseded int
 }
@@ -39,6 +44,7 @@ func newDocket(a *archive.Archive, idOf func(*format.Row) ledger.CopyID) *docket
 		verdictDays: map[format.Day]bool{},
 		takeBacks:   ledger.Rulings{},
 		rulings:     ledger.Rulings{},
+		rows:        map[format.Day]int{},
 		hasLosers:   map[format.Day]bool{},
 	}
 }
@@ -90,6 +96,7 @@ func (d *docket) note(l life) {
 		if !archive.IsImported(w.Row) {
 			continue
 		}
+		d.rows[w.Day()]++
 		// A stored copy shares its standing with the same copy in another file, and with one that is stored anew.
 		isTwin := func(other *witness) bool { return other.id == w.id && other.fate == toStore }
 		isRepeat := func(other *witness) bool { return other.id == w.id && other.isStored() }
@@ -136,11 +143,20 @@ func (d *docket) takeBackVerdicts(ctx context.Context) error {
 
 func (d *docket) record(ctx context.Context, rulings ledger.Rulings) error {
 	days, ctx := errgroup.WithContext(ctx)
-	days.SetLimit(daysInFlight)
+	days.SetLimit(d.daysInFlight())
 	for _, day := range slices.Sorted(maps.Keys(rulings)) {
 		days.Go(func() error { return d.archive.Ledger().RecordRulings(ctx, day, rulings) })
 	}
 	return days.Wait()
+}
+
+func (d *docket) daysInFlight() int {
+	for _, rows := range d.rows {
+		if rows > smallDayRows {
+			return largeDaysInFlight
+		}
+	}
+	return smallDaysInFlight
 }
 
 // Report is what became of the files that held superseded rows.
