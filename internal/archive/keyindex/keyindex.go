@@ -1,0 +1,207 @@
+// Package keyindex says which data files cannot hold a partition key.
+//
+// It never changes an answer. It speaks of files, whose names fix their content, so it cannot go stale
+// about one. Whatever is missing, damaged, denied or another archive's rules nothing out.
+//
+// The index is a few segments under state/keys/. Each is written once, and needs no other.
+//
+//	keyindex.go  lookups
+//	update.go    which segments are written and deleted
+//	segment.go   the bytes of a segment
+//	rice.go      the code of its numbers
+package keyindex
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dchest/siphash"
+	"golang.org/x/sync/errgroup"
+
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/store"
+)
+
+// Prefix is where the segments lie.
+const Prefix = format.StatePrefix + "keys/"
+
+const requestsInFlight = 64
+
+// Index is one archive's key index. It may be used concurrently, and reads each segment's header only once.
+type Index struct {
+	store  store.Store
+	secret [sha256.Size]byte
+	last   atomic.Pointer[View]
+
+	updating sync.Mutex
+
+	mu          sync.Mutex
+	offered     map[fileID][]uint32
+	offeredKeys int
+}
+
+// New returns the index in a store. It reads nothing yet. The salt, which may be empty, keys the fingerprints.
+func New(s store.Store, salt string) *Index {
+	x := &Index{store: s, secret: sha256.Sum256([]byte("key index " + salt)), offered: map[fileID][]uint32{}}
+	x.last.Store(new(View))
+	return x
+}
+
+func (x *Index) fingerprint(key []byte) uint32 {
+	return uint32(siphash.Hash(binary.LittleEndian.Uint64(x.secret[:]), binary.LittleEndian.Uint64(x.secret[8:]), key))
+}
+
+// fileID stands for a file's name and size.
+type fileID [12]byte
+
+func idOf(file store.Object) fileID {
+	sum := sha256.Sum256(fmt.Append(nil, file.Key, " ", file.Size))
+	return fileID(sum[:])
+}
+
+// View is the index at one time. It may be used concurrently, and for as long as the caller
+// likes: as it ages, it only rules out fewer of the files.
+type View struct {
+	index    *Index
+	segments []*segment // by key
+	// useless holds the keys of the objects that are no sound segment of this archive.
+	useless []string
+}
+
+// Read lists the index, and reads the headers of the segments that are new.
+// With an error, it still returns a view, which may know less.
+func (x *Index) Read(ctx context.Context) (*View, error) {
+	objects, err := store.Collect(x.store.List(ctx, Prefix))
+	if err != nil {
+		return &View{index: x}, err
+	}
+	return x.read(ctx, objects)
+}
+
+func (x *Index) read(ctx context.Context, objects []store.Object) (*View, error) {
+	known := map[store.Object]*segment{}
+	for _, s := range x.last.Load().segments {
+		known[s.object] = s
+	}
+	segments := make([]*segment, len(objects))
+	var group errgroup.Group
+	group.SetLimit(requestsInFlight)
+	for i, object := range objects {
+		segments[i] = known[object]
+		if segments[i] != nil {
+			continue
+		}
+		group.Go(func() (err error) {
+			segments[i], err = x.openSegment(ctx, object)
+			if isUseless(err) {
+				return nil
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	view := &View{index: x}
+	for i, s := range segments {
+		if s == nil {
+			view.useless = append(view.useless, objects[i].Key)
+		} else {
+			view.segments = append(view.segments, s)
+		}
+	}
+	x.last.Store(view)
+	return view, err
+}
+
+// Knows reports whether the index has the keys of a file.
+func (v *View) Knows(file store.Object) bool {
+	id := idOf(file)
+	return slices.ContainsFunc(v.segments, func(s *segment) bool {
+		_, known := s.numbers[id]
+		return known
+	})
+}
+
+// Answer is what a lookup has found. The zero Answer rules nothing out.
+type Answer struct{ segments []segmentAnswer }
+
+// segmentAnswer has the numbers of a segment's files that may hold a key, or is empty if it could not be read.
+type segmentAnswer struct {
+	numbers map[fileID]uint32
+	mayHold map[uint32]bool
+}
+
+// RulesOut reports whether a file is sure to hold none of the keys.
+func (a Answer) RulesOut(file store.Object) bool {
+	id := idOf(file)
+	return slices.ContainsFunc(a.segments, func(s segmentAnswer) bool {
+		number, known := s.numbers[id]
+		return known && !s.mayHold[number]
+	})
+}
+
+// Lookup looks for some partition keys, in one round of requests. One key costs at most a request for each segment.
+func (v *View) Lookup(ctx context.Context, keys [][]byte) Answer {
+	if len(v.segments) == 0 {
+		return Answer{}
+	}
+	fingerprints := make([]uint32, len(keys))
+	for i, key := range keys {
+		fingerprints[i] = v.index.fingerprint(key)
+	}
+	slices.Sort(fingerprints)
+	answers := make([]segmentAnswer, len(v.segments))
+	var group errgroup.Group
+	group.SetLimit(requestsInFlight)
+	for i, s := range v.segments {
+		group.Go(func() error {
+			if mayHold, err := s.lookup(ctx, fingerprints); err == nil { // or else its files are opened
+				answers[i] = segmentAnswer{numbers: s.numbers, mayHold: mayHold}
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // none fails
+	return Answer{segments: answers}
+}
+
+// Keys gathers the partition keys of one file.
+type Keys struct {
+	index        *Index
+	fingerprints []uint32
+}
+
+// NewKeys returns those of a file without rows.
+func (x *Index) NewKeys() *Keys { return &Keys{index: x} }
+
+// Add notes the key of a row. A null counts as empty.
+func (k *Keys) Add(key []byte) {
+	fingerprint := k.index.fingerprint(key)
+	if n := len(k.fingerprints); n == 0 || k.fingerprints[n-1] != fingerprint {
+		k.fingerprints = append(k.fingerprints, fingerprint)
+	}
+}
+
+// Offer keeps a file's keys for the next Update, as far as memory allows, so that it need not read the file.
+// They must be all of its keys, and the file must have matched the hash in its name.
+func (x *Index) Offer(file store.Object, keys *Keys) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.offeredKeys < batchKeys {
+		x.offered[idOf(file)] = keys.fingerprints
+		x.offeredKeys += len(keys.fingerprints)
+	}
+}
+
+func (x *Index) takeOffered() map[fileID][]uint32 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	offered := x.offered
+	x.offered = map[fileID][]uint32{}
+	x.offeredKeys = 0
+	return offered
+}

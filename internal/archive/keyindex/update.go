@@ -1,0 +1,178 @@
+package keyindex
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+
+	"ttlarchive/internal/store"
+)
+
+const (
+	// batchKeys bounds the keys of new files that wait in memory, in 4 bytes each.
+	batchKeys = 8 << 20
+	// A segment joins smaller ones if it has at most growth times their entries, or is small
+	// itself. So there are few segments, and a large one is seldom written again.
+	growth       = 4
+	smallEntries = 32 << 10
+	// maxEntries make about 80 MB. Joining takes twice that much memory.
+	maxEntries = 32 << 20
+)
+
+// Update makes the index speak of these files alone, and takes in the keys that were offered for them.
+// It returns the files that the index still lacks, and whether it has changed anything.
+//
+// The files must have been listed after the view was read, or another process's work is undone.
+// One of them may be replaced meanwhile, so after a change the caller lists and updates again.
+func (x *Index) Update(
+	ctx context.Context, view *View, files []store.Object,
+) (lacking []store.Object, changed bool, _ error) {
+	x.updating.Lock()
+	defer x.updating.Unlock()
+	unclaimed := make(map[fileID]bool, len(files))
+	for _, file := range files {
+		unclaimed[idOf(file)] = true
+	}
+	var pieces []piece
+	for _, s := range view.segments {
+		pieces = append(pieces, claim(s, unclaimed))
+	}
+	offered := x.takeOffered()
+	for _, file := range files {
+		id := idOf(file)
+		fingerprints, isOffered := offered[id]
+		switch {
+		case !unclaimed[id]:
+		case isOffered:
+			pieces = append(pieces, piece{files: []fileID{id}, entries: len(fingerprints), fingerprints: fingerprints})
+		default:
+			lacking = append(lacking, file)
+		}
+	}
+	if len(view.useless) > 0 {
+		changed = true
+		if err := x.store.Delete(ctx, view.useless...); err != nil {
+			return nil, false, err
+		}
+	}
+	for _, group := range groupsOf(pieces) {
+		if len(group) == 1 && group[0].isStored() {
+			continue
+		}
+		changed = true
+		if err := x.replace(ctx, group); err != nil {
+			return nil, false, err
+		}
+	}
+	return lacking, changed, nil
+}
+
+// A piece is what stays of a segment, or else one new file.
+type piece struct {
+	files        []fileID
+	entries      int // an estimate
+	segment      *segment
+	fingerprints []uint32
+}
+
+func (p piece) isStored() bool { return p.segment != nil && len(p.files) == len(p.segment.files) }
+
+// claim returns the piece of a segment whose files are wanted, and are in no earlier segment.
+func claim(s *segment, unclaimed map[fileID]bool) piece {
+	p := piece{segment: s, entries: int(s.Entries)}
+	for _, id := range s.files {
+		if unclaimed[id] {
+			p.files = append(p.files, id)
+			delete(unclaimed, id)
+		}
+	}
+	if p.files == nil {
+		p.entries = 0
+	}
+	return p
+}
+
+// groupsOf says which pieces share a segment.
+func groupsOf(pieces []piece) (groups [][]piece) {
+	slices.SortStableFunc(pieces, func(a, b piece) int { return cmp.Compare(a.entries, b.entries) })
+	entries := 0
+	for _, p := range pieces {
+		if groups == nil || p.entries > max(growth*entries, smallEntries) || entries+p.entries > maxEntries {
+			groups = append(groups, nil)
+			entries = 0
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], p)
+		entries += p.entries
+	}
+	return groups
+}
+
+// replace stores some pieces as one segment, and then deletes those that they came from.
+// The files of a segment that turns out to be damaged are unknown from then on.
+func (x *Index) replace(ctx context.Context, pieces []piece) error {
+	var files []fileID
+	var sources []source
+	var old []string
+	entries := 0
+	for _, p := range pieces {
+		if p.segment != nil {
+			old = append(old, p.segment.object.Key)
+		}
+		if p.files == nil {
+			continue
+		}
+		source, err := p.source(ctx, len(files))
+		if isUseless(err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		sources = append(sources, source)
+		files = append(files, p.files...)
+		entries += p.entries
+	}
+	if files != nil {
+		header, content := encode(files, entries, sources)
+		key := x.nameOf(header)
+		if err := x.store.Create(ctx, key, bytes.NewReader(content)); err != nil {
+			return err
+		}
+		old = slices.DeleteFunc(old, func(other string) bool { return other == key })
+	}
+	return x.store.Delete(ctx, old...)
+}
+
+// source gives the entries of a piece whose files get the numbers from first on.
+func (p piece) source(ctx context.Context, first int) (source, error) {
+	if p.segment == nil {
+		return fileSource(uint32(first), p.fingerprints), nil
+	}
+	numbers := slices.Repeat([]int{dropped}, len(p.segment.files))
+	for i, id := range p.files {
+		numbers[p.segment.numbers[id]] = first + i
+	}
+	return p.segment.source(ctx, numbers)
+}
+
+// IsFull reports whether Offer would drop more keys, so that it is time for an Update.
+func (x *Index) IsFull() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.offeredKeys >= batchKeys
+}
+
+// DestroyVersions deletes for good what a versioned bucket keeps of earlier segments.
+func (x *Index) DestroyVersions(ctx context.Context) error {
+	versions, err := store.Collect(x.store.Noncurrent().List(ctx, Prefix))
+	if err != nil {
+		return err
+	}
+	for _, version := range versions {
+		if err := x.store.Noncurrent().Delete(ctx, version.Key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
