@@ -269,7 +269,7 @@ linters:
     rules:
       # Besides the one home of deletes, these delete only what holds nothing of any item.
       - linters: [forbidigo]
-        path: '(_test\.go|test/[a-z0-9_]+\.go|internal/(store|stepfn|catalog|archive/state)/|internal/archive/(delete|progress)\.go)'
+        path: '(_test\.go|test/[a-z0-9_]+\.go|internal/(store|stepfn|catalog|archive/state|archive/keyindex)/|internal/archive/(delete|progress)\.go)'
       # A deferred Close is for readers and error paths. Code that writes checks Close itself.
       - linters: [errcheck]
         source: '^\s*defer .*\.Close\(\)'

@@ -43,11 +43,11 @@ require (
 	github.com/apache/iceberg-go v0.7.0
 	github.com/aws/aws-sdk-go-v2/service/sfn v1.51.5
 	github.com/aws/aws-sdk-go-v2/service/sns v1.50.2
+	github.com/dchest/siphash v1.2.3
 )
 
 require (
 	github.com/apache/arrow-go/v18 v18.8.0 // indirect
-	github.com/dchest/siphash v1.2.3 // indirect
 	github.com/geoarrow/geoarrow-go v0.0.0-20260403143023-f54751c3e3a1 // indirect
 	github.com/goccy/go-json v0.10.6 // indirect
 	github.com/google/flatbuffers v25.12.19+incompatible // indirect

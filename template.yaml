@@ -437,6 +437,13 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}quarantine/*
             - - !Sub ${ArchiveBucket.Arn}/data/*
               - !Sub ${ArchiveBucket.Arn}/quarantine/*
+          - Sid: PurgeKeyIndex
+            Effect: Allow
+            Action: s3:DeleteObjectVersion
+            Resource: !If
+            - HasExistingBucket
+            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}state/keys/*
+            - !Sub ${ArchiveBucket.Arn}/state/keys/*
           - Sid: KeepRestOfErasedVersions
             Effect: Allow
             Action: ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:GetObjectVersion", "s3:DeleteObjectVersion"]
@@ -769,6 +776,13 @@ Resources:
             - HasExistingBucket
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}data/*
             - !Sub ${ArchiveBucket.Arn}/data/*
+          - Sid: PurgeKeyIndex
+            Effect: Allow
+            Action: s3:DeleteObjectVersion
+            Resource: !If
+            - HasExistingBucket
+            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}state/keys/*
+            - !Sub ${ArchiveBucket.Arn}/state/keys/*
           - Sid: ReadDeletedQuarantine
             Effect: Allow
             Action: s3:GetObjectVersion
@@ -1399,20 +1413,20 @@ Resources:
           - - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}data/*
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}quarantine/*
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}undo/*
+            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}state/*
             - !Sub ${FailureBucket.Arn}/*
           - - !Sub ${ArchiveBucket.Arn}/data/*
             - !Sub ${ArchiveBucket.Arn}/quarantine/*
             - !Sub ${ArchiveBucket.Arn}/undo/*
+            - !Sub ${ArchiveBucket.Arn}/state/*
             - !Sub ${FailureBucket.Arn}/*
         - Effect: Allow
           Action: ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"]
           Resource: !If
           - HasExistingBucket
-          - - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}state/*
-            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}iceberg/current.json
+          - - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}iceberg/current.json
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}iceberg/metadata/*
-          - - !Sub ${ArchiveBucket.Arn}/state/*
-            - !Sub ${ArchiveBucket.Arn}/iceberg/current.json
+          - - !Sub ${ArchiveBucket.Arn}/iceberg/current.json
             - !Sub ${ArchiveBucket.Arn}/iceberg/metadata/*
         # No delete: without its marker, an erased row could come back. A repair reads earlier versions.
         - Effect: Allow

@@ -56,7 +56,7 @@ func drawHistory(seed uint64) (steps []step) {
 	if d.oneIn(3) {
 		steps = append(steps, repair(true))
 	}
-	return steps
+	return withIndexAccidents(seed, steps)
 }
 
 func single(draw func() step) func() []step { return func() []step { return []step{draw()} } }
@@ -283,6 +283,9 @@ func (d dice) erase() step {
 		}
 		if !h.settingsLost() {
 			h.erased(e)
+		}
+		if err == nil {
+			h.checkIndexHasForgotten()
 		}
 	}
 }

@@ -127,7 +127,8 @@ func (h *history) afterStep() {
 		}
 	}
 	h.backups = append(h.backups, h.versioned.Memory.Clone())
-	shown, _ := h.find()
+	shown, err := h.find()
+	h.checkLookup(shown, err)
 	for _, f := range h.fates {
 		if leaked := shown[f.sighting] & f.erased; leaked != 0 && !h.markerLost() {
 			h.fail("find shows what was erased", "%v: %v", f.sighting, leaked)
@@ -188,8 +189,8 @@ func (h *history) add(shown shownRows, item []byte) (s sighting) {
 	return s
 }
 
-func (h *history) find() (shownRows, error) {
-	printed, err := h.execute("", "find", "--json")
+func (h *history) find(flags ...string) (shownRows, error) {
+	printed, err := h.execute("", append([]string{"find", "--json"}, flags...)...)
 	shown := shownRows{}
 	for line := range strings.Lines(printed) {
 		var row struct {
@@ -220,6 +221,7 @@ func (h *history) checkAll() {
 	}
 	h.checkRows(shown)
 	h.checkNothingErasedIsKept()
+	h.checkIndexIsWhole()
 	if h.iceberg {
 		h.checkTable(shown)
 	}

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"ttlarchive/internal/archive/keyindex"
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/state"
@@ -74,6 +75,8 @@ type Archive struct {
 	Limits   Limits
 	// State is the progress of jobs.
 	State *state.Cache
+	// Index says which merged files cannot hold a partition key.
+	Index *keyindex.Index
 
 	options    []Option
 	iceberg    Table // or nil
@@ -165,7 +168,7 @@ func open(ctx context.Context, s store.Store, m *Manifest) (*Archive, error) {
 	a.declared.Store(new(m.Columns))
 	a.ledger.Store(ledger.None())
 	if m.Stored() {
-		a.State = state.New(s, m.Salt)
+		a.useCaches(m.Salt)
 		if m.Format == format.Version {
 			a.useLedger()
 		}
@@ -182,8 +185,14 @@ func open(ctx context.Context, s store.Store, m *Manifest) (*Archive, error) {
 	if hasLedger {
 		a.useLedger()
 	}
-	a.State = state.New(a.store, "")
+	a.useCaches("")
 	return a, err
+}
+
+// useCaches opens what lies under state/. The salt tells this archive's from another's.
+func (a *Archive) useCaches(salt string) {
+	a.State = state.New(a.store, salt)
+	a.Index = keyindex.New(a.store, salt)
 }
 
 // Reopen opens the archive again in a store, with the same options.

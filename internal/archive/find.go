@@ -5,7 +5,10 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"ttlarchive/internal/archive/ledger"
+
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
@@ -125,15 +128,21 @@ func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, erro
 	q.reported = map[string]bool{}
 	q.Problems = nil
 	q.Untested = 0
-	erasures, err := a.Erasures(ctx)
-	if err != nil {
+	var erasures *Erasures
+	var survey *Survey
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		erasures, err = a.Erasures(groupCtx)
+		return err
+	})
+	group.Go(func() (err error) {
+		survey, err = a.surveyFor(groupCtx, q.Days, q.Bounds().Keys)
+		return err
+	})
+	if err := group.Wait(); err != nil {
 		return nil, Listing{}, err
 	}
 	q.applied = erasures.Set
-	survey, err := a.Survey(ctx, q.Days)
-	if err != nil {
-		return nil, Listing{}, err
-	}
 	q.ledger = survey.Ledger
 	if period := q.Bounds().Period; period != nil {
 		survey.dropOutside(*period)

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/archive/ledger"
-	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
@@ -108,7 +107,7 @@ func (a *Archive) storeFirstManifest(ctx context.Context) error {
 	}
 	m.stored = true
 	a.Manifest = m
-	a.State = state.New(a.store, m.Salt)
+	a.useCaches(m.Salt)
 	return nil
 }
 
@@ -182,7 +181,14 @@ func (a *Archive) inspect(ctx context.Context, file File) (entry ledger.File, op
 		opened = content
 		return nil
 	}}
-	err := a.eachStoredRow(ctx, file, options, entry.Count)
+	keys := a.Index.NewKeys()
+	err := a.eachStoredRow(ctx, file, options, func(row *format.Row) {
+		entry.Count(row)
+		keys.Add(row.PK)
+	})
+	if err == nil && !a.noncurrent {
+		a.Index.Offer(ctx, file.Object, keys)
+	}
 	return entry, opened, err
 }
 

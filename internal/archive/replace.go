@@ -35,6 +35,10 @@ type Replacement struct {
 	Confirmed bool
 	// Complete, if set, may add to each row before the rule takes anything out. It may decode the item into scratch.
 	Complete func(row *format.Row, scratch *item.Item) error
+	// Watch, if set, is called once for an input. Its result is shown each stored row in turn, before the rule.
+	Watch func(File) func(context.Context, *query.Candidate) error
+	// OnlyIfErased leaves the inputs as they are, unless one holds an erased row.
+	OnlyIfErased bool
 }
 
 // Step describes one replacement, for a report.
@@ -223,6 +227,10 @@ func (r *replacer) run(ctx context.Context, finish func(context.Context, []File)
 	if err != nil || len(problems) > 0 {
 		return Result{Change: Change{Added: r.outputs.stored, Problems: problems}}, err
 	}
+	hasErased := func(file File) bool { return r.input(file).tally.Erased > 0 }
+	if r.OnlyIfErased && r.outputs.stored == nil && !slices.ContainsFunc(taken, hasErased) {
+		return Result{}, nil
+	}
 	if r.outputs.pendingBytes() <= wholeBytes {
 		release() // what is left is waiting for the store, and needs little space
 	}
@@ -275,7 +283,7 @@ func (a *Archive) nextGeneration(inputs []File) (int, error) {
 // write merges the inputs into temporary files, and returns the inputs that it took.
 func (r *replacer) write(ctx context.Context, limits mergeLimits) (taken []File, _ Problems, _ error) {
 	m := newMerge(ctx, limits)
-	err := m.open(r.from, r.Inputs, &ReadOptions{Thorough: true, OnOpen: r.opened, keepIn: r.admit})
+	err := m.open(r.from, r.Inputs, &ReadOptions{Thorough: true, OnOpen: r.opened, keepIn: r.watchAndAdmit})
 	if err == nil && !m.any() {
 		sortFiles(m.taken) // so that the same inputs give the same output
 		err = r.writeRows(ctx, m)
@@ -299,6 +307,21 @@ func (r *replacer) input(file File) *input {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.inputs[file.Key()]
+}
+
+// watchAndAdmit is admit, after Watch has seen the row.
+func (r *replacer) watchAndAdmit(file File) rowTest {
+	admit := r.admit(file)
+	if r.Watch == nil {
+		return admit
+	}
+	watch := r.Watch(file)
+	return func(ctx context.Context, c *query.Candidate) (bool, error) {
+		if err := watch(ctx, c); err != nil || admit == nil {
+			return true, err
+		}
+		return admit(ctx, c)
+	}
 }
 
 // admit returns the test that puts each row of an input to the rule.

@@ -41,6 +41,13 @@ func (a *Archive) Survey(ctx context.Context, days format.Days) (*Survey, error)
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	var err error
+	s.Missing, err = a.confirmMissing(ctx, days, s.unlisted())
+	return s, err
+}
+
+// unlisted returns the files that the ledger has, and the listing lacks.
+func (s *Survey) unlisted() []ledger.File {
 	files := map[format.Day][]File{}
 	for _, day := range s.Days {
 		files[day.Day] = day.Files
@@ -57,9 +64,7 @@ func (a *Archive) Survey(ctx context.Context, days format.Days) (*Survey, error)
 			}
 		}
 	}
-	var err error
-	s.Missing, err = a.confirmMissing(ctx, days, unlisted)
-	return s, err
+	return unlisted
 }
 
 // confirmMissing tells a loss from a race with a merge. A file is missing if it

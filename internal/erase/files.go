@@ -89,6 +89,9 @@ func (s *sweep) markersFor(ctx context.Context, day format.Day) (*archive.Erasur
 
 func (s *sweep) listFiles(ctx context.Context, days format.Days, report *Report) ([]archive.Day, error) {
 	listing, err := s.list(ctx, s.archive, kindFiles, days, report)
+	if len(listing.Days) > 0 && s.asked != nil && s.asked.selector != nil {
+		s.indexed = s.archive.LookUp(ctx, s.asked.selector.Bounds().Keys)
+	}
 	for _, key := range listing.Strays {
 		report.Strays = append(report.Strays, &store.Problem{URL: s.archive.Store().URL(key), Cause: errStray})
 	}
@@ -107,18 +110,22 @@ func endFiles(day *job.Day, report *Report) {
 	}
 }
 
-// sweepFiles reads some data files, and replaces those that hold an erased row.
+// sweepFiles replaces those of some data files that hold an erased row. It reads
+// a file only as far as the first such row, since the replacement reads and counts all.
 func (s *sweep) sweepFiles(ctx context.Context, task job.Task) (result job.Result[Report], _ error) {
 	erasures, err := s.markersFor(ctx, task.Day)
 	if err != nil {
 		return result, err
 	}
 	f := &fileSweep{sweep: s, erasures: erasures, result: &result, matches: map[string]*search{}}
-	if err := f.scanAll(ctx, task.Files); err != nil {
+	files := f.skipRuledOut(task.Files)
+	if len(files) == 1 && f.isLikelyMatch(files[0]) {
+		f.matches[files[0].Key()] = f.searchOf(files[0])
+	} else if err := f.scanAll(ctx, files); err != nil {
 		return result, err
 	}
 	for err == nil {
-		inputs := archive.Pick(task.Files, func(file archive.File) bool {
+		inputs := archive.Pick(files, func(file archive.File) bool {
 			return f.matches[file.Key()] != nil && result.Problems[file.Key()] == nil
 		})
 		if inputs == nil {
@@ -139,35 +146,63 @@ type fileSweep struct {
 	matches map[string]*search // of the files that wait to be replaced, by key
 }
 
+func (f *fileSweep) searchOf(file archive.File) *search {
+	return f.search(f.erasures, f.erasures.Files, file.Day, file.Name())
+}
+
+// skipRuledOut returns the files that the key index does not show to be clean.
+func (f *fileSweep) skipRuledOut(files []archive.File) (rest []archive.File) {
+	for _, file := range files {
+		if found := f.searchOf(file); found.readOptions().Keys != nil && f.indexed.RulesOut(file.Object) {
+			f.noteClean(file, found)
+		} else {
+			rest = append(rest, file)
+		}
+	}
+	return rest
+}
+
+// smallFileBytes is the size up to which a look for the first erased row reads much of a file.
+const smallFileBytes = 8 << 20
+
+// isLikelyMatch reports whether to try a replacement without a look, which costs little if it is in vain.
+func (f *fileSweep) isLikelyMatch(file archive.File) bool {
+	small := file.Size <= min(smallFileBytes, f.archive.Limits.TargetBytes/2)
+	return f.remover.isReal() && small && f.indexed.Names(file.Object)
+}
+
+func (f *fileSweep) noteClean(file archive.File, found *search) {
+	found.remember()
+	f.result.Report.leave(file.Key(), found.own)
+}
+
 func (f *fileSweep) scanAll(ctx context.Context, files []archive.File) error {
+	scan := (*search).scan
+	if f.remover.isReal() {
+		scan = (*search).scanToFirstMatch
+	}
 	problems, err := archive.EachFile(ctx, files, func(ctx context.Context, file archive.File) error {
-		found := f.search(f.erasures, f.erasures.Files, file.Day, file.Name())
-		if _, err := found.scan(ctx, f.archive, file); err != nil {
+		found := f.searchOf(file)
+		if err := scan(found, ctx, f.archive, file); err != nil {
 			return err
 		}
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if found.all.Erased > 0 {
 			f.matches[file.Key()] = found
-			return nil
+		} else {
+			f.noteClean(file, found)
 		}
-		found.remember()
-		f.result.Report.leave(file.Key(), found.own)
 		return nil
 	})
 	f.result.Add(archive.Change{Problems: problems})
 	return err
 }
 
-// scan tests the rows of a data file, or of a version of one, and returns how many it has in all.
-func (s *search) scan(ctx context.Context, in *archive.Archive, file archive.File) (rows int64, _ error) {
+// counter returns a function that tests a row, and counts it.
+func (s *search) counter() func(context.Context, *query.Candidate) error {
 	test := s.test()
-	options := s.readOptions()
-	options.OnOpen = func(_ archive.File, content *format.File) error {
-		rows = content.Rows()
-		return nil
-	}
-	err := in.Visit(ctx, file, options, func(c *query.Candidate) error {
+	return func(ctx context.Context, c *query.Candidate) error {
 		all, own, err := test(ctx, c)
 		s.all.Count(all.Outcome)
 		s.own.Count(own.Outcome)
@@ -178,17 +213,68 @@ func (s *search) scan(ctx context.Context, in *archive.Archive, file archive.Fil
 			s.all.Lives++
 		}
 		return err
+	}
+}
+
+// scan tests the rows of a data file, or of a version of one.
+func (s *search) scan(ctx context.Context, in *archive.Archive, file archive.File) error {
+	count := s.counter()
+	options := s.readOptions()
+	options.OnOpen = func(_ archive.File, content *format.File) error {
+		s.rows = content.Rows()
+		return nil
+	}
+	return in.Visit(ctx, file, options, func(c *query.Candidate) error { return count(ctx, c) })
+}
+
+var errMatch = errors.New("the file holds an erased row")
+
+// scanToFirstMatch is scan, but ends at an erased row.
+func (s *search) scanToFirstMatch(ctx context.Context, in *archive.Archive, file archive.File) error {
+	count := s.counter()
+	err := in.Visit(ctx, file, s.readOptions(), func(c *query.Candidate) error {
+		if err := count(ctx, c); err != nil || s.all.Erased == 0 {
+			return err
+		}
+		return errMatch
 	})
-	return rows, err
+	if errors.Is(err, errMatch) {
+		return nil
+	}
+	return err
+}
+
+// recount starts the search of a file anew, for the replacement that reads it.
+func (f *fileSweep) recount(file archive.File) func(context.Context, *query.Candidate) error {
+	found := f.searchOf(file)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.matches[file.Key()] = found
+	count := found.counter()
+	return func(ctx context.Context, c *query.Candidate) error {
+		found.rows++
+		return count(ctx, c)
+	}
 }
 
 // replace replaces as many of the inputs as fit one merge.
 func (f *fileSweep) replace(ctx context.Context, inputs []archive.File) error {
-	request := archive.Replacement{Day: inputs[0].Day, Inputs: inputs, Reason: kindFiles, Erasures: f.erasures}
+	request := archive.Replacement{
+		Day: inputs[0].Day, Inputs: inputs, Reason: kindFiles, Erasures: f.erasures, Watch: f.recount,
+		OnlyIfErased: f.matches[inputs[0].Key()].all.Erased == 0, // it is only a likely match
+	}
 	replaced, err := f.remover.replaceFiles(ctx, request)
 	f.result.Add(replaced.Change)
-	if err != nil || len(replaced.Removed) == 0 {
+	if err != nil || len(replaced.Problems) > 0 {
 		return err
+	}
+	if len(replaced.Removed) == 0 {
+		found := f.matches[inputs[0].Key()]
+		if request.OnlyIfErased && found.all.Erased == 0 {
+			delete(f.matches, inputs[0].Key())
+			f.noteClean(inputs[0], found)
+		}
+		return nil
 	}
 	report := &f.result.Report
 	report.Steps = append(report.Steps, replaced.Step)
@@ -197,6 +283,9 @@ func (f *fileSweep) replace(ctx context.Context, inputs []archive.File) error {
 	for _, file := range replaced.Removed {
 		found := f.matches[file.Key()]
 		delete(f.matches, file.Key())
+		if f.remover.isReal() && found.all.Erased > 0 {
+			f.replaced.Store(file.Name(), found)
+		}
 		// Another task's tombstone may have come in time for a row that the scan could not test.
 		late := min(replaced.Copies[file.Key()], max(replaced.Erased[file.Key()]-found.all.Erased, 0))
 		report.Rows += found.own.Erased + late

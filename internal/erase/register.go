@@ -70,6 +70,18 @@ func removedByCause(ctx context.Context, a *archive.Archive) (map[ledger.Cause]i
 	return removed, nil
 }
 
+// anyUnfinished reports whether the erasure of one of some markers has not been seen to its end.
+func anyUnfinished(ctx context.Context, a *archive.Archive, markers []string) (bool, error) {
+	if len(markers) == 0 {
+		return false, nil
+	}
+	register, err := a.Ledger().Erasures(ctx)
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(markers, func(key string) bool { return register[key].Finished.IsZero() }), nil
+}
+
 // MarkFinished records the erasures that a sweep of the records and one of all
 // the data have both seen to the end.
 func MarkFinished(ctx context.Context, a *archive.Archive, records, data Report) error {

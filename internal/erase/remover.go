@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/keyindex"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
@@ -63,6 +64,7 @@ func (e eraser) removePartialFiles(ctx context.Context) error {
 	return errors.Join(
 		store.RemoveUnfinished(ctx, e.archive.Store(), format.DataPrefix),
 		store.RemoveUnfinished(ctx, e.archive.Store(), format.QuarantinePrefix),
+		store.RemoveUnfinished(ctx, e.archive.Store(), keyindex.Prefix),
 	)
 }
 

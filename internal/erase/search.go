@@ -56,6 +56,8 @@ type search struct {
 
 	// all counts what any marker says of the rows, and own what the report is about.
 	all, own marker.Tally
+	// rows counts all that a data file has.
+	rows int64
 }
 
 func (s *sweep) search(erasures *archive.Erasures, checks archive.Checks, day format.Day, name string) *search {

@@ -2,12 +2,15 @@ package erase
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/keyindex"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/job"
@@ -123,11 +126,15 @@ type sweep struct {
 	remover remover
 	// asked, if set, is the marker that the report is about. Without it, that is all of them.
 	asked *question
+	// replaced holds, by name, the *search of each file that this process has replaced for its erased rows.
+	replaced sync.Map
 
 	// What follows is read again by each process, and with each listing.
 	erasures  atomic.Pointer[archive.Erasures]
 	firstPass bool
 	unsound   []format.Day
+	// indexed says which data files hold none of the keys that are asked about.
+	indexed keyindex.Answer
 }
 
 func newSweep(a *archive.Archive, preview bool) *sweep {
@@ -150,7 +157,27 @@ func (s *sweep) phases() []job.Phase[Report] {
 			List: s.listVersions, Plan: s.planVersions, Run: s.sweepVersions, End: endVersions,
 		},
 		{Name: "again", Again: s.endPass, From: "begin"},
+		{Name: "index", Step: s.purgeIndex},
 	}
+}
+
+// purgeIndex takes the replaced files out of the key index, while some erasure is unfinished.
+// An earlier run may have replaced them, so it does not matter what this one has done.
+func (s *sweep) purgeIndex(ctx context.Context, report *Report) error {
+	if !s.remover.isReal() {
+		return nil
+	}
+	if s.asked == nil && len(report.Steps) == 0 {
+		if unfinished, err := anyUnfinished(ctx, s.archive, report.Markers); !unfinished {
+			return err
+		}
+	}
+	err := s.archive.PurgeIndex(ctx)
+	if problem, refused := errors.AsType[*store.Problem](err); refused {
+		report.Problems = append(report.Problems, problem)
+		return nil
+	}
+	return err
 }
 
 // markers returns the stored markers, as this process has last read them.

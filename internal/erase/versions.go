@@ -89,8 +89,7 @@ type sweptVersion struct {
 }
 
 func (v *versionSweep) sweepVersion(ctx context.Context, version archive.File) (sweptVersion, error) {
-	found := v.search(v.erasures, v.erasures.Versions, version.Day, version.Name())
-	rows, err := found.scan(ctx, v.archive.Versions(), version)
+	found, err := v.searchVersion(ctx, version)
 	switch {
 	case archive.IsDamage(err):
 		return sweptVersion{deleted: true}, v.destroyDamaged(ctx, version, err)
@@ -100,13 +99,23 @@ func (v *versionSweep) sweepVersion(ctx context.Context, version archive.File) (
 		found.remember()
 		return sweptVersion{left: found.own}, nil
 	}
-	hasOtherRows := rows > found.all.Erased
+	hasOtherRows := found.rows > found.all.Erased
 	absorbed, err := v.mayDestroy(version, hasOtherRows)
 	if err != nil {
 		return sweptVersion{}, err
 	}
 	done := sweptVersion{deleted: true, keptRest: hasOtherRows && !absorbed}
 	return done, v.remover.destroyVersion(ctx, version, v.erasures, absorbed)
+}
+
+// searchVersion reads a version, unless this process has just read that file. A name fixes its content.
+func (v *versionSweep) searchVersion(ctx context.Context, version archive.File) (*search, error) {
+	known, _ := v.replaced.LoadAndDelete(version.Name())
+	if found, isKnown := known.(*search); isKnown {
+		return found, nil
+	}
+	found := v.search(v.erasures, v.erasures.Versions, version.Day, version.Name())
+	return found, found.scan(ctx, v.archive.Versions(), version)
 }
 
 // mayDestroy returns an error for a version that a repair will need by its name, and

@@ -32,10 +32,19 @@ func (c *Compacted) Final() compact.Report {
 	return report.Sorted()
 }
 
-// CompactJob compacts the data files, and then takes out the rows that are erased.
+// CompactJob is Compact for the workers. It leaves the keys of its outputs for the maintainer to index.
 func CompactJob(a *archive.Archive, options compact.Options) job.Job[Compacted] {
+	j := mergeAndSweep(a, options)
+	prune := func(ctx context.Context, _ *Compacted) error { return a.PruneIndex(ctx) }
+	j.Phases = append(j.Phases, job.If(isReal, job.Phase[Compacted]{Name: "index", Step: prune})...)
+	return j
+}
+
+func isReal(c *Compacted) bool { return !c.Merged.Preview }
+
+// mergeAndSweep compacts the data files, and then takes out the rows that are erased.
+func mergeAndSweep(a *archive.Archive, options compact.Options) job.Job[Compacted] {
 	swept := func(c *Compacted) *erase.Report { return &c.Swept }
-	isReal := func(c *Compacted) bool { return !c.Merged.Preview }
 	// What is left to sweep after merges depends on what those would write.
 	isPreviewOfNoMerge := func(c *Compacted) bool { return c.Merged.Preview && len(c.Merged.Steps) == 0 }
 	return job.Job[Compacted]{
@@ -53,16 +62,19 @@ func CompactJob(a *archive.Archive, options compact.Options) job.Job[Compacted] 
 // Compact does the maintainer's work on the data files, for an archive that has
 // no stack. Its report counts even with an error.
 func Compact(ctx context.Context, a *archive.Archive, options compact.Options) (compact.Report, error) {
-	done, err := job.Run(ctx, CompactJob(a, options))
+	done, err := job.Run(ctx, mergeAndSweep(a, options))
 	if err != nil || done.Merged.Preview {
 		return done.Final(), err
 	}
 	settled, err := importer.Settle(ctx, a, options.Days)
 	done.Merged.Add(compact.Report{Steps: settled.Steps, Problems: settled.Problems})
-	if err != nil || done.Swept.Swept() == nil || options.Days != (format.Days{}) {
+	if err == nil && done.Swept.Swept() != nil && options.Days == (format.Days{}) {
+		err = finishErasures(ctx, a, done.Swept)
+	}
+	if err != nil {
 		return done.Final(), err
 	}
-	return done.Final(), finishErasures(ctx, a, done.Swept)
+	return done.Final(), a.BuildIndex(ctx, options.Days)
 }
 
 // finishErasures sweeps the quarantine, which is all that is left of an erasure
@@ -103,6 +115,8 @@ func Repair(ctx context.Context, a *archive.Archive, options verify.RepairOption
 	if _, err := erase.SweepRecords(ctx, done.Archive, nil); err != nil {
 		return nil, err
 	}
-	_, err = erase.SweepData(ctx, done.Archive, options.Days)
-	return done.Report, err
+	if _, err := erase.SweepData(ctx, done.Archive, options.Days); err != nil {
+		return done.Report, err
+	}
+	return done.Report, done.Archive.PruneIndex(ctx)
 }

@@ -23,7 +23,8 @@ func (r *run) jobs(ctx context.Context) []chore {
 	// A job that is cut off loses its units in flight, so compaction leaves time
 	// for erasure only if there are markers.
 	compactionShare := 1.0
-	if r.hasMarkers(ctx) {
+	r.hasMarkers = r.findMarker(ctx)
+	if r.hasMarkers {
 		compactionShare = 0.7
 	}
 	return []chore{
@@ -34,13 +35,14 @@ func (r *run) jobs(ctx context.Context) []chore {
 		{"raise", 0.3, r.raise},
 		{"ledger check", 0.3, r.checkLedger},
 		{"sweep", 0.3, r.onceRaised(r.sweepRecords)},
-		{"retention", 0.5, r.onceRaised(r.retain)},
+		{"idle check", 0.1, r.onceRaised(r.checkIdle)},
+		{"retention", 0.5, r.ifDue(r.retain)},
 		{"audit", 0.3, r.audit},
 		{"tidying", 0.1, r.tidyJobs},
 		{compactionJob, compactionShare, r.onceRaised(r.compact)},
-		{"imports", 0.5, r.onceRaised(r.settleImports)},
+		{"imports", 0.5, r.ifDue(r.settleImports)},
 		// Last, because a merge checks each file that it reads, and leaves versions behind.
-		{erasureJob, 1, r.onceRaised(r.sweepData)},
+		{erasureJob, 1, r.ifDue(r.sweepData)},
 	}
 }
 
@@ -60,7 +62,7 @@ func (r *run) noteDamaged(problems []*store.Problem) {
 	}
 }
 
-func (r *run) hasMarkers(ctx context.Context) bool {
+func (r *run) findMarker(ctx context.Context) bool {
 	for _, err := range r.Archive.List(ctx, format.ErasurePrefix) {
 		r.errs = append(r.errs, err)
 		return true
@@ -126,10 +128,9 @@ func (r *run) widenCatalog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.listing = listing
 	latest, err := archive.UpdateManifest(ctx, r.Archive, func(latest *archive.Manifest) error {
-		for _, day := range listing.Days {
-			latest.Cover(day.Day)
-		}
+		latest.Cover(archive.Dates(listing.Days)...)
 		return nil
 	})
 	if err != nil || latest.Database == "" || latest.FirstDay == nil {
@@ -145,6 +146,9 @@ func (r *run) widenCatalog(ctx context.Context) error {
 }
 
 func (r *run) sweepRecords(ctx context.Context) error {
+	if !r.hasMarkers {
+		return nil
+	}
 	receipt, err := erase.SweepRecords(ctx, r.archive, r.Failures)
 	r.swept = receipt
 	r.noteDamaged(receipt.Problems)
@@ -178,6 +182,9 @@ func (r *run) expireKept(ctx context.Context) error {
 }
 
 func (r *run) compact(ctx context.Context) error {
+	if r.idle && !r.archive.WantsTable() { // an engine can change the table at any time
+		return nil
+	}
 	report, err := compact.Run(ctx, r.archive, compact.Options{Days: r.ownDays()})
 	r.report.Merges += len(report.Steps)
 	if err == nil || report.Backlog > 0 { // an attempt that stops before its listing knows no backlog
@@ -194,7 +201,17 @@ func (r *run) settleImports(ctx context.Context) error {
 	return err
 }
 
+func (r *run) buildIndex(ctx context.Context) error {
+	if err := r.archive.BuildIndex(ctx, format.Days{}); err != nil {
+		return err
+	}
+	return r.noteIdle(ctx) // since this job is the last
+}
+
 func (r *run) sweepData(ctx context.Context) error {
+	if !r.hasMarkers && r.report.Merges == 0 { // a merge may have missed an erasure that began meanwhile
+		return nil
+	}
 	receipt, err := erase.SweepData(ctx, r.archive, r.ownDays())
 	r.report.Merges += len(receipt.Steps)
 	r.noteDamaged(receipt.Problems)

@@ -89,6 +89,12 @@ type run struct {
 	// stalled holds the errors of the jobs that have used their time for nothing.
 	stalled map[string]error
 	lastJob WorkersJob
+
+	hasMarkers bool            // when the run began
+	listing    archive.Listing // before any work on the data files
+	// digest stands for the archive at that time, and idle means that an earlier run has found nothing due in it.
+	digest string
+	idle   bool
 }
 
 // chore is one of the jobs of a run.
@@ -157,6 +163,8 @@ func (r *run) work(ctx context.Context) {
 			r.report.Unfinished = append(r.report.Unfinished, j.name)
 		}
 	}
+	// The index only saves time, so it gets what is left, and running out of that is not worth a report.
+	_ = r.attempt(ctx, chore{name: "key index", do: r.ifDue(r.buildIndex)}, 1)
 }
 
 // attempt runs a job for a share of the remaining time. It returns the job's

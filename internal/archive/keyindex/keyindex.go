@@ -38,8 +38,6 @@ type Index struct {
 	secret [sha256.Size]byte
 	last   atomic.Pointer[View]
 
-	updating sync.Mutex
-
 	mu          sync.Mutex
 	offered     map[fileID][]uint32
 	offeredKeys int
@@ -80,10 +78,6 @@ func (x *Index) Read(ctx context.Context) (*View, error) {
 	if err != nil {
 		return &View{index: x}, err
 	}
-	return x.read(ctx, objects)
-}
-
-func (x *Index) read(ctx context.Context, objects []store.Object) (*View, error) {
 	known := map[store.Object]*segment{}
 	for _, s := range x.last.Load().segments {
 		known[s.object] = s
@@ -104,7 +98,7 @@ func (x *Index) read(ctx context.Context, objects []store.Object) (*View, error)
 			return err
 		})
 	}
-	err := group.Wait()
+	err = group.Wait()
 	view := &View{index: x}
 	for i, s := range segments {
 		if s == nil {
@@ -141,6 +135,15 @@ func (a Answer) RulesOut(file store.Object) bool {
 	return slices.ContainsFunc(a.segments, func(s segmentAnswer) bool {
 		number, known := s.numbers[id]
 		return known && !s.mayHold[number]
+	})
+}
+
+// Names reports whether a file holds one of the keys, unless two keys share a fingerprint.
+func (a Answer) Names(file store.Object) bool {
+	id := idOf(file)
+	return slices.ContainsFunc(a.segments, func(s segmentAnswer) bool {
+		number, known := s.numbers[id]
+		return known && s.mayHold[number]
 	})
 }
 
@@ -184,24 +187,4 @@ func (k *Keys) Add(key []byte) {
 	if n := len(k.fingerprints); n == 0 || k.fingerprints[n-1] != fingerprint {
 		k.fingerprints = append(k.fingerprints, fingerprint)
 	}
-}
-
-// Offer keeps a file's keys for the next Update, as far as memory allows, so that it need not read the file.
-// They must be all of its keys, and the file must have matched the hash in its name.
-func (x *Index) Offer(file store.Object, keys *Keys) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.offeredKeys < batchKeys {
-		x.offered[idOf(file)] = keys.fingerprints
-		x.offeredKeys += len(keys.fingerprints)
-	}
-}
-
-func (x *Index) takeOffered() map[fileID][]uint32 {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	offered := x.offered
-	x.offered = map[fileID][]uint32{}
-	x.offeredKeys = 0
-	return offered
 }

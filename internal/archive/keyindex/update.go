@@ -20,16 +20,39 @@ const (
 	maxEntries = 32 << 20
 )
 
+// Offer keeps a file's keys for the next Update, or stores them once many are waiting.
+// They must be all of its keys, and the file must have matched the hash in its name.
+func (x *Index) Offer(ctx context.Context, file store.Object, keys *Keys) {
+	x.mu.Lock()
+	x.offered[idOf(file)] = keys.fingerprints
+	x.offeredKeys += len(keys.fingerprints)
+	isFull := x.offeredKeys >= batchKeys
+	x.mu.Unlock()
+	if !isFull {
+		return
+	}
+	var pieces []piece
+	for id, fingerprints := range x.takeOffered() {
+		pieces = append(pieces, newPiece(id, fingerprints))
+	}
+	_ = x.replace(ctx, pieces) // or else Update finds that these files are lacking
+}
+
+func (x *Index) takeOffered() map[fileID][]uint32 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	offered := x.offered
+	x.offered = map[fileID][]uint32{}
+	x.offeredKeys = 0
+	return offered
+}
+
 // Update makes the index speak of these files alone, and takes in the keys that were offered for them.
-// It returns the files that the index still lacks, and whether it has changed anything.
+// It reports whether it has changed anything.
 //
 // The files must have been listed after the view was read, or another process's work is undone.
 // One of them may be replaced meanwhile, so after a change the caller lists and updates again.
-func (x *Index) Update(
-	ctx context.Context, view *View, files []store.Object,
-) (lacking []store.Object, changed bool, _ error) {
-	x.updating.Lock()
-	defer x.updating.Unlock()
+func (x *Index) Update(ctx context.Context, view *View, files []store.Object) (changed bool, _ error) {
 	unclaimed := make(map[fileID]bool, len(files))
 	for _, file := range files {
 		unclaimed[idOf(file)] = true
@@ -41,19 +64,14 @@ func (x *Index) Update(
 	offered := x.takeOffered()
 	for _, file := range files {
 		id := idOf(file)
-		fingerprints, isOffered := offered[id]
-		switch {
-		case !unclaimed[id]:
-		case isOffered:
-			pieces = append(pieces, piece{files: []fileID{id}, entries: len(fingerprints), fingerprints: fingerprints})
-		default:
-			lacking = append(lacking, file)
+		if fingerprints, isOffered := offered[id]; isOffered && unclaimed[id] {
+			pieces = append(pieces, newPiece(id, fingerprints))
 		}
 	}
 	if len(view.useless) > 0 {
 		changed = true
 		if err := x.store.Delete(ctx, view.useless...); err != nil {
-			return nil, false, err
+			return false, err
 		}
 	}
 	for _, group := range groupsOf(pieces) {
@@ -62,10 +80,10 @@ func (x *Index) Update(
 		}
 		changed = true
 		if err := x.replace(ctx, group); err != nil {
-			return nil, false, err
+			return false, err
 		}
 	}
-	return lacking, changed, nil
+	return changed, nil
 }
 
 // A piece is what stays of a segment, or else one new file.
@@ -74,6 +92,10 @@ type piece struct {
 	entries      int // an estimate
 	segment      *segment
 	fingerprints []uint32
+}
+
+func newPiece(file fileID, fingerprints []uint32) piece {
+	return piece{files: []fileID{file}, entries: len(fingerprints), fingerprints: fingerprints}
 }
 
 func (p piece) isStored() bool { return p.segment != nil && len(p.files) == len(p.segment.files) }
@@ -154,13 +176,6 @@ func (p piece) source(ctx context.Context, first int) (source, error) {
 		numbers[p.segment.numbers[id]] = first + i
 	}
 	return p.segment.source(ctx, numbers)
-}
-
-// IsFull reports whether Offer would drop more keys, so that it is time for an Update.
-func (x *Index) IsFull() bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.offeredKeys >= batchKeys
 }
 
 // DestroyVersions deletes for good what a versioned bucket keeps of earlier segments.

@@ -70,6 +70,13 @@ func (r *root) namesPart(key string) bool {
 	return named
 }
 
+// daysOf returns the days that the root names of one part.
+func (r *root) daysOf(key string) []format.Day {
+	first, _ := slices.BinarySearchFunc(r.Days, key, comparePart)
+	end, _ := slices.BinarySearchFunc(r.Days, key+"\x00", comparePart)
+	return r.Days[first:end]
+}
+
 func comparePart(day format.Day, key string) int { return strings.Compare(PartKey(day), key) }
 
 // Open returns the ledger in a store. It reads nothing yet.

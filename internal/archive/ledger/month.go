@@ -59,11 +59,7 @@ func (l *Ledger) decodeMonth(key string, content []byte, r *root) (*month, error
 	for _, record := range m.Days {
 		record.endLosses() // an earlier release left them standing
 	}
-	first, _ := slices.BinarySearchFunc(r.Days, key, comparePart)
-	for _, day := range r.Days[first:] {
-		if PartKey(day) != key {
-			break
-		}
+	for _, day := range r.daysOf(key) {
 		if m.Days[day] == nil {
 			m.Days[day] = &Day{Lost: true}
 		}
@@ -224,8 +220,11 @@ type Part struct {
 
 // PartKeys returns the keys of all the parts.
 func (l *Ledger) PartKeys(ctx context.Context) ([]string, error) {
-	_, keys, err := l.findParts(ctx, format.Days{})
-	return keys, err
+	parts, err := l.FindParts(ctx, format.Days{})
+	if err != nil {
+		return nil, err
+	}
+	return parts.Keys, nil
 }
 
 // ReadPart returns a part as it is stored now.

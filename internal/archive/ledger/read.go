@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -47,10 +48,17 @@ func (s *Snapshot) SortedDays() []format.Day { return slices.Sorted(maps.Keys(s.
 
 // Read returns a range of days as they are stored now.
 func (l *Ledger) Read(ctx context.Context, days format.Days) (*Snapshot, error) {
-	r, keys, err := l.findParts(ctx, days)
+	parts, err := l.FindParts(ctx, days)
 	if err != nil {
 		return nil, err
 	}
+	return l.ReadParts(ctx, parts)
+}
+
+// ReadParts is Read for the days that some parts hold.
+func (l *Ledger) ReadParts(ctx context.Context, parts *Parts) (*Snapshot, error) {
+	r := parts.root
+	days := parts.days
 	snapshot := &Snapshot{
 		Days:               map[format.Day]*Day{},
 		Created:            r.Created,
@@ -62,7 +70,7 @@ func (l *Ledger) Read(ctx context.Context, days format.Days) (*Snapshot, error) 
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(partsInFlight)
-	for _, key := range keys {
+	for _, key := range parts.Keys {
 		group.Go(func() error {
 			m, err := l.readMonth(ctx, key, r)
 			if err != nil {
@@ -118,34 +126,55 @@ func (l *Ledger) ReadDay(ctx context.Context, day format.Day) (*Day, error) {
 	return cmp.Or(m.Days[day], new(Day)), nil
 }
 
-// findParts returns the root, and the keys of the parts that can hold the days.
-func (l *Ledger) findParts(ctx context.Context, days format.Days) (r *root, keys []string, _ error) {
+// Parts names those that can hold a range of days.
+type Parts struct {
+	Keys []string
+
+	days   format.Days
+	root   *root
+	listed map[string]store.Object // by key
+}
+
+// Stamp changes whenever reading a part could give another result. It is empty if that cannot be told.
+func (p *Parts) Stamp(key string) string {
+	object := p.listed[key]
+	if object.Tag == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s %d %d", object.Tag, object.Size, p.root.daysOf(key))
+}
+
+// FindParts reads the root, and lists the parts unless the days lie in one.
+func (l *Ledger) FindParts(ctx context.Context, days format.Days) (*Parts, error) {
+	p := &Parts{days: days, listed: map[string]store.Object{}}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		r, err = l.readRoot(ctx)
+		p.root, err = l.readRoot(ctx)
 		return err
 	})
 	if days.From != nil && days.To != nil && PartKey(*days.From) == PartKey(*days.To) {
-		err := group.Wait()
-		return r, []string{PartKey(*days.From)}, err
+		p.Keys = []string{PartKey(*days.From)}
+		return p, group.Wait()
 	}
 	// After a crash, the root can lack a part.
 	objects, err := store.Collect(l.store.List(ctx, monthPrefix))
 	if err := errors.Join(err, group.Wait()); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	for _, object := range objects {
 		if isPartKey(object.Key) {
-			keys = append(keys, object.Key)
+			p.Keys = append(p.Keys, object.Key)
+			p.listed[object.Key] = object
 		}
 	}
-	for _, day := range r.Days {
-		keys = append(keys, PartKey(day))
+	for _, day := range p.root.Days {
+		p.Keys = append(p.Keys, PartKey(day))
 	}
-	slices.Sort(keys)
-	return r, slices.DeleteFunc(slices.Compact(keys), func(key string) bool {
+	slices.Sort(p.Keys)
+	p.Keys = slices.DeleteFunc(slices.Compact(p.Keys), func(key string) bool {
 		return days.From != nil && key < PartKey(*days.From) || days.To != nil && key > PartKey(*days.To)
-	}), nil
+	})
+	return p, nil
 }
 
 func (l *Ledger) readMonth(ctx context.Context, key string, r *root) (*month, error) {

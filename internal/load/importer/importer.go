@@ -104,6 +104,9 @@ func Run(ctx context.Context, a *archive.Archive, options Options) (*Result, err
 	if err := j.storeNewRows(ctx); err != nil {
 		return nil, fmt.Errorf("%w\nNot every item is stored. Run the command again: it skips those that are", err)
 	}
+	if j.result.Superseded > 0 && !j.DryRun {
+		j.problems = append(j.problems, a.PruneIndex(ctx))
+	}
 	j.result.Manifest = j.intake.Manifest()
 	j.result.Warnings = append(j.result.Warnings, j.warnings()...)
 	return &j.result, errors.Join(append(j.problems, j.conflictError())...)
