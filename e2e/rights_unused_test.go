@@ -18,6 +18,14 @@ var keptUnused = []struct{ rights, reason string }{
 		"removes progress that is out of date, and what a job has left behind",
 	},
 	{
+		`(MaintainerRole|WorkerRole) s3:DeleteObjectVersion {archive}/state/keys/\*`,
+		"whoever replaces an indexed file destroys the key index's versions; in the tests, another may have done so",
+	},
+	{
+		`OperatorPolicy s3:(Get|Delete)ObjectVersion {archive}/state/\*`,
+		"destroys the key index's versions, and shares a statement to keep the policy within its size",
+	},
+	{
 		`(MaintainerRole|WorkerRole|OperatorPolicy) glue:DeleteTable .*|` +
 			`WorkerRole s3:DeleteObject {archive}/iceberg/current.json`,
 		"whoever first finds Iceberg turned off removes the table; in the tests, another has done so",

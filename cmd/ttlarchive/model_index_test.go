@@ -57,7 +57,7 @@ func (h *history) checkLookup(all shownRows, allErr error) {
 	got, err := h.find("--pk", pk)
 	want := maps.Clone(all)
 	maps.DeleteFunc(want, func(s sighting, _ parts) bool { return s.pk != pk })
-	if !maps.Equal(got, want) || allErr != nil && err == nil {
+	if !maps.Equal(withExportsAlike(got), withExportsAlike(want)) || allErr != nil && err == nil {
 		h.fail("find --pk differs from find", "for %s it shows %v and %v, want %v and %v", pk, got, err, want, allErr)
 	}
 	for _, f := range h.fates {
@@ -65,6 +65,19 @@ func (h *history) checkLookup(all shownRows, allErr error) {
 			h.fail("find --pk lacks a row", "%v", f.sighting)
 		}
 	}
+}
+
+// withExportsAlike allows that a reader may choose any full export's copy of a row, until the next merge.
+func withExportsAlike(shown shownRows) shownRows {
+	alike := shownRows{}
+	for s, has := range shown {
+		if s.from.isFullExport() {
+			s.from = fromExport1
+			has = partRow
+		}
+		alike[s] = has
+	}
+	return alike
 }
 
 // checkIndexHasForgotten follows an erasure. It looks in the index for every file that a step has left.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/archive/keyindex"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/maintain"
@@ -36,7 +37,8 @@ func TestSecondRunOnlyLists(t *testing.T) {
 	archivetest.ExpectOnce(t, stored, want)
 
 	quiet := storetest.Hooked{Store: stored, Before: func(op storetest.Op, key string) error {
-		if op != storetest.List && op != storetest.Get {
+		readsIndex := op == storetest.ReadAt && strings.HasPrefix(key, keyindex.Prefix)
+		if op != storetest.List && op != storetest.Get && !readsIndex {
 			t.Errorf("%s %s, with nothing new", op, key)
 		}
 		return nil

@@ -209,9 +209,6 @@ func (r *run) buildIndex(ctx context.Context) error {
 }
 
 func (r *run) sweepData(ctx context.Context) error {
-	if !r.hasMarkers && r.report.Merges == 0 { // a merge may have missed an erasure that began meanwhile
-		return nil
-	}
 	receipt, err := erase.SweepData(ctx, r.archive, r.ownDays())
 	r.report.Merges += len(receipt.Steps)
 	r.noteDamaged(receipt.Problems)

@@ -129,9 +129,10 @@ func TestTheMaintainerChecksOnceADayAndAlarmsUntilItIsMended(t *testing.T) {
 		archivetest.StoreSettings(t, stored, settings.Text{})
 		archivetest.Feed(t, stored, 1000, 0, 3)
 		maintainWhile(t, stored, true, nil)
+		maintainWhile(t, stored, true, nil) // which finds that nothing is due
 		counted := storetest.NewDistant(stored, storetest.Always(0))
 		maintainWhile(t, counted, true, nil)
-		if requests := counted.Requests(); requests >= 20 {
+		if requests := counted.Requests(); requests >= 10 {
 			t.Errorf("a run with nothing new makes %d requests to the archive", requests)
 		}
 		archivetest.Must(t, stored.Delete(t.Context(), archivetest.Keys(t, stored, format.DataPrefix)...))
