@@ -203,18 +203,6 @@ func listColumn(name, comment string, field func(*Row) *[]string) builtin {
 	return builtin{Column: Column{Name: name, Type: Type{Kind: Strings}, Comment: comment}, list: field}
 }
 
-// cell returns the row's value in this column.
-func (b *builtin) cell(r *Row) Cell {
-	switch {
-	case b.text != nil:
-		return Cell{valid: *b.text(r) != nil, text: *b.text(r)}
-	case b.time != nil:
-		return Cell{valid: *b.time(r) != item.NoTime, low: uint64(*b.time(r))}
-	default:
-		return Cell{valid: *b.list(r) != nil, list: *b.list(r)}
-	}
-}
-
 // reservedPrefix starts the names of built-in columns that later versions add.
 const reservedPrefix = "archive_"
 
