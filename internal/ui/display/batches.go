@@ -119,11 +119,12 @@ func (b *batch) print(out io.Writer, before <-chan error) error {
 
 func (b *batch) appendLines(lines []byte) ([]byte, error) {
 	for _, row := range b.rows {
-		longer, err := b.encode(lines, row)
+		withRow, err := b.encode(lines, row)
 		if err != nil {
 			return lines, err
 		}
-		lines = append(longer, '\n')
+		lines = withRow
+		lines = append(lines, '\n')
 	}
 	return lines, nil
 }
