@@ -169,9 +169,9 @@ func (t *tally) countDay(ctx context.Context, day Day) error {
 	options.keepIn = func(File) rowTest { return test }
 	options.sieve = q.Sieve()
 	options.entryOf = q.entryOf
+	options.firstColumns = q.SelectsAll()
 	options.only = new(t.columns.With(q.Columns()))
 	for _, file := range day.Files {
-		options.firstColumns = q.SelectsAll() && file.Size > lightDayBytes
 		if err := t.archive.eachStoredRow(ctx, file, options, nil); err != nil {
 			return err
 		}

@@ -37,7 +37,7 @@ func (f *openFile) lend(ctx context.Context, use func([]*format.Row) error) erro
 
 func (f *openFile) feed(ctx context.Context, p *groupPipeline) error {
 	p.tests = make([]rowTest, 1+f.options.groupsAhead)
-	defer f.source.DropTail()
+	defer f.dropTail()
 	defer p.discard()
 	projection := f.projection()
 	for index := range f.content.Groups() {

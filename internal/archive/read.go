@@ -158,6 +158,9 @@ func (f *openFile) open() error {
 		return cmp.Or(f.checkWhole(), err)
 	}
 	f.content = content
+	if f.whole {
+		content.UseContent(tail)
+	}
 	f.listed = f.matchesLedger()
 	if !f.listed && f.options.only != nil {
 		return errUnlisted
@@ -176,6 +179,12 @@ func (f *openFile) open() error {
 		return nil
 	}
 	return f.options.OnOpen(f.File, content)
+}
+
+// dropTail lets the memory that open has filled be used again.
+func (f *openFile) dropTail() {
+	f.content.UseContent(nil)
+	f.source.DropTail()
 }
 
 func (f *openFile) matchesLedger() bool {

@@ -23,6 +23,7 @@ type File struct {
 
 	version int
 	source  io.ReaderAt
+	content []byte // all of source, or nil
 	file    *parquet.File
 	leaves  [len(builtins)]int // where each built-in column is
 }
@@ -49,6 +50,10 @@ func Open(source io.ReaderAt, size int64) (f *File, err error) {
 	}
 	return f, nil
 }
+
+// UseContent lets the file be read straight from memory that holds all of it. Nil goes back to the source.
+// No read may be under way.
+func (f *File) UseContent(content []byte) { f.content = content }
 
 // recoverDamage turns a panic of the Parquet library into an error. Damaged
 // metadata can cause one, and must not take a whole run down.
@@ -231,27 +236,35 @@ func (f *File) chunkSpan(group, column int) span {
 // section is a piece of a file, addressed by the file's own offsets.
 type section struct {
 	offset int64
-	data   *[]byte
+	data   []byte
+	buffer *[]byte // that data is in, if the section has its own
 }
 
 // sectionBuffers holds the memory of the sections that have been decoded.
 var sectionBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s section) ReadAt(p []byte, offset int64) (int, error) {
-	return bytes.NewReader(*s.data).ReadAt(p, offset-s.offset)
+	return bytes.NewReader(s.data).ReadAt(p, offset-s.offset)
 }
 
 func (f *File) fetch(offset, length int64) (section, error) {
 	if offset < 0 || length < 0 || length > f.file.Size()-offset {
 		return section{}, errors.New("its footer points outside the file")
 	}
-	data, _ := sectionBuffers.Get().(*[]byte)
-	*data = slices.Grow((*data)[:0], int(length))[:length]
-	_, err := f.source.ReadAt(*data, offset)
-	return section{offset: offset, data: data}, err
+	if f.content != nil {
+		return section{offset: offset, data: f.content[offset : offset+length]}, nil
+	}
+	buffer, _ := sectionBuffers.Get().(*[]byte)
+	*buffer = slices.Grow((*buffer)[:0], int(length))[:length]
+	_, err := f.source.ReadAt(*buffer, offset)
+	return section{offset: offset, data: *buffer, buffer: buffer}, err
 }
 
-func (s section) release() { sectionBuffers.Put(s.data) }
+func (s section) release() {
+	if s.buffer != nil {
+		sectionBuffers.Put(s.buffer)
+	}
+}
 
 // sectionOf returns the section that holds a column.
 func (g Group) sectionOf(column int) io.ReaderAt {
