@@ -167,7 +167,7 @@ func (f *openFile) open() error {
 	}
 	// Each page has a checksum, and the ledger confirms the footer but for its bounds. So a sieve needs
 	// the hash only once a row is to be handed on.
-	if !f.listed || f.options.sieve == nil || !f.options.Bounds.IsZero() {
+	if !f.listed || f.options.sieve == nil || !f.options.Unbounded() {
 		if err := f.checkWhole(); err != nil {
 			return err
 		}

@@ -135,8 +135,8 @@ type Bounds struct {
 	Period                       *Period
 }
 
-// IsZero reports whether the bounds rule nothing out.
-func (b Bounds) IsZero() bool {
+// Unbounded reports whether the bounds rule nothing out.
+func (b Bounds) Unbounded() bool {
 	return b.Keys == nil && b.KeyPrefixes == nil && b.SortKeyPrefixes == nil && b.Period == nil
 }
 

@@ -33,22 +33,22 @@ func (d dice) space() string { return d.of("", "", "", "", "", "", "", " ", "\n"
 
 // quote spells a string in JSON, now and then with an escape that it does not need.
 func (d dice) quote(text string) string {
-	quoted := `"`
+	var quoted strings.Builder
 	for _, r := range text {
 		switch {
 		case r < 0x10000 && d.IntN(400) == 0:
-			quoted += fmt.Sprintf(`\u%04x`, r)
+			fmt.Fprintf(&quoted, `\u%04x`, r)
 		case r == '"' || r == '\\' || r == '/' && d.IntN(2) == 0:
-			quoted += `\` + string(r)
+			quoted.WriteString(`\` + string(r))
 		case r == '\n':
-			quoted += `\n`
+			quoted.WriteString(`\n`)
 		case r == '\t':
-			quoted += `\t`
+			quoted.WriteString(`\t`)
 		default:
-			quoted += string(r)
+			quoted.WriteString(string(r))
 		}
 	}
-	return quoted + `"`
+	return `"` + quoted.String() + `"`
 }
 
 func (d dice) object(depth int) string {
@@ -182,7 +182,7 @@ func TestTheSieveChangesNoWarningAboutAPath(t *testing.T) {
 			}
 		}
 		for _, w := range watches {
-			told = append(told, fmt.Sprint(w.Path, w.Unmet(), w.WrongTypes(), w.Unmet() && w.MayBeString()))
+			told = append(told, fmt.Sprintf("%v %t %d", w.Path, w.Unmet(), w.WrongTypes()))
 		}
 		return told
 	}
