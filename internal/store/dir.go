@@ -57,22 +57,29 @@ func (d dir) Swap(ctx context.Context, key string, data []byte, old Version) err
 		if err := makeFolder(filepath.Dir(path)); err != nil {
 			return err
 		}
-		// The system releases this lock when its holder dies.
-		unlock, err := lockedfile.MutexAt(filepath.Join(filepath.Dir(path), ".lock")).Lock()
-		if err != nil {
-			return err
-		}
-		defer unlock()
-
-		_, current, err := readVersioned(path)
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return err
-		}
-		if current != old {
-			return ErrChanged
-		}
-		return publish(path, bytes.NewReader(data), os.Rename)
+		place := func(temp, path string) error { return renameIfUnchanged(temp, path, old) }
+		return publish(path, bytes.NewReader(data), place)
 	})
+}
+
+// renameIfUnchanged holds the folder's lock only while it compares and renames,
+// so that the swaps in one folder wait for the disk side by side.
+func renameIfUnchanged(temp, path string, old Version) error {
+	// The system releases this lock when its holder dies.
+	unlock, err := lockedfile.MutexAt(filepath.Join(filepath.Dir(path), ".lock")).Lock()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	_, current, err := readVersioned(path)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	if current != old {
+		return ErrChanged
+	}
+	return os.Rename(temp, path)
 }
 
 func (d dir) Get(ctx context.Context, key string) (data []byte, version Version, err error) {
