@@ -16,8 +16,8 @@ import (
 // item.NoTime.
 type ExpiryScan struct {
 	From, To item.Time
-	// Use may keep the rows. They come in any order and from several goroutines, and a row may come more than
-	// once. An imported row is whole. Any other may have an empty Item in place of its own.
+	// Use is lent the rows, and may change them. They come in any order and from several goroutines, and a row may
+	// come more than once. An imported row is whole. Any other may have an empty Item in place of its own.
 	Use func(File, []*format.Row) error
 }
 
@@ -107,20 +107,24 @@ func (s expiryScan) group(ctx context.Context, f *openFile, group int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	rows, err := s.read(f, group, format.WithoutItems)
+	batch, err := lendColumns(f, group, format.WithoutItems)
 	if err != nil {
 		return err
 	}
+	defer batch.Release()
+	if err := batch.Load(format.ReasonAndTimes); err != nil {
+		return f.wrapReadError(err)
+	}
+	rows := s.within(batch)
 	// A row that has an expiry has an item, unless the expiry is part of its key.
 	keys := f.content.Layout.Keys
 	ttl := s.archive.Manifest.Settings.TTLAttribute
 	isKey := ttl != "" && (ttl == keys.Partition.Name || ttl == keys.Sort.Name)
 	if isKey || slices.ContainsFunc(rows, IsImported) {
-		rows, err = s.read(f, group, format.Projection{})
-		if err != nil {
-			return err
-		}
-		return s.Use(f.File, rows)
+		return s.wholeGroup(f, group)
+	}
+	if err := batch.Load(format.WithoutItems); err != nil {
+		return f.wrapReadError(err)
 	}
 	for _, row := range rows {
 		row.Item = []byte{}
@@ -128,21 +132,36 @@ func (s expiryScan) group(ctx context.Context, f *openFile, group int) error {
 	return s.Use(f.File, rows)
 }
 
-func (s expiryScan) read(f *openFile, group int, columns format.Projection) (kept []*format.Row, _ error) {
+func (s expiryScan) wholeGroup(f *openFile, group int) error {
+	batch, err := lendColumns(f, group, format.Projection{})
+	if err != nil {
+		return err
+	}
+	defer batch.Release()
+	if err := batch.Load(format.Projection{}); err != nil {
+		return f.wrapReadError(err)
+	}
+	return s.Use(f.File, s.within(batch))
+}
+
+// lendColumns fetches some columns of a row group, and decodes none of them.
+func lendColumns(f *openFile, group int, columns format.Projection) (*format.Batch, error) {
 	fetched, err := f.content.FetchColumns(group, columns)
 	if err != nil {
 		return nil, f.wrapReadError(err)
 	}
-	rows, err := fetched.Decode()
-	if err != nil {
-		return nil, f.wrapReadError(err)
-	}
-	for i := range rows {
-		if row := &rows[i]; s.From <= row.ExpiresAt && row.ExpiresAt <= s.To {
-			kept = append(kept, row.Clone())
+	batch, err := fetched.Lend()
+	return batch, f.wrapReadError(err)
+}
+
+func (s expiryScan) within(batch *format.Batch) []*format.Row {
+	rows := make([]*format.Row, 0, len(batch.Rows))
+	for i := range batch.Rows {
+		if row := &batch.Rows[i]; s.From <= row.ExpiresAt && row.ExpiresAt <= s.To {
+			rows = append(rows, row)
 		}
 	}
-	return kept, nil
+	return rows
 }
 
 // IsImported reports whether a row came without a stream record.

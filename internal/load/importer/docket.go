@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -57,8 +58,14 @@ func (d *docket) lookUp(ctx context.Context, l life) (err error) {
 			return read < day
 		})
 	}
-	for _, w := range l {
+	for i, w := range l {
 		if !archive.IsImported(w.Row) {
+			continue
+		}
+		// When an import is repeated, nearly every life is one copy twice.
+		if i > 0 && archive.IsImported(l[i-1].Row) && isSameCopy(l[i-1].Row, w.Row) {
+			w.id = l[i-1].id
+			w.standing = l[i-1].standing
 			continue
 		}
 		day := w.Day()
@@ -78,6 +85,12 @@ func (d *docket) lookUp(ctx context.Context, l life) (err error) {
 		w.standing = d.standings[day][w.id]
 	}
 	return nil
+}
+
+// isSameCopy reports whether two rows agree in all that makes up a CopyID.
+func isSameCopy(a, b *format.Row) bool {
+	return format.Compare(a, b) == 0 && bytes.Equal(a.Item, b.Item) && bytes.Equal(a.ItemTypes, b.ItemTypes) &&
+		slices.Equal(a.Excluded, b.Excluded)
 }
 
 // hasVerdicts reports whether the ledger had a verdict on any row of a day, when the day was first asked about.

@@ -100,13 +100,12 @@ func batches(days []archive.Day, limit int64) (split [][]archive.Day) {
 }
 
 // shrink puts a row's CopyID in the place of its item, so that a large day fits the temporary space.
-func shrink(row *format.Row) *format.Row {
+func shrink(row *format.Row) {
 	if row.Item != nil {
 		id := ledger.CopyOf(row)
 		row.Item = id[:]
 		row.ItemTypes = nil
 	}
-	return row.Clone()
 }
 
 func idOfShrunk(row *format.Row) ledger.CopyID {
@@ -165,8 +164,8 @@ func (s *settler) read(ctx context.Context, days []archive.Day, sorter *rowsort.
 		rows = slices.DeleteFunc(rows, func(row *format.Row) bool {
 			return !s.hasImports(file.Day) && !s.hasImports(format.DayOf(row.ExpiresAt))
 		})
-		for i, row := range rows {
-			rows[i] = shrink(row)
+		for _, row := range rows {
+			shrink(row)
 		}
 		mu.Lock()
 		for _, row := range rows {
