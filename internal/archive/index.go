@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -101,22 +100,18 @@ func (a *Archive) listWithDoubtfulParts(
 		return err
 	})
 	group.Go(func() (err error) {
-		parts, err = a.findParts(groupCtx, days)
+		parts, err = a.Ledger().FindParts(groupCtx, days)
 		return err
+	})
+	group.Go(func() error {
+		_ = a.State.Load(groupCtx, state.NoDay) // without wholeMonths, every part is read
+		return nil
 	})
 	if err := group.Wait(); err != nil {
 		return Listing{}, nil, err
 	}
 	a.dropWhole(parts, listing)
 	return listing, parts, nil
-}
-
-// findParts finds the ledger's parts, and loads wholeMonths meanwhile.
-func (a *Archive) findParts(ctx context.Context, days format.Days) (*ledger.Parts, error) {
-	var loading sync.WaitGroup
-	defer loading.Wait()
-	loading.Go(func() { _ = a.State.Load(ctx, state.NoDay) }) // without it, every part is read
-	return a.Ledger().FindParts(ctx, days)
 }
 
 // dropWhole leaves out the parts that are known to miss no file of a listing.
@@ -131,7 +126,10 @@ func (a *Archive) dropWhole(parts *ledger.Parts, listing Listing) {
 
 // noteWholeMonths brings wholeMonths up to date.
 func (a *Archive) noteWholeMonths(ctx context.Context, listing Listing) error {
-	parts, err := a.findParts(ctx, format.Days{})
+	if err := a.State.Load(ctx, state.NoDay); err != nil {
+		return err
+	}
+	parts, err := a.Ledger().FindParts(ctx, format.Days{})
 	if err != nil {
 		return err
 	}

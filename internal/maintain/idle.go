@@ -31,7 +31,10 @@ func (r *run) checkIdle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	index, _ := store.Collect(r.Archive.List(ctx, keyindex.Prefix)) // the job that builds it reports a failure
+	index, err := store.Collect(r.Archive.List(ctx, keyindex.Prefix))
+	if err != nil && !store.IsDenied(err) { // which only makes lookups slower
+		return err
+	}
 	inputs := fmt.Appendln(nil, format.Today(time.Now()), r.RetentionDays, a.Manifest.Settings, ledgerTags,
 		r.swept.Began, r.report.QuarantineObjects, r.listing.Strays)
 	for _, file := range r.listing.Files() {

@@ -245,8 +245,9 @@ func TestOneMergeInThreeYearsTakesFewRequests(t *testing.T) {
 			!strings.HasPrefix(key, format.LedgerPrefix)
 	})
 	t.Logf("%d requests: %q", len(requests), requests)
-	if len(requests) >= 23 {
-		t.Error("want under 23")
+	const toNoteWholeMonths = 5 // which spares each lookup by key the ledger
+	if limit := 23 + toNoteWholeMonths; len(requests) >= limit {
+		t.Errorf("want under %d", limit)
 	}
 }
 
