@@ -68,6 +68,17 @@ func (o *outputs) add(ctx context.Context, row *format.Row) (err error) {
 	return o.putAll(ctx)
 }
 
+// oldest returns the least row that a writer still holds, or else the row that was added last.
+func (o *outputs) oldest(last *format.Row) *format.Row {
+	oldest := last
+	for _, file := range o.open {
+		if held := file.writer.Oldest(); held != nil && format.Compare(held, oldest) < 0 {
+			oldest = held
+		}
+	}
+	return oldest
+}
+
 func (o *outputs) start(ctx context.Context, layout *format.Layout) (*output, error) {
 	temp, err := rowsort.NewTempFile()
 	if err != nil {

@@ -423,6 +423,7 @@ func (r *replacer) writeRows(ctx context.Context, m *merge) error {
 		layouts = append(layouts, r.input(file).layout)
 	}
 	outputLayouts := r.outputLayouts(layouts)
+	unreleased := 0
 	return m.eachDeletion(func(copies []*format.Row) error {
 		row, err := r.settle(ctx, copies)
 		if row == nil || err != nil {
@@ -439,7 +440,15 @@ func (r *replacer) writeRows(ctx context.Context, m *merge) error {
 		if marker.StandsForLife(row) {
 			r.lives++
 		}
-		return r.outputs.add(ctx, row)
+		if err := r.outputs.add(ctx, row); err != nil {
+			return err
+		}
+		unreleased += row.Size()
+		if unreleased >= batchBytes {
+			m.sorter.ReleaseBefore(r.outputs.oldest(row))
+			unreleased = 0
+		}
+		return nil
 	})
 }
 

@@ -48,3 +48,31 @@ func TestBackgroundEncodingChangesNeitherBytesNorWhereAFileEnds(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsBeforeTheOldestMayBeOverwritten(t *testing.T) {
+	layout := &Layout{}
+	rows := make([]*Row, 6*groupBytes/2000)
+	for i := range rows {
+		rows[i] = &Row{Layout: layout, PK: fmt.Appendf(nil, "%06d", i), Item: fmt.Appendf(nil, `{"a":"%02000d"}`, i)}
+	}
+	_, want := writeUntil(t, rows, 1<<40, true)
+
+	var content bytes.Buffer
+	w, err := NewFormat2Writer(&content, layout, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	poisoned := 0
+	for i, row := range rows {
+		if err := w.Add(row); err != nil {
+			t.Fatal(err)
+		}
+		for ; poisoned <= i && rows[poisoned] != w.Oldest(); poisoned++ {
+			clear(rows[poisoned].Item)
+			*rows[poisoned] = Row{}
+		}
+	}
+	if _, err := w.Close(); err != nil || !bytes.Equal(content.Bytes(), want) || poisoned < len(rows)/3 {
+		t.Errorf("after %d rows were overwritten: %d bytes, want %d, and %v", poisoned, content.Len(), len(want), err)
+	}
+}

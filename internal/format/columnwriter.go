@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 	"io"
@@ -25,11 +26,19 @@ const (
 	pageBytes = 256 << 10
 	// fullPageBytes ends a page.
 	fullPageBytes = pageBytes * 98 / 100
+	// A page with fewer than manyValues is not ended early. Large values need the room to find what they share.
+	manyValues = 256
 	// bloomBits or more for each key give at most about one false hit in 200 row groups.
 	bloomBits = 12
 	// lengthBytes come before each string, and before a page's levels.
 	lengthBytes = 4
 )
+
+// earlyPageBytes ends the pages of the columns in which zstd is faster on less.
+var earlyPageBytes = map[string]int{
+	"item":     96 << 10, // with the last rows, still one block of zstd, which needs no history
+	"event_id": 32 << 10, // it is random, and a longer page has more matches that gain next to nothing
+}
 
 // Parquet's definition levels, for an optional value and an optional list.
 const (
@@ -51,10 +60,12 @@ type columnWriter struct {
 	// The highest levels. A column that does not repeat has no repetition levels.
 	maxRepetition, maxDefinition byte
 	hasBloomFilter               bool
+	earlyPageBytes               int
 }
 
 func newColumnWriter(column Column, position int) *columnWriter {
 	c := &columnWriter{column: column, position: position, path: []string{column.Name}, maxDefinition: levelPresent}
+	c.earlyPageBytes = cmp.Or(earlyPageBytes[column.Name], fullPageBytes)
 	leaf := column.Type
 	if leaf.Kind == Strings {
 		leaf.Kind = String
@@ -257,10 +268,16 @@ func (p *page) emptied() page {
 // add appends a block of rows. A page ends only after a block, and so never within a row.
 func (w *chunkWriter) add(block []*Row) error {
 	w.page.add(w.columnWriter, block)
-	if len(w.page.values)+len(w.page.repetitions)+len(w.page.definitions) < fullPageBytes {
+	if !w.pageIsFull() {
 		return nil
 	}
 	return w.endPage()
+}
+
+func (w *chunkWriter) pageIsFull() bool {
+	p := &w.page
+	size := len(p.values) + len(p.repetitions) + len(p.definitions)
+	return size >= fullPageBytes || size >= w.earlyPageBytes && p.rows >= manyValues
 }
 
 func (w *chunkWriter) endPage() error {
@@ -473,9 +490,9 @@ func (w *chunkWriter) encodeBloomFilter() ([]byte, error) {
 // encoder uses entropy coding even where nothing repeats, which shrinks ids and base64.
 var encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
 	return zstd.NewWriter(nil,
+		zstd.WithWindowSize(pageBytes), // before the level, which would halve the blocks of 128 KB
 		zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithAllLitEntropyCompression(true),
-		zstd.WithWindowSize(pageBytes),
 		zstd.WithLowerEncoderMem(true),
 		zstd.WithEncoderCRC(false), // each page has its own
 		zstd.WithZeroFrames(true),

@@ -34,7 +34,7 @@ const (
 const magic = "PAR1"
 
 // Writer writes one data file. Rows must come in SortUnique's order, with
-// their cells derived, and must not change until the writer is closed.
+// their cells derived, and must not change while the writer holds them.
 //
 // It encodes a row group's typed columns one after another, so its memory does not grow with their number.
 // A chunkWriter makes each column's pages, statistics and indexes, and Writer puts them in their places.
@@ -54,6 +54,7 @@ type Writer struct {
 // rowGroup is first its rows, and then the chunks that they became.
 type rowGroup struct {
 	blocks    [][]*Row
+	first     *Row // until the group is written
 	rows      int64
 	blockText int // in the last block
 	text      int
@@ -116,7 +117,18 @@ func (w *Writer) Add(row *Row) error {
 	return w.endGroup()
 }
 
+// Oldest returns the first row that the writer still holds, or nil if it holds none.
+func (w *Writer) Oldest() *Row {
+	if len(w.encoding) > 0 {
+		return w.encoding[0].first
+	}
+	return w.filling.first
+}
+
 func (g *rowGroup) add(row *Row) {
+	if g.first == nil {
+		g.first = row
+	}
 	if len(g.blocks) == 0 || g.blockText >= blockBytes {
 		g.blocks = append(g.blocks, make([]*Row, 0, g.rows/int64(max(len(g.blocks), 1))))
 		g.blockText = 0
@@ -257,6 +269,7 @@ func (w *Writer) record(group *rowGroup, start int64) error {
 		}
 		c.bloomFilter = nil
 	}
+	group.first = nil
 	w.written = append(w.written, group)
 	return nil
 }

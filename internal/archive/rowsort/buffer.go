@@ -65,16 +65,16 @@ func (b *buffer) sorted(order Order, layouts []*format.Layout) iter.Seq[[]byte] 
 }
 
 // cursor returns the rows in order. They point into the buffer, which must not be used again.
-func (b *buffer) cursor(order Order, layouts []*format.Layout) Cursor {
+func (b *buffer) cursor(slabs *slabPool, order Order, layouts []*format.Layout) Cursor {
 	indexes := b.sort(order, layouts)
 	records := b.records
-	return slabCursor(func() ([]format.Row, error) {
-		slab := make([]format.Row, min(len(indexes), slabRows))
-		for i := range slab {
-			parseRecord(&slab[i], records.at(indexes[i]), layouts)
+	return slabs.cursor(func(s *slab) error {
+		s.rows = resized(s.rows, min(len(indexes), slabRows))
+		for i := range s.rows {
+			parseRecord(&s.rows[i], records.at(indexes[i]), layouts)
 		}
-		indexes = indexes[len(slab):]
-		return slab, nil
+		indexes = indexes[len(s.rows):]
+		return nil
 	})
 }
 
@@ -190,6 +190,7 @@ func parseRecord(row *format.Row, records []byte, layouts []*format.Layout) (res
 	row.DeletedAt = item.Time(binary.LittleEndian.Uint64(records))
 	row.ExpiresAt = item.Time(binary.LittleEndian.Uint64(records[8:]))
 	row.Layout = layouts[binary.LittleEndian.Uint32(records[16:])]
+	row.Cells = nil
 	rest = records[recordHeadBytes:]
 	for _, text := range row.Texts() {
 		if end := int(rest[0]); 0 < end && end < 0x80 { // the usual text, without the cost of a call

@@ -14,11 +14,12 @@ const maxHeld = 32
 
 // Sorter collects rows, and returns them in sorted runs. Close must be called.
 //
-// The rows come back without their cells. They are the caller's to keep, but each shares its
+// The rows come back without their cells. They are the caller's until it releases them, but each shares its
 // memory with its neighbours: to keep a few of many, clone them.
 type Sorter struct {
 	order  Order
 	memory int
+	slabs  slabPool
 
 	mu        sync.Mutex
 	layouts   layoutTable
@@ -36,7 +37,7 @@ type Sorter struct {
 // New returns a Sorter that holds up to memory bytes of rows. As much again may
 // be on its way to the disk.
 func New(order Order, memory int) *Sorter {
-	return &Sorter{order: order, memory: memory, filling: new(buffer), spare: new(buffer)}
+	return &Sorter{order: order, memory: memory, slabs: slabPool{order: order}, filling: new(buffer), spare: new(buffer)}
 }
 
 // Add copies rows, from any goroutine. The caller may use their memory again.
@@ -93,7 +94,7 @@ func (s *Sorter) hold(rows []*format.Row) bool {
 
 // Cursors ends the adding, and returns the sorted runs for Merge.
 func (s *Sorter) Cursors() []Cursor {
-	cursors := []Cursor{s.filling.cursor(s.order, s.layouts.all)}
+	cursors := []Cursor{s.filling.cursor(&s.slabs, s.order, s.layouts.all)}
 	for _, rows := range s.held {
 		cursors = append(cursors, sliceCursor(rows))
 	}
@@ -104,13 +105,20 @@ func (s *Sorter) Cursors() []Cursor {
 	if s.err != nil {
 		return []Cursor{func() (*format.Row, error) { return nil, s.err }}
 	}
-	return append(cursors, s.spill.cursors(s.layouts.all)...)
+	return append(cursors, s.spill.cursors(&s.slabs, s.layouts.all)...)
+}
+
+// ReleaseBefore lets the Sorter use the memory of all lesser rows again, which must not be looked at any more.
+// It may be called while another goroutine reads the cursors.
+func (s *Sorter) ReleaseBefore(row *format.Row) {
+	s.slabs.keptFrom.Store(new(s.order.AppendKey(nil, row)))
 }
 
 // Close frees the memory and the temporary file.
 func (s *Sorter) Close() {
 	s.spilling.Wait()
 	s.spill.remove()
+	s.slabs.passed = nil
 	s.filling = nil
 	s.spare = nil
 	s.held = nil
@@ -160,22 +168,6 @@ func sliceCursor(rows []*format.Row) Cursor {
 		row := rows[0]
 		rows[0] = nil // lets the collector have the row once the caller is done with it
 		rows = rows[1:]
-		return row, nil
-	}
-}
-
-// slabCursor yields the rows of one slab after another, until next returns none.
-func slabCursor(next func() ([]format.Row, error)) Cursor {
-	var slab []format.Row
-	return func() (_ *format.Row, err error) {
-		if len(slab) == 0 {
-			slab, err = next()
-		}
-		if len(slab) == 0 {
-			return nil, err
-		}
-		row := &slab[0]
-		slab = slab[1:]
 		return row, nil
 	}
 }

@@ -2,6 +2,7 @@ package rowsort
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -142,5 +143,54 @@ func TestAQueueKeepsTheOrderOfArrival(t *testing.T) {
 		if err != nil || !reflect.DeepEqual(got, rows) {
 			t.Errorf("in %d bytes: %d other rows, and %v", memory, len(got), err)
 		}
+	}
+}
+
+func TestOnlyReleasedRowsAreUsedAgain(t *testing.T) {
+	rows := awkwardRows(6000)
+	want := slices.SortedFunc(slices.Values(rows), format.CompareCopies)
+	for _, memory := range []int{1 << 30, 400_000} {
+		for _, lag := range []int{0, 700} {
+			s := New(ByIdentity, memory)
+			defer s.Close()
+			for batch := range slices.Chunk(rows, 70) {
+				if err := s.Add(batch); err != nil {
+					t.Fatal(err)
+				}
+			}
+			var got []*format.Row
+			places := map[*format.Row]bool{}
+			err := Merge(s.Cursors(), format.CompareCopies, func(row *format.Row) error {
+				got = append(got, row)
+				places[row] = true
+				oldest := max(len(got)-1-lag, 0)
+				// Copies of a deletion come in any order, so all rows with the oldest one's key must stay.
+				first, _ := slices.BinarySearchFunc(want, want[oldest], func(a, b *format.Row) int {
+					return bytes.Compare(ByIdentity.AppendKey(nil, a), ByIdentity.AppendKey(nil, b))
+				})
+				if !reflect.DeepEqual(got[first], want[first]) || !reflect.DeepEqual(row, want[len(got)-1]) {
+					return fmt.Errorf("row %d or %d has changed", first, len(got)-1)
+				}
+				s.ReleaseBefore(got[oldest])
+				return nil
+			})
+			if err != nil || len(got) != len(want) || len(places) > len(want)*3/4 {
+				t.Errorf("in %d bytes, %d behind: %d rows in %d places, and %v", memory, lag, len(got), len(places), err)
+			}
+		}
+	}
+}
+
+func TestARowThatIsKeptForLongDoesNotKeepTheRestInMemory(t *testing.T) {
+	pool := slabPool{order: ByIdentity}
+	pool.keptFrom.Store(new([]byte))
+	records := make([]byte, maxPassedBytes/4)
+	for range 10 {
+		if next := pool.exchange(&slab{records: records}); next.records != nil {
+			t.Fatal("a slab that is in use was handed out")
+		}
+	}
+	if len(pool.passed) != 4 {
+		t.Errorf("%d slabs wait", len(pool.passed))
 	}
 }

@@ -83,39 +83,45 @@ func (f *spillFile) writeBlock(data []byte, rows int) error {
 	return err
 }
 
-func (f *spillFile) cursors(layouts []*format.Layout) (cursors []Cursor) {
+func (f *spillFile) cursors(slabs *slabPool, layouts []*format.Layout) (cursors []Cursor) {
 	for _, run := range f.runs {
-		cursors = append(cursors, slabCursor(func() ([]format.Row, error) {
+		cursors = append(cursors, slabs.cursor(func(s *slab) (err error) {
 			if len(run) == 0 {
-				return nil, nil
+				return nil
 			}
-			records, err := f.readBlock(run[0])
+			s.records, err = f.readBlock(s.records, run[0])
 			if err != nil {
-				return nil, fmt.Errorf("read sorted rows back from a temporary file: %w", err)
+				return fmt.Errorf("read sorted rows back from a temporary file: %w", err)
 			}
-			slab := make([]format.Row, run[0].rows)
-			for i := range slab {
-				records = parseRecord(&slab[i], records, layouts)
+			s.rows = resized(s.rows, run[0].rows)
+			records := s.records
+			for i := range s.rows {
+				records = parseRecord(&s.rows[i], records, layouts)
 			}
 			run = run[1:]
-			return slab, nil
+			return nil
 		}))
 	}
 	return cursors
 }
 
-func (f *spillFile) readBlock(b block) ([]byte, error) {
-	data := make([]byte, b.size)
-	if _, err := f.file.ReadAt(data, b.offset); err != nil {
+// readBlock returns a block's records, in the memory of dst if they fit.
+func (f *spillFile) readBlock(dst []byte, b block) ([]byte, error) {
+	stored := &dst
+	if b.compressed {
+		stored = &f.compressed
+	}
+	*stored = resized(*stored, b.size)
+	if _, err := f.file.ReadAt(*stored, b.offset); err != nil {
 		return nil, err
 	}
-	if crc32.Checksum(data, castagnoli) != b.checksum {
+	if crc32.Checksum(*stored, castagnoli) != b.checksum {
 		return nil, errors.New("they have changed on the disk (TMPDIR can name another place)")
 	}
 	if b.compressed {
-		return s2.Decode(nil, data)
+		return s2.Decode(dst[:cap(dst)], f.compressed)
 	}
-	return data, nil
+	return dst, nil
 }
 
 func (f *spillFile) remove() {
