@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -234,5 +235,34 @@ func TestAFileThatComesAgainUnderAnotherGenerationIsMergedAway(t *testing.T) {
 	archivetest.Must(t, err)
 	if files := compactWith(t, archivetest.Open(t, stored), compact.Options{}).Files; len(files) != 1 {
 		t.Errorf("the day has %d files", len(files))
+	}
+}
+
+// The memory of merged rows is used again, while the writer of a rare layout still holds rows from long ago.
+func TestRowsOutlastASpillWhateverTheirLayout(t *testing.T) {
+	stored, limits, want := new(storetest.Memory), archive.DefaultLimits, archivetest.NumberedRows(1, 0, 3000)
+	limits.SortBytes = 4 << 20
+	var usual [6][]*format.Row
+	var rare []*format.Row
+	for i, row := range want {
+		row.Item = fmt.Appendf(nil, `{"a":"%d","v":"%010000d"}`, i, i)
+		if i > 2000 && i%300 == 0 {
+			rare = append(rare, row)
+		} else {
+			usual[i%6] = append(usual[i%6], row)
+		}
+	}
+	for _, rows := range append(usual[:], usual[0]) {
+		archivetest.StoreContent(t, stored, 1, 0, archivetest.Encode(t, typedLayout(t, "a:string"), rows[:250]))
+		archivetest.StoreContent(t, stored, 1, 0, archivetest.Encode(t, typedLayout(t, "a:string"), rows[200:]))
+	}
+	archivetest.StoreContent(t, stored, 1, 0, archivetest.Encode(t, &format.Layout{}, rare))
+	shown := shownJSON(t, stored)
+
+	done := compactWith(t, withLimits(t, stored, limits), compact.Options{})
+	cells, rows := storedCells(t, stored)
+	t.Log(done.Steps, len(cells), rows)
+	if len(done.Files) != 2 || rows != int64(len(want)) || shownJSON(t, stored) != shown {
+		t.Errorf("the rows have changed, after %+v", done.Steps)
 	}
 }
