@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -240,29 +241,31 @@ func TestAFileThatComesAgainUnderAnotherGenerationIsMergedAway(t *testing.T) {
 
 // The memory of merged rows is used again, while the writer of a rare layout still holds rows from long ago.
 func TestRowsOutlastASpillWhateverTheirLayout(t *testing.T) {
-	stored, limits, want := new(storetest.Memory), archive.DefaultLimits, archivetest.NumberedRows(1, 0, 3000)
+	rareLayout := &format.Layout{Keys: format.Keys{Partition: format.Key{Name: "other", Type: item.S}}}
+	limits := archive.DefaultLimits
 	limits.SortBytes = 4 << 20
-	var usual [6][]*format.Row
-	var rare []*format.Row
-	for i, row := range want {
-		row.Item = fmt.Appendf(nil, `{"a":"%d","v":"%010000d"}`, i, i)
-		if i > 2000 && i%300 == 0 {
-			rare = append(rare, row)
-		} else {
-			usual[i%6] = append(usual[i%6], row)
+	for _, layout := range []*format.Layout{typedLayout(t, ""), typedLayout(t, "a:string")} {
+		stored := new(storetest.Memory)
+		var usual [3][]*format.Row
+		var rare []*format.Row
+		for i, row := range archivetest.NumberedRows(1, 0, 2400) {
+			row.Item = fmt.Appendf(nil, `{"a":"%d","v":"%010000d"}`, i, i)
+			if i == 1700 || i == 2300 {
+				rare = append(rare, row)
+			} else {
+				usual[i%3] = append(usual[i%3], row)
+			}
 		}
-	}
-	for _, rows := range append(usual[:], usual[0]) {
-		archivetest.StoreContent(t, stored, 1, 0, archivetest.Encode(t, typedLayout(t, "a:string"), rows[:250]))
-		archivetest.StoreContent(t, stored, 1, 0, archivetest.Encode(t, typedLayout(t, "a:string"), rows[200:]))
-	}
-	archivetest.StoreContent(t, stored, 1, 0, archivetest.Encode(t, &format.Layout{}, rare))
-	shown := shownJSON(t, stored)
+		for _, rows := range usual {
+			archivetest.StoreContent(t, stored, 1, 0, archivetest.Encode(t, layout, rows[:700]))
+			archivetest.StoreContent(t, stored, 1, 0, archivetest.Encode(t, layout, rows[650:]))
+		}
+		archivetest.StoreContent(t, stored, 1, 0, archivetest.Encode(t, rareLayout, rare))
+		want, _ := storedCells(t, stored)
 
-	done := compactWith(t, withLimits(t, stored, limits), compact.Options{})
-	cells, rows := storedCells(t, stored)
-	t.Log(done.Steps, len(cells), rows)
-	if len(done.Files) != 2 || rows != int64(len(want)) || shownJSON(t, stored) != shown {
-		t.Errorf("the rows have changed, after %+v", done.Steps)
+		done := compactWith(t, withLimits(t, stored, limits), compact.Options{})
+		if got, rows := storedCells(t, stored); len(done.Files) != 2 || rows != 2400 || !maps.Equal(got, want) {
+			t.Errorf("%d typed columns: other values in %d rows, after %+v", len(layout.Columns), rows, done.Steps)
+		}
 	}
 }

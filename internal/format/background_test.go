@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"testing"
 )
@@ -50,29 +51,39 @@ func TestBackgroundEncodingChangesNeitherBytesNorWhereAFileEnds(t *testing.T) {
 }
 
 func TestRowsBeforeTheOldestMayBeOverwritten(t *testing.T) {
-	layout := &Layout{}
-	rows := make([]*Row, 6*groupBytes/2000)
-	for i := range rows {
-		rows[i] = &Row{Layout: layout, PK: fmt.Appendf(nil, "%06d", i), Item: fmt.Appendf(nil, `{"a":"%02000d"}`, i)}
-	}
-	_, want := writeUntil(t, rows, 1<<40, true)
-
-	var content bytes.Buffer
-	w, err := NewFormat2Writer(&content, layout, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	poisoned := 0
-	for i, row := range rows {
-		if err := w.Add(row); err != nil {
-			t.Fatal(err)
+	for _, typed := range []Columns{nil, {{Name: "a"}}} {
+		write := func(poison func(*Row)) (hash string, released int) {
+			layout := &Layout{Columns: typed}
+			w, err := NewFormat2Writer(io.Discard, layout, typed)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var rows []*Row
+			for i := range 6 * groupBytes / 2000 {
+				row := &Row{Layout: layout, PK: fmt.Appendf(nil, "%06d", i), Item: fmt.Appendf(nil, "%02000d", i)}
+				row.Cells = []Cell{{valid: true, text: row.PK}}[:len(typed)]
+				rows = append(rows, row)
+				if err := w.Add(row); err != nil {
+					t.Fatal(err)
+				}
+				for ; released <= i && rows[released] != w.Oldest(); released++ {
+					poison(rows[released])
+				}
+			}
+			hash, err = w.Close()
+			if err != nil {
+				t.Fatal(err)
+			}
+			return hash, released
 		}
-		for ; poisoned <= i && rows[poisoned] != w.Oldest(); poisoned++ {
-			clear(rows[poisoned].Item)
-			*rows[poisoned] = Row{}
+		want, _ := write(func(*Row) {})
+		got, released := write(func(row *Row) {
+			clear(row.PK)
+			clear(row.Item)
+			*row = Row{}
+		})
+		if got != want || released < 2*groupBytes/2000 {
+			t.Errorf("%d typed columns: %s after %d rows were overwritten, want %s", len(typed), got, released, want)
 		}
-	}
-	if _, err := w.Close(); err != nil || !bytes.Equal(content.Bytes(), want) || poisoned < len(rows)/3 {
-		t.Errorf("after %d rows were overwritten: %d bytes, want %d, and %v", poisoned, content.Len(), len(want), err)
 	}
 }

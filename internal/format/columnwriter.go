@@ -230,8 +230,10 @@ func (c *chunk) moveTo(offset int64) {
 // chunkWriter encodes one column in one row group, and may then begin another in the same memory.
 type chunkWriter struct {
 	*columnWriter
-	page      page
-	pages     bytes.Buffer // those that have ended
+	page      page         // that is being filled
+	ended     []page       // and not yet compressed
+	spare     []page       // empty, with memory to use again
+	pages     bytes.Buffer // those that are compressed
 	keyHashes []uint64
 	scratch   []byte
 
@@ -247,7 +249,8 @@ type chunkWriter struct {
 func (w *chunkWriter) begin(c *columnWriter) {
 	*w = chunkWriter{
 		columnWriter: c,
-		page:         w.page.emptied(),
+		ended:        w.ended[:0],
+		spare:        w.spare,
 		pages:        w.pages, // which finish has emptied
 		keyHashes:    w.keyHashes[:0],
 		scratch:      w.scratch,
@@ -265,46 +268,54 @@ func (p *page) emptied() page {
 	return page{repetitions: p.repetitions[:0], definitions: p.definitions[:0], values: p.values[:0]}
 }
 
-// add appends a block of rows. A page ends only after a block, and so never within a row.
-func (w *chunkWriter) add(block []*Row) error {
-	w.page.add(w.columnWriter, block)
-	if !w.pageIsFull() {
-		return nil
-	}
-	return w.endPage()
-}
-
-func (w *chunkWriter) pageIsFull() bool {
+// add copies a block of rows. A page ends only after a block, and so never within a row.
+func (w *chunkWriter) add(block []*Row) {
 	p := &w.page
+	if last := len(w.spare) - 1; p.rows == 0 && last >= 0 {
+		*p = w.spare[last]
+		w.spare = w.spare[:last]
+	}
+	p.add(w.columnWriter, block)
 	size := len(p.values) + len(p.repetitions) + len(p.definitions)
-	return size >= fullPageBytes || size >= w.earlyPageBytes && p.rows >= manyValues
+	if size >= fullPageBytes || size >= w.earlyPageBytes && p.rows >= manyValues {
+		w.endPage()
+	}
 }
 
-func (w *chunkWriter) endPage() error {
+func (w *chunkWriter) endPage() {
 	if w.page.rows == 0 {
-		return nil
+		return
 	}
-	if w.column.Type.Kind == Boolean {
-		w.page.packBooleans()
+	w.ended = append(w.ended, w.page)
+	w.page = page{}
+}
+
+// compress encodes the pages that have ended.
+func (w *chunkWriter) compress() error {
+	for i := range w.ended {
+		p := &w.ended[i]
+		if w.column.Type.Kind == Boolean {
+			p.packBooleans()
+		}
+		w.describePage(p)
+		start := w.pages.Len()
+		if err := w.compressPage(p); err != nil {
+			return err
+		}
+		w.offsetIndex.PageLocations = append(w.offsetIndex.PageLocations, meta.PageLocation{
+			Offset:             int64(start),
+			CompressedPageSize: int32(w.pages.Len() - start),
+			FirstRowIndex:      w.rows,
+		})
+		w.rows += p.rows
+		w.spare = append(w.spare, p.emptied())
 	}
-	w.describePage()
-	start := w.pages.Len()
-	if err := w.compressPage(); err != nil {
-		return err
-	}
-	w.offsetIndex.PageLocations = append(w.offsetIndex.PageLocations, meta.PageLocation{
-		Offset:             int64(start),
-		CompressedPageSize: int32(w.pages.Len() - start),
-		FirstRowIndex:      w.rows,
-	})
-	w.rows += w.page.rows
-	w.page = w.page.emptied()
+	w.ended = w.ended[:0]
 	return nil
 }
 
 // describePage adds the page to the statistics, the indexes and the bloom filter.
-func (w *chunkWriter) describePage() {
-	p := &w.page
+func (w *chunkWriter) describePage(p *page) {
 	w.repetitionCounts = appendCounts(w.repetitionCounts, p.repetitions, w.maxRepetition)
 	w.definitionCounts = appendCounts(w.definitionCounts, p.definitions, w.maxDefinition)
 	present := w.definitionCounts[len(w.definitionCounts)-1]
@@ -314,7 +325,7 @@ func (w *chunkWriter) describePage() {
 
 	var least, greatest parquet.Value
 	if present > 0 {
-		least, greatest = w.pageBounds(int(present))
+		least, greatest = w.pageBounds(p, int(present))
 		if w.least.IsNull() || w.leaf.Compare(least, w.least) < 0 {
 			w.least = least
 		}
@@ -360,11 +371,11 @@ func sumCounts(counts []int64, highest byte) []int64 {
 }
 
 // pageBounds returns two values that all of the page lies between. They share no memory with it.
-func (w *chunkWriter) pageBounds(present int) (least, greatest parquet.Value) {
+func (w *chunkWriter) pageBounds(p *page, present int) (least, greatest parquet.Value) {
 	if w.leaf.Kind() == parquet.ByteArray {
-		least, greatest = shortBounds(w.page.textBounds())
+		least, greatest = shortBounds(p.textBounds())
 	} else {
-		least, greatest, _ = w.leaf.NewPage(0, present, w.leaf.NewValues(w.page.values, nil)).Bounds()
+		least, greatest, _ = w.leaf.NewPage(0, present, w.leaf.NewValues(p.values, nil)).Bounds()
 	}
 	return least.Clone(), greatest.Clone()
 }
@@ -386,8 +397,7 @@ func (p *page) textBounds() (least, greatest []byte) {
 }
 
 // compressPage appends the page and its header to w.pages.
-func (w *chunkWriter) compressPage() error {
-	p := &w.page
+func (w *chunkWriter) compressPage(p *page) error {
 	levels, err := appendLevels(nil, p.repetitions, w.maxRepetition)
 	if err != nil {
 		return err
@@ -432,7 +442,8 @@ func appendLevels(dst, levels []byte, highest byte) ([]byte, error) {
 
 // finish writes the pages, which have waited in memory until now.
 func (w *chunkWriter) finish(to io.Writer) (chunk, error) {
-	if err := w.endPage(); err != nil {
+	w.endPage()
+	if err := w.compress(); err != nil {
 		return chunk{}, err
 	}
 	size, err := w.pages.WriteTo(to)

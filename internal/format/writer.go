@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"hash"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
@@ -36,6 +37,7 @@ const magic = "PAR1"
 // Writer writes one data file. Rows must come in SortUnique's order, with
 // their cells derived, and must not change while the writer holds them.
 //
+// It copies the built-in columns into pages as the rows come, while they are in the processor's cache.
 // It encodes a row group's typed columns one after another, so its memory does not grow with their number.
 // A chunkWriter makes each column's pages, statistics and indexes, and Writer puts them in their places.
 type Writer struct {
@@ -46,6 +48,9 @@ type Writer struct {
 	// That has no effect on its bytes.
 	background bool
 
+	block     []*Row // not yet in a row group's pages
+	blockText int
+
 	filling  *rowGroup
 	encoding []*rowGroup // oldest first
 	written  []*rowGroup
@@ -53,10 +58,10 @@ type Writer struct {
 
 // rowGroup is first its rows, and then the chunks that they became.
 type rowGroup struct {
-	blocks    [][]*Row
-	first     *Row // until the group is written
+	builtins  *[len(builtins)]chunkWriter
+	blocks    [][]*Row // are kept only for typed columns
+	first     *Row     // of the blocks, until the group is written
 	rows      int64
-	blockText int // in the last block
 	text      int
 	rowBytes  int // the size of the rows, which is more than they take in the file
 	heldBytes int // the same, but what cells share counts once
@@ -110,83 +115,101 @@ func newWriter(to io.Writer, layout *Layout, ids []FieldID) (*Writer, error) {
 
 // Add appends a row.
 func (w *Writer) Add(row *Row) error {
-	w.filling.add(row)
-	if w.filling.text < groupBytes && w.filling.heldBytes < maxHeldBytes {
-		return nil
+	text := row.textSize()
+	size := row.Size()
+	w.block = append(w.block, row)
+	w.blockText += text
+	g := w.filling
+	g.rows++
+	g.text += text
+	g.rowBytes += size
+	g.heldBytes += size - row.sharedBytes()
+	switch {
+	case g.text >= groupBytes || g.heldBytes >= maxHeldBytes:
+		return w.endGroup()
+	case w.blockText >= blockBytes:
+		return w.endBlock()
 	}
-	return w.endGroup()
+	return nil
 }
 
 // Oldest returns the first row that the writer still holds, or nil if it holds none.
 func (w *Writer) Oldest() *Row {
-	if len(w.encoding) > 0 {
+	switch {
+	case len(w.encoding) > 0 && w.encoding[0].first != nil:
 		return w.encoding[0].first
+	case w.filling.first == nil && len(w.block) > 0:
+		return w.block[0]
 	}
 	return w.filling.first
-}
-
-func (g *rowGroup) add(row *Row) {
-	if g.first == nil {
-		g.first = row
-	}
-	if len(g.blocks) == 0 || g.blockText >= blockBytes {
-		g.blocks = append(g.blocks, make([]*Row, 0, g.rows/int64(max(len(g.blocks), 1))))
-		g.blockText = 0
-	}
-	last := &g.blocks[len(g.blocks)-1]
-	*last = append(*last, row)
-	g.rows++
-
-	text := row.textSize()
-	g.blockText += text
-	g.text += text
-	size := row.Size()
-	g.rowBytes += size
-	g.heldBytes += size - row.sharedBytes()
 }
 
 // chunkWriters are used again, so that a warm function allocates little.
 var chunkWriters = sync.Pool{New: func() any { return new([len(builtins)]chunkWriter) }}
 
+// endBlock copies the built-in columns out of the last rows.
+func (w *Writer) endBlock() error {
+	if len(w.block) == 0 {
+		return nil
+	}
+	g := w.filling
+	if g.builtins == nil {
+		g.builtins, _ = chunkWriters.Get().(*[len(builtins)]chunkWriter)
+		for i := range g.builtins {
+			g.builtins[i].begin(w.columns[i])
+		}
+	}
+	for i := range g.builtins {
+		g.builtins[i].add(w.block)
+		if w.background {
+			continue
+		}
+		if err := g.builtins[i].compress(); err != nil {
+			return err
+		}
+	}
+	if len(w.columns) > len(builtins) {
+		g.blocks = append(g.blocks, slices.Clone(w.block))
+		g.first = g.blocks[0][0]
+	}
+	clear(w.block)
+	w.block = w.block[:0]
+	w.blockText = 0
+	return nil
+}
+
 // encode writes the pages of each column in turn, and lets go of the rows.
 func (g *rowGroup) encode(pages io.Writer, columns []*columnWriter) error {
-	writers, _ := chunkWriters.Get().(*[len(builtins)]chunkWriter)
-	// The built-in columns are no larger than the rows, and one pass over the rows is faster than thirteen.
-	if err := g.encodeTogether(pages, writers[:], columns); err != nil {
-		return err
+	for i := range g.builtins {
+		if err := g.finishChunk(pages, &g.builtins[i]); err != nil {
+			return err
+		}
 	}
-	for i := len(builtins); i < len(columns); i++ {
-		if err := g.encodeTogether(pages, writers[:1], columns[i:]); err != nil {
+	typed := &g.builtins[0]
+	for _, column := range columns[len(builtins):] {
+		typed.begin(column)
+		for _, block := range g.blocks {
+			typed.add(block)
+			if err := typed.compress(); err != nil {
+				return err
+			}
+		}
+		if err := g.finishChunk(pages, typed); err != nil {
 			return err
 		}
 	}
 	if g.text < maxReusedBytes { // the memory for a huge row would be in the way of the next batch
-		chunkWriters.Put(writers)
+		chunkWriters.Put(g.builtins)
 	}
+	g.builtins = nil
 	g.blocks = nil
 	return nil
 }
 
-// encodeTogether encodes as many of the columns as there are writers.
-func (g *rowGroup) encodeTogether(pages io.Writer, writers []chunkWriter, columns []*columnWriter) error {
-	for i := range writers {
-		writers[i].begin(columns[i])
-	}
-	for _, block := range g.blocks {
-		for i := range writers {
-			if err := writers[i].add(block); err != nil {
-				return err
-			}
-		}
-	}
-	for i := range writers {
-		written, err := writers[i].finish(pages)
-		if err != nil {
-			return err
-		}
-		g.chunks = append(g.chunks, written)
-	}
-	return nil
+func (g *rowGroup) finishChunk(pages io.Writer, writer *chunkWriter) error {
+	written, err := writer.finish(pages)
+	g.chunks = append(g.chunks, written)
+	return err
 }
 
 // HasReached reports whether the row groups that are complete take at least that many bytes.
@@ -210,6 +233,9 @@ func (w *Writer) endGroup() error {
 	group := w.filling
 	if group.rows == 0 {
 		return nil
+	}
+	if err := w.endBlock(); err != nil {
+		return err
 	}
 	w.filling = new(rowGroup)
 	if w.background && group.rowBytes < maxWaitingBytes {
