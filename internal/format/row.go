@@ -194,8 +194,8 @@ func CompareKeys(a, b *Row) int {
 
 // CompareCopies is Compare, but puts the copy to keep before its duplicates:
 // the one with more excluded, so that a crash cannot undo a redaction, and
-// then the one that names its table. Typed columns break any remaining tie, so that
-// a merge keeps the copy that readers showed.
+// then the one that names its table. Typed columns and then the content break any remaining
+// tie, so that all readers show the same copy, and a merge keeps it.
 func CompareCopies(a, b *Row) int {
 	if c := Compare(a, b); c != 0 {
 		return c
@@ -203,7 +203,23 @@ func CompareCopies(a, b *Row) int {
 	if c := cmp.Or(cmp.Compare(len(b.Excluded), len(a.Excluded)), compareText(b.SourceTable, a.SourceTable)); c != 0 {
 		return c
 	}
-	return cmp.Or(compareLayouts(a.Layout, b.Layout), cmp.Compare(len(a.CastErrors), len(b.CastErrors)))
+	if c := cmp.Or(compareLayouts(a.Layout, b.Layout), cmp.Compare(len(a.CastErrors), len(b.CastErrors))); c != 0 {
+		return c
+	}
+	return compareContent(a, b)
+}
+
+// compareContent orders the copies that two exports, or two settings, have made of one row. The columns
+// that WithoutItems reads decide first, so that a count picks as a search does. Then an item beats none.
+func compareContent(a, b *Row) int {
+	return cmp.Or(
+		compareText(a.Reason, b.Reason),
+		cmp.Compare(b.ExpiresAt, a.ExpiresAt),
+		slices.Compare(a.Excluded, b.Excluded),
+		compareText(b.Item, a.Item),
+		compareText(b.ItemTypes, a.ItemTypes),
+		compareText(b.SourceRegion, a.SourceRegion),
+	)
 }
 
 // compareLayouts puts the layout with more typed columns first. Among equals the

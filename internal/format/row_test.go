@@ -57,6 +57,26 @@ func TestIdentityOrderAndWinningCopy(t *testing.T) {
 	}
 }
 
+func TestCopiesThatDifferNeverTie(t *testing.T) {
+	type text = []byte
+	copies := []*format.Row{
+		{Reason: text("ttl"), ExpiresAt: 2},
+		{Reason: text("ttl"), Item: text(`{"a":2}`)},
+		{Reason: text("ttl"), Item: text(`{"a":1}`), ItemTypes: text(`{}`)},
+		{Reason: text("ttl"), Item: text(`{"a":1}`), SourceRegion: text("eu-west-1")},
+		{Reason: text("ttl"), Item: text(`{"a":1}`)},
+		{Reason: text("ttl")},
+		{Reason: text("ttl_inferred"), Item: text(`{"a":3}`)},
+	}
+	for i, winner := range copies {
+		for _, loser := range copies[i+1:] {
+			if format.CompareCopies(winner, loser) >= 0 || format.CompareCopies(loser, winner) <= 0 {
+				t.Errorf("%+v does not win over %+v", winner, loser)
+			}
+		}
+	}
+}
+
 func TestManyRowsSortAsCompareOrdersThem(t *testing.T) {
 	r := rand.New(rand.NewPCG(2, 2))
 	for _, count := range []int{0, 1, 255, 256, 257, 5000} {
