@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -57,7 +58,7 @@ func (h *history) checkLookup(all shownRows, allErr error) {
 	got, err := h.find("--pk", pk)
 	want := maps.Clone(all)
 	maps.DeleteFunc(want, func(s sighting, _ parts) bool { return s.pk != pk })
-	if !maps.Equal(withExportsAlike(got), withExportsAlike(want)) || allErr != nil && err == nil {
+	if !maps.Equal(got, want) || allErr != nil && err == nil {
 		h.fail("find --pk differs from find", "for %s it shows %v and %v, want %v and %v", pk, got, err, want, allErr)
 	}
 	for _, f := range h.fates {
@@ -67,17 +68,15 @@ func (h *history) checkLookup(all shownRows, allErr error) {
 	}
 }
 
-// withExportsAlike allows that a reader may choose any full export's copy of a row, until the next merge.
-func withExportsAlike(shown shownRows) shownRows {
-	alike := shownRows{}
-	for s, has := range shown {
-		if s.from.isFullExport() {
-			s.from = fromExport1
-			has = partRow
-		}
-		alike[s] = has
+// checkCount compares find --count, which may go by the ledger and by state/, with the rows that find shows.
+func (h *history) checkCount(all shownRows, allErr error) {
+	if allErr != nil { // a count need not open a damaged file
+		return
 	}
-	return alike
+	got, err := h.execute("", "find", "--count")
+	if err != nil || got != fmt.Sprintln(len(all)) {
+		h.fail("find --count differs from find", "it gives %q and %v, want %d", got, err, len(all))
+	}
 }
 
 // checkIndexHasForgotten follows an erasure. It looks in the index for every file that a step has left.

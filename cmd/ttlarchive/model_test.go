@@ -129,6 +129,7 @@ func (h *history) afterStep() {
 	h.backups = append(h.backups, h.versioned.Memory.Clone())
 	shown, err := h.find()
 	h.checkLookup(shown, err)
+	h.checkCount(shown, err)
 	for _, f := range h.fates {
 		if leaked := shown[f.sighting] & f.erased; leaked != 0 && !h.markerLost() {
 			h.fail("find shows what was erased", "%v: %v", f.sighting, leaked)
