@@ -86,8 +86,23 @@ func (b *Batch) Load(columns Projection) (err error) {
 	return nil
 }
 
+// SpoilLentRows makes Release overwrite the rows that were lent. Tests set it, so that a caller which keeps one fails.
+var SpoilLentRows bool
+
+func (b *Batch) spoil() {
+	for _, page := range b.pages {
+		data := page.Data()
+		text, _ := data.ByteArray()
+		clear(text)
+	}
+	clear(b.Rows)
+}
+
 // Release lets the batch's memory be used again.
 func (b *Batch) Release() {
+	if b.lent && SpoilLentRows {
+		b.spoil()
+	}
 	for _, section := range b.group.sections {
 		section.release()
 	}

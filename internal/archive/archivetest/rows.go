@@ -17,6 +17,8 @@ import (
 	"ttlarchive/internal/store"
 )
 
+func init() { format.SpoilLentRows = true }
+
 // Must ends the test at an error.
 func Must(t testing.TB, err error) {
 	t.Helper()
