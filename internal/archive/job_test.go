@@ -46,7 +46,8 @@ func TestAThousandDaysAreWorkedSeveralAtOnce(t *testing.T) {
 		started = time.Now()
 		request := erase.Request{Selector: archivetest.ByKeys("k0001"), Moment: format.Day(2000).Start()}
 		receipt, err := erase.Run(t.Context(), archivetest.Open(t, distant), request)
-		if rounds := time.Since(started).Seconds(); err != nil || receipt.Rows != 1000 || rounds > 250 {
+		// It takes about 247, give or take a few by the order in which days meet at the ledger. One by one, thousands.
+		if rounds := time.Since(started).Seconds(); err != nil || receipt.Rows != 1000 || rounds > 300 {
 			t.Errorf("erase removed %d rows in %v rounds: %v", receipt.Rows, rounds, err)
 		}
 	})
