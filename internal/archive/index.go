@@ -193,21 +193,27 @@ func (a *Archive) updateIndex(ctx context.Context) (listing Listing, lacking []F
 }
 
 // PurgeIndex makes the key index forget the replaced files, in its noncurrent versions too. It reads no data file.
-// If it is refused a write or a delete, it returns a *store.Problem.
-func (a *Archive) PurgeIndex(ctx context.Context) error {
+// If it is refused a write or a delete, it returns a *store.Problem. If that is only about
+// versions, it returns those that are left too, the oldest first.
+func (a *Archive) PurgeIndex(ctx context.Context) (left []store.Object, _ error) {
 	_, _, _, err := a.updateIndex(ctx)
 	if err == nil {
-		err = a.Index.DestroyVersions(ctx)
+		left, err = a.Index.DestroyVersions(ctx)
 	}
-	if isRefusal(err) {
-		cause := fmt.Errorf("the key index may still hold fingerprints of erased keys: %w", err)
-		return &store.Problem{URL: a.store.URL(keyindex.Prefix), Cause: cause}
+	if !isRefusal(err) {
+		return nil, err
 	}
-	return err
+	cause := fmt.Errorf("the key index may still hold fingerprints of erased keys: %w. Upgrade the stack, or allow "+
+		"s3:PutObject, s3:DeleteObject and s3:DeleteObjectVersion on %s*, or wait for an Object Lock to end. "+
+		"The maintainer or ttlarchive compact then finishes the erasure", err, keyindex.Prefix)
+	return left, &store.Problem{URL: a.store.URL(keyindex.Prefix), Cause: cause}
 }
 
 // PruneIndex is PurgeIndex for a job that has erased nothing. A refusal then only makes lookups slower.
-func (a *Archive) PruneIndex(ctx context.Context) error { return unlessRefusal(a.PurgeIndex(ctx)) }
+func (a *Archive) PruneIndex(ctx context.Context) error {
+	_, err := a.PurgeIndex(ctx)
+	return unlessRefusal(err)
+}
 
 func unlessRefusal(err error) error {
 	if isRefusal(err) {
@@ -243,7 +249,8 @@ func (a *Archive) buildIndex(ctx context.Context, days format.Days) error {
 	if err := a.noteWholeMonths(ctx, listing); err != nil || !changed {
 		return err
 	}
-	return a.Index.DestroyVersions(ctx)
+	_, err = a.Index.DestroyVersions(ctx)
+	return err
 }
 
 // readingShare of the time that is left goes to reading keys, and the rest to storing them.

@@ -70,6 +70,19 @@ func removedByCause(ctx context.Context, a *archive.Archive) (map[ledger.Cause]i
 	return removed, nil
 }
 
+// erasedRows counts the rows that all erasures have taken out of the data files.
+func erasedRows(ctx context.Context, a *archive.Archive) (rows int64, _ error) {
+	markers, err := a.Erasures(ctx)
+	if err != nil {
+		return 0, err
+	}
+	removed, err := removedByCause(ctx, a)
+	for _, key := range markers.Keys() {
+		rows += removed[ledger.ErasedRow(key)]
+	}
+	return rows, err
+}
+
 // anyUnfinished reports whether the erasure of one of some markers has not been seen to its end.
 func anyUnfinished(ctx context.Context, a *archive.Archive, markers []string) (bool, error) {
 	if len(markers) == 0 {

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/keyindex"
 	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/job"
 	"ttlarchive/internal/store"
@@ -172,12 +174,49 @@ func (s *sweep) purgeIndex(ctx context.Context, report *Report) error {
 			return err
 		}
 	}
-	err := s.archive.PurgeIndex(ctx)
-	if problem, refused := errors.AsType[*store.Problem](err); refused {
-		report.Problems = append(report.Problems, problem)
-		return nil
+	left, err := s.archive.PurgeIndex(ctx)
+	problem, refused := errors.AsType[*store.Problem](err)
+	if !refused {
+		return err
 	}
-	return err
+	if left != nil {
+		if suspect, err := s.mayHoldErasedKeys(ctx, left, report); !suspect {
+			return err
+		}
+	}
+	report.Problems = append(report.Problems, problem)
+	return nil
+}
+
+// lastPurge is a time at which the current key index held no erased key.
+type lastPurge struct {
+	// Erased counts the rows that had been taken out of the files by then.
+	Erased int64 `json:"erased"`
+	// Newest is when the newest of the index's noncurrent versions had been stored.
+	Newest time.Time `json:"newest"`
+}
+
+// mayHoldErasedKeys reports whether one of the index's versions, the oldest first, may be from before the last row
+// was erased. Under Object Lock each update leaves a locked version, so an erasure that waited for all would never end.
+func (s *sweep) mayHoldErasedKeys(ctx context.Context, versions []store.Object, report *Report) (bool, error) {
+	a := s.archive
+	erased, err := erasedRows(ctx, a)
+	if err != nil {
+		return false, err
+	}
+	if erased == 0 && len(report.Steps) == 0 {
+		return false, nil
+	}
+	if err := a.State.Load(ctx, state.NoDay); err != nil {
+		return false, err
+	}
+	purges := state.NewTable[lastPurge](a.State, "index purge", "")
+	last, found := purges.Get(state.NoDay, "")
+	if found && last.Erased == erased && len(report.Steps) == 0 {
+		return !versions[0].Stored.After(last.Newest), nil
+	}
+	purges.Set(state.NoDay, "", lastPurge{Erased: erased, Newest: versions[len(versions)-1].Stored})
+	return true, nil
 }
 
 // markers returns the stored markers, as this process has last read them.

@@ -3,6 +3,7 @@ package maintain_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -194,6 +195,59 @@ func TestAnErasureIsUnfinishedUntilTheIndexHasForgottenItsFiles(t *testing.T) {
 	if !register[0].Finished || view.Knows(replaced.Object) || versions != nil {
 		t.Errorf("the erasure is %+v, and the index has the versions %v", register[0], versions)
 	}
+}
+
+// withLockedIndex is a bucket in which no version of the key index can be deleted for lockPeriod.
+type withLockedIndex struct{ *storetest.Versioned }
+
+const lockPeriod = 72 * time.Hour
+
+func (s withLockedIndex) Noncurrent() store.Store {
+	versions := s.Versioned.Noncurrent()
+	return storetest.Hooked{Store: versions, Before: func(op storetest.Op, key string) error {
+		if op != storetest.Delete {
+			return nil
+		}
+		all, err := store.Collect(versions.List(context.Background(), keyindex.Prefix))
+		isLocked := func(v store.Object) bool { return v.Key == key && time.Since(v.Stored) < lockPeriod }
+		if slices.ContainsFunc(all, isLocked) {
+			return &store.Problem{URL: key, Cause: errors.New("it is under Object Lock")}
+		}
+		return err
+	}}
+}
+
+func TestUnderObjectLockAnErasureWaitsOnlyForTheIndexVersionsBeforeIt(t *testing.T) {
+	archivetest.Simulate(t, func(t *testing.T) {
+		stored := withLockedIndex{new(storetest.Versioned)}
+		fillMerged(t, stored, 3, 3)
+		day := someDay + 3
+		nextDay := func() (finished bool) { // which leaves another locked version
+			time.Sleep(24 * time.Hour)
+			day++
+			archivetest.Feed(t, stored, day, 0, 3)
+			_, err := quietMaintainer(stored).Run(t.Context())
+			archivetest.Must(t, err)
+			register, err := erase.Register(t.Context(), archivetest.Open(t, stored))
+			archivetest.Must(t, err)
+			return !slices.ContainsFunc(register, func(entry erase.Entry) bool { return !entry.Finished })
+		}
+		nextDay()
+		nextDay()
+		if receipt := eraseKeys(t, stored, "absent"); len(receipt.Problems) != 0 {
+			t.Errorf("with no row erased: %v", receipt.Problems)
+		}
+		for _, key := range []string{keyOn(someDay, 0), keyOn(someDay+1, 0)} {
+			receipt := eraseKeys(t, stored, key)
+			if len(receipt.Problems) != 1 || !strings.Contains(receipt.Problems[0].Error(), "wait for an Object Lock") {
+				t.Fatalf("got %+v", receipt)
+			}
+			finished := []bool{nextDay(), nextDay(), nextDay()}
+			if !slices.Equal(finished, []bool{false, false, true}) {
+				t.Errorf("from day to day, the erasure is finished: %v", finished)
+			}
+		}
+	})
 }
 
 func TestAnErasureOfManyKeysReadsOnlyTheirFilesAndEachOnce(t *testing.T) {

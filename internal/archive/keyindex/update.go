@@ -178,16 +178,18 @@ func (p piece) source(ctx context.Context, first int) (source, error) {
 	return p.segment.source(ctx, numbers)
 }
 
-// DestroyVersions deletes for good what a versioned bucket keeps of earlier segments.
-func (x *Index) DestroyVersions(ctx context.Context) error {
+// DestroyVersions deletes for good what a versioned bucket keeps of earlier segments. It stops at the first
+// that it cannot delete, since the locks of newer ones end later. It returns those that are left, the oldest first.
+func (x *Index) DestroyVersions(ctx context.Context) (left []store.Object, _ error) {
 	versions, err := store.Collect(x.store.Noncurrent().List(ctx, Prefix))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, version := range versions {
+	slices.SortStableFunc(versions, func(a, b store.Object) int { return a.Stored.Compare(b.Stored) })
+	for i, version := range versions {
 		if err := x.store.Noncurrent().Delete(ctx, version.Key); err != nil {
-			return err
+			return versions[i:], err
 		}
 	}
-	return nil
+	return nil, nil
 }
