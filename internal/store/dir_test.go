@@ -83,6 +83,8 @@ func TestDirHidesAndRemovesUnfinishedWrites(t *testing.T) {
 	}}
 	wantError(t, s.Create(t.Context(), "data/x.parquet", body), body.err, s.URL("data/x.parquet"))
 	wantFiles("data/*", 0)
+	wantError(t, s.Swap(t.Context(), "state/x.json", []byte("{}"), "stale"), store.ErrChanged, s.URL("state/x.json"))
+	wantFiles("state/*.tmp", 0)
 }
 
 func TestDirRefusesWhatItCouldNotList(t *testing.T) {
