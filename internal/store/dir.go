@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/rogpeppe/go-internal/lockedfile"
@@ -268,63 +269,107 @@ func (d dir) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
 			yield(Object{}, fmt.Errorf("list %q in %s: %w", prefix, d.root, errBadKey))
 			return
 		}
-		d.walk(ctx, folder, prefix, yield)
+		d.walk(ctx, d.readFolder(ctx, folder, prefix), prefix, yield)
 	}
 }
 
-// walk yields the objects below folder, and reports whether to go on.
-func (d dir) walk(ctx context.Context, folder, prefix string, yield func(Object, error) bool) bool {
-	entries, err := d.stableEntries(ctx, folder, prefix)
-	if err != nil {
-		yield(Object{}, fmt.Errorf("list %s: %w", d.URL(folder), err))
+// foldersAtOnce is how many subfolders a listing reads before it yields their objects. An archive has one a day.
+const foldersAtOnce = 128
+
+// folderContent is what lies right in a folder, or else why that is not known.
+type folderContent struct {
+	entries []Object
+	err     error
+}
+
+func isFolder(entry Object) bool { return strings.HasSuffix(entry.Key, "/") }
+
+// walk yields the objects in and below a folder, and reports whether to go on.
+func (d dir) walk(ctx context.Context, content folderContent, prefix string, yield func(Object, error) bool) bool {
+	if content.err != nil {
+		yield(Object{}, content.err)
 		return false
 	}
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Key, "/") {
-			if !d.walk(ctx, entry.Key, prefix, yield) {
+	for entries := range slices.Chunk(content.entries, foldersAtOnce) {
+		below := d.readSubfolders(ctx, entries, prefix)
+		for i, entry := range entries {
+			if isFolder(entry) {
+				if !d.walk(ctx, below[i], prefix, yield) {
+					return false
+				}
+			} else if !yield(entry, nil) {
 				return false
 			}
-		} else if !yield(entry, nil) {
-			return false
 		}
 	}
 	return true
+}
+
+// readSubfolders reads those entries that are folders, on all cores.
+func (d dir) readSubfolders(ctx context.Context, entries []Object, prefix string) []folderContent {
+	if !slices.ContainsFunc(entries, isFolder) {
+		return nil
+	}
+	contents := make([]folderContent, len(entries))
+	workers := min(runtime.GOMAXPROCS(0), len(entries))
+	var reading sync.WaitGroup
+	for first := range workers {
+		reading.Go(func() {
+			for i := first; i < len(entries); i += workers {
+				if isFolder(entries[i]) {
+					contents[i] = d.readFolder(ctx, entries[i].Key, prefix)
+				}
+			}
+		})
+	}
+	reading.Wait()
+	return contents
+}
+
+func (d dir) readFolder(ctx context.Context, folder, prefix string) folderContent {
+	entries, err := d.stableEntries(ctx, folder, prefix)
+	if err != nil {
+		return folderContent{err: fmt.Errorf("list %s: %w", d.URL(folder), err)}
+	}
+	return folderContent{entries: entries}
 }
 
 // stableEntries reads folder again and again, until no file has vanished between two
 // passes. The system returns names in no order, so a single pass can miss both a file
 // and its replacement: the replacement before it is created, and the file after it is deleted.
 func (d dir) stableEntries(ctx context.Context, folder, prefix string) ([]Object, error) {
-	var previous []Object
-	previousWhole := false
-	for ctx.Err() == nil {
-		entries, whole, err := d.entries(folder, prefix)
-		if err != nil {
+	var previous []fs.DirEntry
+	for pass := 0; ctx.Err() == nil; pass++ {
+		files, err := os.ReadDir(d.URL(folder))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		vanished := func(o Object) bool {
-			_, found := slices.BinarySearchFunc(entries, o, byKey)
+		files = slices.DeleteFunc(files, func(file fs.DirEntry) bool {
+			return strings.HasPrefix(file.Name(), ".") || !strings.HasPrefix(folder+file.Name(), prefix)
+		})
+		vanished := func(file fs.DirEntry) bool {
+			_, found := slices.BinarySearchFunc(files, file, byName)
 			return !found
 		}
-		if whole && previousWhole && !slices.ContainsFunc(previous, vanished) {
-			return entries, nil
+		if pass > 0 && !slices.ContainsFunc(previous, vanished) {
+			if entries, whole, err := d.describe(folder, files); whole || err != nil {
+				return entries, err
+			}
 		}
-		previous = entries
-		previousWhole = whole
+		previous = files
 	}
 	return nil, ctx.Err()
 }
 
-// entries is one pass over folder, sorted, and whole unless a file vanished
-// during it. A subfolder's key ends in a slash, so it sorts as its objects do.
-func (d dir) entries(folder, prefix string) (entries []Object, whole bool, err error) {
-	files, err := os.ReadDir(d.URL(folder))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, false, err
-	}
+func byName(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) }
+
+// describe returns the entries for some files of a folder, sorted, and whole unless one has
+// vanished. A subfolder's key ends in a slash, so it sorts as its objects do.
+func (d dir) describe(folder string, files []fs.DirEntry) (entries []Object, whole bool, err error) {
 	for _, file := range files {
 		key := folder + file.Name()
-		if strings.HasPrefix(file.Name(), ".") || !strings.HasPrefix(key, prefix) {
+		if file.IsDir() {
+			entries = append(entries, Object{Key: key + "/"})
 			continue
 		}
 		info, err := os.Stat(d.URL(key))
@@ -333,7 +378,7 @@ func (d dir) entries(folder, prefix string) (entries []Object, whole bool, err e
 			return nil, false, nil
 		case err != nil:
 			return nil, false, err
-		case info.IsDir():
+		case info.IsDir(): // through a link
 			entries = append(entries, Object{Key: key + "/"})
 		default:
 			entries = append(entries, Object{

@@ -3,11 +3,13 @@ package store_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -112,5 +114,25 @@ func TestRemoveUnfinishedSparesANameThatOnlyContainsItsOwn(t *testing.T) {
 		if _, err := os.Stat(path); err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func TestDirListsManyFoldersInTheOrderOfTheirKeys(t *testing.T) {
+	root := t.TempDir()
+	var want []string
+	for n := range 150 {
+		for _, key := range []string{fmt.Sprint(n, "/a"), fmt.Sprint(n, "/b/c"), fmt.Sprint(n, ".d")} {
+			path := filepath.Join(root, key)
+			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, nil, 0o666)); err != nil {
+				t.Fatal(err)
+			}
+			want = append(want, key)
+		}
+	}
+	slices.Sort(want)
+	objects, err := store.Collect(store.Dir(root).List(t.Context(), ""))
+	hasKey := func(object store.Object, key string) bool { return object.Key == key }
+	if err != nil || !slices.EqualFunc(objects, want, hasKey) {
+		t.Errorf("got %v and %v, want %v", objects, err, want)
 	}
 }
