@@ -166,6 +166,14 @@ func ColumnNames(declared Columns) []string {
 	return names
 }
 
+// ColumnText returns a function that finds a built-in string column in a row. It is nil for any other column.
+func ColumnText(name string) func(*Row) *[]byte {
+	if position := slices.IndexFunc(builtins[:], func(b builtin) bool { return b.Name == name }); position >= 0 {
+		return builtins[position].text
+	}
+	return nil
+}
+
 // ColumnJSON returns a function that appends one column's value as AppendJSON does, or null if the
 // row has no such column. Derive must have run.
 func ColumnJSON(name string) func(dst []byte, r *Row) []byte {

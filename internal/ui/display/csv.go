@@ -3,6 +3,7 @@ package display
 import (
 	"encoding/binary"
 	"io"
+	"math/bits"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -16,47 +17,84 @@ func CSV(out io.Writer, fields *Fields, declared format.Columns) Writer {
 	if fields == nil {
 		fields = Columns(format.ColumnNames(declared)...)
 	}
-	newEncoder := func() *csvEncoder { return &csvEncoder{fields: fields.newReader()} }
-	return newBatchWriter(out, newEncoder().header(), func() encoder { return newEncoder().appendRecord })
+	header := newCSVEncoder(fields).header()
+	return newBatchWriter(out, header, func() encoder { return newCSVEncoder(fields).appendRecord })
 }
 
 // csvEncoder does its own quoting, since encoding/csv cannot be told to quote a cell.
 type csvEncoder struct {
-	fields   *fieldReader
+	columns  []csvColumn
+	others   *fieldReader // of the columns that are not stored as text
 	unquoted []byte
+}
+
+type csvColumn struct {
+	name          string
+	stored        func(*format.Row) *[]byte // the text, if the row holds it as it is
+	isKey, isTime bool
+}
+
+func newCSVEncoder(fields *Fields) *csvEncoder {
+	e := new(csvEncoder)
+	others := &Fields{surveyed: fields.surveyed}
+	for _, field := range fields.list {
+		column := csvColumn{
+			name:   field.name,
+			stored: format.ColumnText(field.name),
+			isKey:  field.isKey(),
+			isTime: field.isTime() || field.name == format.PartitionColumn,
+		}
+		e.columns = append(e.columns, column)
+		if column.stored == nil {
+			others.list = append(others.list, field)
+		}
+	}
+	e.others = others.newReader()
+	return e
 }
 
 func (e *csvEncoder) header() []byte {
 	var line []byte
-	for i, field := range e.fields.list {
+	for i, column := range e.columns {
 		if i > 0 {
 			line = append(line, ',')
 		}
 		start := len(line)
-		line = e.quoteFrom(ui.AppendCell(line, []byte(field.name)), start)
+		line = e.quoteFrom(ui.AppendCell(line, []byte(column.name)), start)
 	}
 	return append(line, '\n')
 }
 
 func (e *csvEncoder) appendRecord(line []byte, row *format.Row) ([]byte, error) {
-	values, err := e.fields.read(row)
-	for i, value := range values {
+	others, err := e.others.read(row)
+	if err != nil {
+		return nil, err
+	}
+	for i := range e.columns {
 		if i > 0 {
 			line = append(line, ',')
 		}
+		column := &e.columns[i]
+		var text []byte
+		if column.stored != nil {
+			text = *column.stored(row)
+		} else {
+			if !others[0].isNull() {
+				text = others[0].text()
+			}
+			others = others[1:]
+		}
 		switch start := len(line); {
-		case value.isNull() && len(values) > 1:
-		case value.isNull():
-			line = e.quoteFrom(line, start)
-		case e.fields.list[i].isTime() && value[1] != '-': // it has nothing to escape
-			line = append(line, value.text()...)
-		case e.fields.list[i].isKey():
-			line = e.quoteFrom(ui.AppendKeyCell(line, value.text()), start)
+		case len(text) == 0 && len(e.columns) > 1:
+		case column.isTime && len(text) > 0 && text[0] != '-': // it has nothing to escape
+			line = append(line, text...)
+		case column.isKey:
+			line = e.quoteFrom(ui.AppendKeyCell(line, text), start)
 		default:
-			line = e.quoteFrom(ui.AppendCell(line, value.text()), start)
+			line = e.quoteFrom(ui.AppendCell(line, text), start)
 		}
 	}
-	return line, err
+	return line, nil
 }
 
 // quoteFrom puts the last cell of a line in quotes, if it needs them.
@@ -83,7 +121,7 @@ func mayEndCell(cell []byte) bool {
 
 func (e *csvEncoder) needsQuotes(cell []byte) bool {
 	// Without quotes, readers would skip an empty line, and --keys would take the header for a key.
-	if len(e.fields.list) == 1 && (len(cell) == 0 || string(cell) == "pk") {
+	if len(e.columns) == 1 && (len(cell) == 0 || string(cell) == "pk") {
 		return true
 	}
 	if mayEndCell(cell) {
@@ -93,17 +131,37 @@ func (e *csvEncoder) needsQuotes(cell []byte) bool {
 	return unicode.IsSpace(first) || string(cell) == `\.` // at which PostgreSQL ends its input
 }
 
-// doubled is 1 for the byte that is written twice between quotes.
-var doubled = [256]uint8{'"': 1}
-
-// appendQuoted has no branch for a quote, as JSON has too many of them to predict.
+// appendQuoted copies eight bytes at a time, as a search for each of JSON's many quotes would cost more.
 func appendQuoted(dst, cell []byte) []byte {
-	dst = slices.Grow(append(dst, '"'), 2*len(cell)+1)
-	end := len(dst)
-	dst = dst[:cap(dst)]
-	for _, c := range cell {
-		binary.LittleEndian.PutUint16(dst[end:end+2], uint16(c)|'"'<<8)
-		end += 1 + int(doubled[c])
+	const room = 3 * 8 // for a word of quotes, and one more word after the last of them
+	dst = slices.Grow(append(dst, '"'), 2*len(cell)+room)
+	for ; len(cell) >= 8; cell = cell[8:] {
+		word := binary.LittleEndian.Uint64(cell)
+		out := dst[len(dst) : len(dst)+room]
+		binary.LittleEndian.PutUint64(out, word)
+		added := 0
+		for quotes := quotesIn(word); quotes != 0; quotes &= quotes - 1 {
+			// The word is written again from the quote on, one place further.
+			at := bits.TrailingZeros64(quotes) / 8
+			added++
+			binary.LittleEndian.PutUint64(out[at+added:], word>>(8*at))
+		}
+		dst = dst[:len(dst)+8+added]
 	}
-	return append(dst[:end], '"')
+	for _, c := range cell {
+		if c == '"' {
+			dst = append(dst, '"')
+		}
+		dst = append(dst, c)
+	}
+	return append(dst, '"')
+}
+
+// quotesIn returns the high bit of each byte of a word that is a quote.
+func quotesIn(word uint64) uint64 {
+	const eachByte = 0x0101010101010101
+	const lowBits = 0x7f * eachByte
+	differences := word ^ '"'*eachByte
+	// Adding carries into the high bit of each byte that has another bit set.
+	return ^((differences&lowBits + lowBits) | differences | lowBits)
 }
