@@ -1,6 +1,7 @@
 package display
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"math/bits"
@@ -85,8 +86,7 @@ func (e *csvEncoder) appendRecord(line []byte, row *format.Row) ([]byte, error) 
 			others = others[1:]
 		}
 		switch start := len(line); {
-		case len(text) == 0 && len(e.columns) > 1:
-		case column.isTime && len(text) > 0 && text[0] != '-': // it has nothing to escape
+		case column.isTime && len(text) > 0 && text[0] != '-', len(e.columns) > 1 && isWord(text):
 			line = append(line, text...)
 		case column.isKey:
 			line = e.quoteFrom(ui.AppendKeyCell(line, text), start)
@@ -95,6 +95,24 @@ func (e *csvEncoder) appendRecord(line []byte, row *format.Row) ([]byte, error) 
 		}
 	}
 	return line, nil
+}
+
+// inWord is 1 for the bytes that call for no escape, mark or quotes, in whatever order they come.
+var inWord = func() (in [256]uint8) {
+	for _, c := range "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz#.:_" {
+		in[c] = 1
+	}
+	return in
+}()
+
+// isWord reports whether text can be a cell as it is. Most keys and ids can.
+func isWord(text []byte) bool {
+	for ; len(text) >= 4; text = text[4:] {
+		if inWord[text[0]]&inWord[text[1]]&inWord[text[2]]&inWord[text[3]] == 0 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(text, func(c byte) bool { return inWord[c] == 0 })
 }
 
 // quoteFrom puts the last cell of a line in quotes, if it needs them.
@@ -106,25 +124,13 @@ func (e *csvEncoder) quoteFrom(line []byte, start int) []byte {
 	return appendQuoted(line[:start], e.unquoted)
 }
 
-// endsCell is 1 for the bytes that a reader may take for the end of a cell.
-// A spreadsheet may split at a semicolon too, and would run what follows it.
-var endsCell = [256]uint8{',': 1, ';': 1, '"': 1, '\n': 1}
-
-func mayEndCell(cell []byte) bool {
-	for ; len(cell) >= 4; cell = cell[4:] {
-		if endsCell[cell[0]]|endsCell[cell[1]]|endsCell[cell[2]]|endsCell[cell[3]] != 0 {
-			return true
-		}
-	}
-	return slices.ContainsFunc(cell, func(c byte) bool { return endsCell[c] != 0 })
-}
-
 func (e *csvEncoder) needsQuotes(cell []byte) bool {
 	// Without quotes, readers would skip an empty line, and --keys would take the header for a key.
 	if len(e.columns) == 1 && (len(cell) == 0 || string(cell) == "pk") {
 		return true
 	}
-	if mayEndCell(cell) {
+	// A spreadsheet may split at a semicolon too, and would run what follows it.
+	if slices.ContainsFunc([]byte("\",;\n"), func(c byte) bool { return bytes.IndexByte(cell, c) >= 0 }) {
 		return true
 	}
 	first, _ := utf8.DecodeRune(cell)
