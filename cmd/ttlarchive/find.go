@@ -113,7 +113,7 @@ func (f *findFlags) checkValues(cmd *cobra.Command) error {
 func (f *findFlags) search(files *archive.Archive) archive.Search {
 	switch {
 	case f.count && f.latest:
-		return files.Latest // a count needs no order, and so comes sooner
+		return files.LatestKeys
 	case f.count:
 		return files.Find
 	}
@@ -153,6 +153,9 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 
 	paths := pathcheck.ForSelector(&picked)
 	q := &archive.Query{Selector: picked, WithoutItems: flags.count, SkipDamaged: true}
+	if !flags.asDynamoDB { // which passes over rows without an item
+		q.First = flags.limit
+	}
 	if flags.count && !flags.latest && flags.limit == 0 {
 		p.rows, err = files.Count(ui.With(ctx, p), q)
 	} else {
@@ -218,7 +221,7 @@ func (f *findFlags) survey(
 	ctx context.Context, files *archive.Archive, picked query.Selector, fields *display.Fields,
 ) error {
 	var rows int64
-	q := &archive.Query{Selector: picked, SkipDamaged: true} // the second reading reports damage
+	q := &archive.Query{Selector: picked, First: f.limit, SkipDamaged: true} // the second reading reports damage
 	err := f.search(files)(ui.Quiet(ctx), q, func(row *format.Row) error {
 		rows++
 		if err := fields.Survey(row); err != nil || rows != f.limit {

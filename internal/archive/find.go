@@ -32,6 +32,8 @@ type Query struct {
 	// WithoutItems means that the caller does not look at a row's Item, ItemTypes or SourceRegion. They are
 	// then read only where the selector or an erasure needs them, and damage to them may go unnoticed.
 	WithoutItems bool
+	// First, if set, is how many rows the caller takes before it ends the search. Later ones may be left out.
+	First int64
 	// SkipDamaged goes on past a file whose rows may be missing from the result, and tells the reporter of it.
 	// Otherwise the search ends with ErrIncomplete and the file's name, before any row that it could have come before.
 	SkipDamaged bool

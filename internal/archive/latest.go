@@ -26,13 +26,10 @@ const markerRefresh = 5 * time.Second
 //
 // It copies the selected rows to a sorter before it shows any. So a compaction
 // that replaces some files costs it only the reading of their replacements.
-func (a *Archive) Latest(ctx context.Context, q *Query, use func(*format.Row) error) error {
-	return a.LatestWithDoubt(ctx, q, func(row *format.Row, _ bool) error { return use(row) })
-}
-
-// LatestWithDoubt is Latest, and says of each row whether it is in doubt. That is an imported row
-// beside a selected row of its key that is better evidence, and may hold a newer item.
-func (a *Archive) LatestWithDoubt(ctx context.Context, q *Query, use func(row *format.Row, inDoubt bool) error) error {
+//
+// It says of each row whether it is in doubt. That is an imported row beside a
+// selected row of its key that is better evidence, and may hold a newer item.
+func (a *Archive) Latest(ctx context.Context, q *Query, use func(row *format.Row, inDoubt bool) error) error {
 	erasures, listing, err := a.begin(ctx, q)
 	if err != nil {
 		return err
@@ -89,6 +86,23 @@ func (a *Archive) latestByDay(ctx context.Context, q *Query, use func(*format.Ro
 
 // findLatest adds the selected rows to a queue, and returns the numbers of those that Latest shows, counted from 1.
 func (a *Archive) findLatest(ctx context.Context, q *Query, waiting rowsort.Queue) (numberSet, error) {
+	var isLatest numberSet
+	wait := func(row *format.Row) error { return waiting.Add([]*format.Row{row}) }
+	err := a.sortKeys(ctx, q, wait, func(key *format.Row) error {
+		isLatest.add(binary.BigEndian.Uint64(key.SequenceNumber))
+		return nil
+	})
+	return isLatest, err
+}
+
+// LatestKeys is for counting what Latest shows. Its rows have only their keys and times.
+func (a *Archive) LatestKeys(ctx context.Context, q *Query, use func(*format.Row) error) error {
+	return a.sortKeys(ctx, q, func(*format.Row) error { return nil }, use)
+}
+
+// sortKeys shows see the rows of Find. Then it calls use with the keys and times of the last row of each key,
+// and with that row's number in place of its sequence number.
+func (a *Archive) sortKeys(ctx context.Context, q *Query, see, use func(*format.Row) error) error {
 	keys := rowsort.New(rowsort.ByIdentity, a.Limits.SortBytes)
 	defer keys.Close()
 	// A row's number stands in for the rest of its identity, since Find gives the rows of a day in that order.
@@ -99,26 +113,31 @@ func (a *Archive) findLatest(ctx context.Context, q *Query, waiting rowsort.Queu
 		key.PK, key.SK = row.PK, row.SK
 		key.DeletedAt, key.ExpiresAt = row.DeletedAt, row.ExpiresAt
 		binary.BigEndian.PutUint64(key.SequenceNumber, count)
-		return cmp.Or(waiting.Add([]*format.Row{row}), keys.Add([]*format.Row{key}))
+		return cmp.Or(see(row), keys.Add([]*format.Row{key}))
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	isLatest := make(numberSet, count/64+1)
-	note := func(key *format.Row) error {
-		isLatest.add(binary.BigEndian.Uint64(key.SequenceNumber))
-		return ctx.Err()
-	}
+	show := func(key *format.Row) error { return cmp.Or(use(key), ctx.Err()) }
 	var rows keyRows
-	err = rowsort.Merge(keys.Cursors(), format.Compare, func(key *format.Row) error { return rows.add(key, note) })
-	return isLatest, cmp.Or(err, rows.end(note))
+	err = rowsort.Merge(keys.Cursors(), format.Compare, func(key *format.Row) error { return rows.add(key, show) })
+	if err != nil {
+		return err
+	}
+	return rows.end(show)
 }
 
 // numberSet has a bit for each number.
 type numberSet []uint64
 
-func (s numberSet) add(n uint64)      { s[n/64] |= 1 << (n % 64) }
-func (s numberSet) has(n uint64) bool { return s[n/64]&(1<<(n%64)) != 0 }
+func (s *numberSet) add(n uint64) {
+	for uint64(len(*s)) <= n/64 {
+		*s = append(*s, 0)
+	}
+	(*s)[n/64] |= 1 << (n % 64)
+}
+
+func (s numberSet) has(n uint64) bool { return n/64 < uint64(len(s)) && s[n/64]&(1<<(n%64)) != 0 }
 
 // keyRows is what counts among the rows of one key.
 type keyRows struct {

@@ -71,6 +71,14 @@ func TestLatestAgreesWithAMap(t *testing.T) {
 			t.Errorf("in %d bytes: %v, and\n%s\nwant\n%s", memory, err, strings.Join(got, "\n"),
 				strings.Join(want, "\n"))
 		}
+		got = nil
+		err = a.LatestKeys(t.Context(), &archive.Query{WithoutItems: true}, func(key *format.Row) error {
+			got = append(got, describe(key))
+			return nil
+		})
+		if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+			t.Errorf("the keys, in %d bytes: got %v, %v, want %v", memory, got, err, want)
+		}
 	}
 }
 
@@ -82,7 +90,9 @@ func TestLatestAppliesAnErasureThatComesLate(t *testing.T) {
 			var erased query.Selector
 			erased.Keys([]query.Key{{PK: "k0001"}})
 			a := archivetest.Open(t, stored)
-			search := archive.Search(a.Latest)
+			search := func(ctx context.Context, q *archive.Query, use func(*format.Row) error) error {
+				return a.Latest(ctx, q, func(row *format.Row, _ bool) error { return use(row) })
+			}
 			if inOrderOfDays {
 				search = a.Sorted(archive.ByDay, true)
 			}
@@ -114,7 +124,7 @@ func TestDamageHalfWayNeverPassesAnOlderRowForTheLast(t *testing.T) {
 	}
 	q := new(archive.Query)
 	err = archivetest.Open(t, dir).Latest(t.Context(), q,
-		func(row *format.Row) error {
+		func(row *format.Row, _ bool) error {
 			if row.Day() != 2 {
 				t.Errorf("%s was given its older row", row.PK)
 			}
@@ -178,7 +188,7 @@ func TestLatestEndsBesideACompactorThatNeverRests(t *testing.T) {
 		return err
 	}}
 	var got []format.Day
-	err := archivetest.Open(t, busy).Latest(t.Context(), new(archive.Query), func(row *format.Row) error {
+	err := archivetest.Open(t, busy).Latest(t.Context(), new(archive.Query), func(row *format.Row, _ bool) error {
 		got = append(got, row.Day())
 		return nil
 	})

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"slices"
 
 	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
@@ -53,7 +54,11 @@ func (a *Archive) Sorted(order Order, latest bool) Search {
 			})
 		}
 		var day format.Day
+		first := leaders{count: q.First}
 		err := search(ctx, q, func(row *format.Row) error {
+			if order == ByKey && !first.admit(row) {
+				return nil
+			}
 			if eachDay && row.Day() != day {
 				if err := show(); err != nil {
 					return err
@@ -69,6 +74,35 @@ func (a *Archive) Sorted(order Order, latest bool) Search {
 		}
 		return show()
 	}
+}
+
+// maxLeaders bounds the memory of leaders, whose keys can have some kilobytes each.
+const maxLeaders = 10_000
+
+// leaders spares a sort by key the rows that cannot be among the first few.
+type leaders struct {
+	count int64         // of the rows that are wanted, or 0 for all
+	rows  []*format.Row // without their items
+	last  *format.Row   // of count rows that have been admitted, once there are enough
+}
+
+// admit reports whether a row may be among the first.
+func (l *leaders) admit(row *format.Row) bool {
+	if l.count == 0 || l.count > maxLeaders {
+		return true
+	}
+	if l.last != nil && ByKey.compare(row, l.last) > 0 {
+		return false
+	}
+	small := *row
+	small.Item, small.ItemTypes = nil, nil
+	l.rows = append(l.rows, small.Clone())
+	if int64(len(l.rows)) == 2*l.count {
+		slices.SortFunc(l.rows, ByKey.compare)
+		l.rows = l.rows[:l.count]
+		l.last = l.rows[l.count-1]
+	}
+	return true
 }
 
 // appendKey appends the start of what compare looks at.

@@ -42,18 +42,24 @@ func TestSortedAgreesWithASortInMemory(t *testing.T) {
 	} {
 		slices.SortFunc(all, compare)
 		for _, latest := range []bool{false, true} {
-			var got, want []string
+			var want []string
 			for _, d := range all {
 				if !latest || d.time == lastTime[d.key] {
 					want = append(want, fmt.Sprint(d.key, d.time))
 				}
 			}
-			err := a.Sorted(order, latest)(t.Context(), new(archive.Query), func(row *format.Row) error {
-				got = append(got, fmt.Sprintf("%s %d", row.PK, row.DeletedAt))
-				return nil
-			})
-			if err != nil || !slices.Equal(got, want) {
-				t.Errorf("by %s, latest %t: got %v, %v, want %v", order, latest, got, err, want)
+			for _, first := range []int{0, 1, 7, 60} {
+				var got []string
+				q := &archive.Query{First: int64(first)}
+				err := a.Sorted(order, latest)(t.Context(), q, func(row *format.Row) error {
+					if first == 0 || len(got) < first {
+						got = append(got, fmt.Sprintf("%s %d", row.PK, row.DeletedAt))
+					}
+					return nil
+				})
+				if want := want[:cmp.Or(first, len(want))]; err != nil || !slices.Equal(got, want) {
+					t.Errorf("by %s, latest %t: got %v, %v, want %v", order, latest, got, err, want)
+				}
 			}
 		}
 	}

@@ -85,7 +85,7 @@ func TestLatestWithoutItemsAppliesALateErasureOfAnAttribute(t *testing.T) {
 		archivetest.StoreRows(t, stored, rows)
 		var got []string
 		q := &archive.Query{WithoutItems: true}
-		err := archivetest.Open(t, stored).Latest(t.Context(), q, func(row *format.Row) error {
+		err := archivetest.Open(t, stored).Latest(t.Context(), q, func(row *format.Row, _ bool) error {
 			got = append(got, string(row.PK))
 			archivetest.PutMarker(t, stored, byAttributeV("secret"), time.Now())
 			time.Sleep(archive.MarkerRefresh)

@@ -35,7 +35,7 @@ type rowSource func(ctx context.Context, use func(row *format.Row, stale string)
 func latestRows(files *archive.Archive, selector query.Selector, waiting quarantine) rowSource {
 	return func(ctx context.Context, use func(*format.Row, string) error) error {
 		q := &archive.Query{Selector: selector}
-		err := files.LatestWithDoubt(ui.Quiet(ctx), q, func(row *format.Row, inDoubt bool) error {
+		err := files.Latest(ui.Quiet(ctx), q, func(row *format.Row, inDoubt bool) error {
 			switch {
 			case waiting.hasLater(row):
 				return use(row, staleByQuarantine)

@@ -231,7 +231,9 @@ func TestReadersFailOnAMissingFile(t *testing.T) {
 	ignore := func(*format.Row) error { return nil }
 	for _, read := range []func(*archive.Archive) error{
 		func(a *archive.Archive) error { return a.Find(t.Context(), new(archive.Query), ignore) },
-		func(a *archive.Archive) error { return a.Latest(t.Context(), new(archive.Query), ignore) },
+		func(a *archive.Archive) error {
+			return a.Latest(t.Context(), new(archive.Query), func(*format.Row, bool) error { return nil })
+		},
 	} {
 		for range 2 { // the second time, it is gone from the start
 			if err := read(archivetest.Open(t, duringTheRead)); !errors.Is(err, archive.ErrMissing) {
