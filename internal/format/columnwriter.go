@@ -271,15 +271,24 @@ func (p *page) emptied() page {
 // add copies a block of rows. A page ends only after a block, and so never within a row.
 func (w *chunkWriter) add(block []*Row) {
 	p := &w.page
-	if last := len(w.spare) - 1; p.rows == 0 && last >= 0 {
-		*p = w.spare[last]
-		w.spare = w.spare[:last]
+	if p.rows == 0 {
+		*p = w.emptyPage()
 	}
 	p.add(w.columnWriter, block)
 	size := len(p.values) + len(p.repetitions) + len(p.definitions)
 	if size >= fullPageBytes || size >= w.earlyPageBytes && p.rows >= manyValues {
 		w.endPage()
 	}
+}
+
+func (w *chunkWriter) emptyPage() (p page) {
+	if last := len(w.spare) - 1; last >= 0 {
+		p = w.spare[last]
+		w.spare = w.spare[:last]
+	} else if len(w.ended) > 0 { // growing step by step would leave four times as much garbage
+		p.values = make([]byte, 0, min(len(w.ended[0].values), pageBytes)+blockBytes)
+	}
+	return p
 }
 
 func (w *chunkWriter) endPage() {
