@@ -196,6 +196,8 @@ func (w wantedStack) grants() map[string][]string {
 			w.folder + store.KeptPrefix + "*", ""},
 		{"OperatorPolicy", "s3:GetObjectVersion",
 			fmt.Sprintf("%[1]sarchive.json %[1]sledger/* %[1]serasures/* %[1]stombstones/*", w.folder), ""},
+		{"OperatorPolicy", "s3:GetObjectVersion s3:DeleteObjectVersion", w.folder + "state/*", ""},
+		{"MaintainerRole " + worker, "s3:DeleteObjectVersion", w.folder + "state/keys/*", ""},
 		{upkeepers, "s3:ListBucketVersions", "FailureBucket.Arn", ""},
 		{upkeepers, "s3:GetObjectVersion s3:DeleteObjectVersion", data + " " + quarantine + " FailureBucket.Arn/*", ""},
 		{upkeepers, "dynamodb:GetShardIterator dynamodb:GetRecords", tableStreams, ""},
