@@ -37,7 +37,13 @@ type Sorter struct {
 // New returns a Sorter that holds up to memory bytes of rows. As much again may
 // be on its way to the disk.
 func New(order Order, memory int) *Sorter {
-	return &Sorter{order: order, memory: memory, slabs: slabPool{order: order}, filling: new(buffer), spare: new(buffer)}
+	return &Sorter{
+		order:   order,
+		memory:  memory,
+		slabs:   slabPool{order: order},
+		filling: new(buffer),
+		spare:   new(buffer),
+	}
 }
 
 // Add copies rows, from any goroutine. The caller may use their memory again.

@@ -175,7 +175,7 @@ func TestOnlyReleasedRowsAreUsedAgain(t *testing.T) {
 				return nil
 			})
 			if err != nil || len(got) != len(want) || len(places) > len(want)*3/4 {
-				t.Errorf("in %d bytes, %d behind: %d rows in %d places, and %v", memory, lag, len(got), len(places), err)
+				t.Errorf("%d bytes, %d behind: %d rows in %d places, and %v", memory, lag, len(got), len(places), err)
 			}
 		}
 	}
