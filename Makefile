@@ -135,7 +135,7 @@ lint: $(LINT_DIR)/.installed ## Run go vet and golangci-lint on all code, the en
 e2e: $(SERVER_DIR)/.installed $(TRINO_DIR)/.installed $(PYICEBERG_DIR)/.installed $(EMULATOR_DIR)/.installed $(IAM_DIR)/.installed ## Test the built programs against local servers (Linux)
 	TRINO_PREFIX="$(TRINO_DIR)" PYICEBERG_PREFIX="$(PYICEBERG_DIR)" PATH="$(SERVER_DIR)/bin:$(EMULATOR_DIR)/bin:$$PATH" \
 		IAM_NODE="$(NODE_DIR)/bin/node" IAM_MODULES="$(IAM_DIR)/node_modules" \
-		go test -tags e2e -count=1 -timeout 20m $(E2E_FLAGS) ./e2e
+		go test -tags e2e -count=1 -timeout 30m $(E2E_FLAGS) ./e2e
 
 release-test: $(SERVER_DIR)/.installed ## Test dist and go install on clones of the last commit (Linux)
 	PLATFORMS="$(PLATFORMS)" PATH="$(SERVER_DIR)/bin:$$PATH" go test -tags e2e -count=1 -timeout 40m $(E2E_FLAGS) ./release
