@@ -62,8 +62,9 @@ func (s *shop) item(expiresAt int) (keys, image string) {
 		attributes = append(attributes, text("State", "%s", s.word("open waiting closed")),
 			text("Subject", "The %s %s", s.word("parcel invoice refund lamp"), s.word("is-late is-wrong broke")))
 	default:
-		attributes = append(attributes, s.lines(), number("Total", s.IntN(500)),
-			`"Ship":{"M":{`+text("City", "%s", s.word("Oslo Lyon Porto Graz"))+","+text("Zip", "%05d", s.IntN(1e5))+"}}")
+		attributes = append(attributes, s.lines(), number("Total", s.IntN(500)))
+		address := text("City", "%s", s.word("Oslo Lyon Porto Graz")) + "," + text("Zip", "%05d", s.IntN(1e5))
+		attributes = append(attributes, `"Ship":{"M":{`+address+"}}")
 	}
 	return keys, strings.Join(attributes, ",")
 }

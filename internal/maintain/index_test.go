@@ -95,7 +95,8 @@ func TestALookupByKeyMakesFewRequests(t *testing.T) {
 			for key, holders := range map[string]int{"absent": 0, "k0002": 1, keyOn(someDay+200, 7): 1} {
 				got := lookUp(t, stored, key)
 				t.Logf("%d days, %s: %+v", limit.days, key, got)
-				if got.rows != holders || got.requests > limit.requests+3*holders+1 || got.roundTrips > limit.roundTrips {
+				allowed := limit.requests + 3*holders + 1
+				if got.rows != holders || got.requests > allowed || got.roundTrips > limit.roundTrips {
 					t.Errorf("in %d days, %s costs %+v", limit.days, key, got)
 				}
 			}
