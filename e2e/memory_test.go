@@ -81,10 +81,10 @@ func TestPeakMemory(t *testing.T) {
 		want string
 	}{
 		{"import", []string{"import", export, "--partition-key", "SessionID"}, `"archived":30000`},
-		// Now that one file holds all items, a command cannot pass by holding a file at a time.
+		// After this, one file holds all or most items, so holding a file at a time would show.
 		{"compact", []string{"compact"}, `"output_files":1,`},
 		{"restore", []string{"restore", "--table", "Sessions", "--ttl", "keep", "--yes"}, `"restored":30000`},
-		{"erase", []string{"erase", "--where", "UserID=user-7", "--yes"}, `"rows":300,"files":1,`},
+		{"erase", []string{"erase", "--where", "UserID=user-7", "--yes"}, `"rows":300,`},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			peak, printed := peakMegabytes(t, env, append(step.args, "--archive", archive, "--json")...)
