@@ -10,6 +10,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/archive/keyindex"
 	"ttlarchive/internal/catalog/iceberg/icebergtest"
 	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
@@ -141,6 +142,8 @@ func TestEveryFaultInPublishingIsSafe(t *testing.T) {
 				err := p.run(fault.Wrap(p.guarded()), c.do)
 				// Retention stops listing at the first day that it keeps, so it can miss a fault at a listing's end.
 				mayMiss := name == "retention" && strings.Contains(t.Name(), "/after_")
+				// An erasure that cannot read the key index opens every file instead.
+				mayMiss = mayMiss || name == "erasure" && strings.HasPrefix(fault.Key(), keyindex.Prefix)
 				if mayMiss && err == nil {
 					archivetest.ExpectShown(t, p.stored, c.want)
 					icebergtest.ExpectRows(t, p.stored)

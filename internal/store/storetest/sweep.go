@@ -45,7 +45,8 @@ type Fault struct {
 	after, crash bool
 
 	mu   sync.Mutex
-	left int // operations until the one that fails
+	left int    // operations until the one that fails
+	key  string // of that operation
 }
 
 // Wrap returns s, subject to the fault.
@@ -64,12 +65,22 @@ func (f *Fault) Struck() bool {
 	return f.left < 0
 }
 
+// Key returns the key or the prefix of the operation that has been failed.
+func (f *Fault) Key() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.key
+}
+
 func (f *Fault) meet(op Op, key string, after bool) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	fails := f.crash && f.left < 0
 	if after == f.after {
-		fails = fails || f.left == 0
+		if f.left == 0 {
+			fails = true
+			f.key = key
+		}
 		f.left--
 	}
 	if fails {
