@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 )
@@ -40,7 +39,7 @@ func compactSuite(ctx context.Context, s *session) error {
 	return s.mergeHourly(ctx)
 }
 
-// duelMerges gives compact a copy of the day, because it deletes its inputs.
+// duelMerges gives compact a copy of the day, because it deletes its inputs. The copy keeps the times of arrival.
 func (s *session) duelMerges(ctx context.Context, name string, rows, files int, write func(dir string) error) error {
 	return s.duel(fmt.Sprintf("%d `%s` in %d files", rows, name, files), func() (ours, theirs outcome, _ error) {
 		day, err := s.input("day-of-"+name, rows, write)
@@ -51,7 +50,7 @@ func (s *session) duelMerges(ctx context.Context, name string, rows, files int, 
 		if theirs, err = measureWriter(ctx, archive, rows, duckDBMerge(day, archive)); err != nil {
 			return ours, theirs, err
 		}
-		if err := os.CopyFS(archive, os.DirFS(day)); err != nil {
+		if _, err := execute(ctx, nil, "cp", "-pR", day+"/.", archive); err != nil {
 			return ours, theirs, err
 		}
 		ours, err = measureWriter(ctx, archive, rows, s.verb("compact"))

@@ -67,7 +67,10 @@ func newMerge(ctx context.Context, limits mergeLimits) *merge {
 func (m *merge) open(a *Archive, files []File, o *ReadOptions) error {
 	m.fewFiles = len(files) <= maxStreams
 	files = slices.Clone(files)
-	slices.SortStableFunc(files, func(a, b File) int { return cmp.Compare(b.Size, a.Size) })
+	// The largest come first, to be streamed. The small ones keep their order, so those that are left out are neighbours.
+	slices.SortStableFunc(files, func(a, b File) int {
+		return cmp.Compare(max(b.Size, wholeBytes), max(a.Size, wholeBytes))
+	})
 	var loads errgroup.Group
 	loads.SetLimit(requestsInFlight)
 	for i, file := range files {
@@ -99,13 +102,20 @@ func (m *merge) outOfTime() bool {
 
 // add streams a file, sorts its rows, or leaves it out.
 func (m *merge) add(f *openFile) error {
+	// While the sorter is busy, files that have been fetched wait as they are, and not ten times as large.
+	if f.whole && !m.fewFiles {
+		if err := m.copying.Acquire(m.ctx, 1); err != nil {
+			return err
+		}
+		defer m.copying.Release(1)
+	}
 	size := f.content.UncompressedBytes()
 	bounded := m.limits.spillBytes > 0
 	large := f.Size > wholeBytes || bounded && size > m.limits.spillBytes/2
 
 	m.admitting.Lock()
 	streamed := large && !f.options.partial() && len(m.cursors) < maxStreams
-	taken := streamed || !bounded || m.sorterBytes+size <= m.limits.spillBytes
+	taken := streamed || !bounded || m.sorterBytes+size-m.sorter.Saved() <= m.limits.spillBytes
 	m.latency = max(m.latency, f.openTime)
 	if taken {
 		m.taken = append(m.taken, f.File)
@@ -123,20 +133,8 @@ func (m *merge) add(f *openFile) error {
 	if streamed || !taken {
 		return nil
 	}
-	return m.sort(f)
-}
-
-// sort reads a file's rows into the sorter.
-func (m *merge) sort(f *openFile) error {
 	if m.fewFiles {
 		return f.read(m.ctx, m.sorter.AddSorted)
-	}
-	// While the sorter is busy, files that have been fetched wait as they are, and not ten times as large.
-	if f.whole {
-		if err := m.copying.Acquire(m.ctx, 1); err != nil {
-			return err
-		}
-		defer m.copying.Release(1)
 	}
 	return f.lend(m.ctx, m.sorter.Add)
 }

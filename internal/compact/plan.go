@@ -124,6 +124,8 @@ func (c *compaction) firstMerges(
 		return job.Split(c.archive, kindRewrite, stale)
 	}
 	if fresh := day.Usable(func(file archive.File) bool { return isNew(record, file) }); fresh != nil {
+		// A retry follows its first try closely. So they meet in one merge, and large outputs need not be merged again.
+		slices.SortStableFunc(fresh, func(a, b archive.File) int { return a.Stored.Compare(b.Stored) })
 		return job.Split(c.archive, kindFresh, fresh)
 	}
 	var tasks []job.Task

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -95,6 +97,23 @@ func TestLateRowsLeaveAFullFileAlone(t *testing.T) {
 	if _, rows := storedCells(t, stored); rows != 4500 {
 		t.Errorf("after a late copy of a row of the full file, %d rows are stored", rows)
 	}
+}
+
+func TestARetryMeetsItsFirstTryInTheFirstMerge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stored, limits := new(storetest.Memory), archive.DefaultLimits
+		limits.UnitFiles, limits.FullBytes = 2, 1
+		for batch := range 8 {
+			for _, rows := range []int{10, 20} { // the retry has more records, and so another name
+				archivetest.StoreRows(t, stored, archivetest.NumberedRows(1, batch*20, batch*20+rows))
+				time.Sleep(time.Second)
+			}
+		}
+		done := compactWith(t, withLimits(t, stored, limits), compact.Options{})
+		if len(done.Steps) != 8 || len(done.Files) != 8 {
+			t.Errorf("%d merges left %d files, want one for each batch", len(done.Steps), len(done.Files))
+		}
+	})
 }
 
 func TestOutputsEndAtTheTargetSize(t *testing.T) {

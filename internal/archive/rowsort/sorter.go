@@ -114,6 +114,9 @@ func (s *Sorter) Cursors() []Cursor {
 	return append(cursors, s.spill.cursors(&s.slabs, s.layouts.all)...)
 }
 
+// Saved returns how much smaller the temporary file is than the rows in it.
+func (s *Sorter) Saved() int64 { return s.spill.saved.Load() }
+
 // ReleaseBefore lets the Sorter use the memory of all lesser rows again, which must not be looked at any more.
 // It may be called while another goroutine reads the cursors.
 func (s *Sorter) ReleaseBefore(row *format.Row) {

@@ -91,6 +91,9 @@ func TestALargeSpillIsCompressed(t *testing.T) {
 	}
 	got, err := merged(s)
 	slices.SortFunc(rows, format.CompareCopies)
+	if saved := s.Saved(); saved < chunkBytes*3/4 {
+		t.Errorf("compression is said to have saved %d bytes", saved)
+	}
 	if written := file.Size() - plainBytes; err != nil || !reflect.DeepEqual(got, rows) || written > chunkBytes/4 {
 		t.Errorf("%d rows from %d bytes, and %v", len(got), written, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"iter"
 	"os"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/s2"
 
@@ -29,6 +30,7 @@ type spillFile struct {
 	out        *bufio.Writer
 	runs       [][]block
 	compressed []byte // is used again
+	saved      atomic.Int64
 }
 
 // block is some whole records in the file.
@@ -73,6 +75,7 @@ func (f *spillFile) writeBlock(data []byte, rows int) error {
 	b := block{offset: f.file.Size() + int64(f.out.Buffered()), rows: rows, compressed: f.file.Size() >= plainBytes}
 	if b.compressed {
 		f.compressed = s2.Encode(f.compressed[:cap(f.compressed)], data)
+		f.saved.Add(int64(len(data) - len(f.compressed)))
 		data = f.compressed
 	}
 	b.size = len(data)
