@@ -877,6 +877,7 @@ Resources:
       ServiceTimeout: 300
       # New code alone does not update a custom resource. Raise this when the table or the view changes.
       SchemaVersion: 3
+      ReadsFormat: 3
       ArchiveUrl: !If [HasExistingBucket, !Sub "s3://${ExistingBucket}/${ArchivePrefix}", !Sub "s3://${ArchiveBucket}"]
       # The rollback of a first deploy deletes the stack's own bucket, which must be empty by then.
       OwnBucket: !If [MakesBucket, "true", "false"]

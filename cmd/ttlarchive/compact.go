@@ -104,7 +104,10 @@ func (a *app) compactRemotely(
 }
 
 func (a *app) sayIfRaised(opened *archive.Archive, hadLedger bool) {
-	if !hadLedger && opened.HasLedger() {
+	switch {
+	case opened.RaisedToFormat3():
+		a.Sayf("the archive now has format 3. Earlier releases will refuse it")
+	case !hadLedger && opened.HasLedger():
 		a.Sayf("the archive now has format 2, with a ledger of its files. Earlier releases will refuse it")
 	}
 }

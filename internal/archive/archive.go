@@ -93,6 +93,7 @@ type shared struct {
 
 	ledger     atomic.Pointer[ledger.Ledger] // an empty one in format 1
 	hasLedger  atomic.Bool
+	raisedTo3  atomic.Bool
 	declared   atomic.Pointer[format.Columns] // as last read from archive.json
 	markers    atomic.Pointer[marker.Set]     // as last read
 	registered atomic.Bool                    // the index of markers has been brought up to date
@@ -169,7 +170,7 @@ func open(ctx context.Context, s store.Store, m *Manifest) (*Archive, error) {
 	a.ledger.Store(ledger.None())
 	if m.Stored() {
 		a.useCaches(m.Salt)
-		if m.Format == format.Version {
+		if m.Format >= format.Version {
 			a.useLedger()
 		}
 		return a, nil

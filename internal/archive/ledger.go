@@ -69,7 +69,7 @@ func (a *Archive) Raise(ctx context.Context) error {
 		if m.Stack != a.Manifest.Stack {
 			return fmt.Errorf("a stack has just taken over %s: run this again", a.store.URL(""))
 		}
-		m.Format = format.Version
+		m.Format = max(m.Format, format.Version)
 		return nil
 	})
 	if err != nil {
@@ -227,8 +227,12 @@ func (a *Archive) RecordRemovals(ctx context.Context, removals *ledger.Removals)
 // UpdateManifest changes archive.json. If that starts the archive, it has a ledger from then on.
 func (a *Archive) UpdateManifest(ctx context.Context, change func(*Manifest) error) (*Manifest, error) {
 	m, err := UpdateManifest(ctx, a.store, change)
-	if err == nil && m.Format > format.FirstVersion && !a.HasLedger() {
+	if err != nil {
+		return m, err
+	}
+	if m.Format > format.FirstVersion && !a.HasLedger() {
 		a.useLedger()
 	}
-	return m, err
+	a.raisedTo3.Store(m.Format == format.LatestVersion && a.Manifest.Format < m.Format)
+	return m, nil
 }

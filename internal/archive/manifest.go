@@ -23,6 +23,8 @@ type Manifest struct {
 	Table string `json:"table,omitempty"`
 	// Stack is the id of the stack that owns the settings, if one does.
 	Stack string `json:"stack,omitempty"`
+	// StackReads is the newest format that the stack's functions read, and those that it can roll back to.
+	StackReads int `json:"stack_reads,omitzero"`
 	// Database is that stack's Glue database, whose table must project FirstDay.
 	Database string `json:"database,omitempty"`
 	// TablePrefix goes before the names of that table and its view.
@@ -82,8 +84,8 @@ func firstManifest(ctx context.Context, archive store.Store) (*Manifest, error) 
 func decodeManifest(archive store.Store, content []byte) (*Manifest, error) {
 	m := &Manifest{stored: true}
 	err := json.Unmarshal(content, m)
-	if m.Format > format.Version || err == nil {
-		err = format.CheckVersion(m.Format) // a newer one need not parse
+	if m.Format > format.LatestVersion || err == nil {
+		err = format.CheckVersionUpTo(m.Format, format.LatestVersion) // a newer one need not parse
 	}
 	if err == nil {
 		return m, nil
@@ -113,7 +115,7 @@ func UpdateManifest(ctx context.Context, archive store.Store, change func(*Manif
 		if err := change(m); err != nil {
 			return nil, err
 		}
-		if !m.Stored() && m.Format == format.Version { // the root comes first
+		if !m.Stored() && m.Format >= format.Version { // the root comes first
 			if err := ledger.Create(ctx, archive); err != nil {
 				return nil, err
 			}

@@ -87,7 +87,7 @@ func TestConcurrentUpdatesAllLand(t *testing.T) {
 }
 
 func TestUnreadableManifest(t *testing.T) {
-	for content, want := range map[string]string{`{"format":3,"columns":7}`: "version 3", `{}`: "no format version",
+	for content, want := range map[string]string{`{"format":4,"columns":7}`: "version 4", `{}`: "no format version",
 		`{"format":1`: "verify --repair"} {
 		stored := store.Dir(t.TempDir())
 		if err := stored.Swap(t.Context(), format.ManifestKey, []byte(content), ""); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"strings"
 	"time"
 
@@ -53,6 +54,8 @@ type Properties struct {
 	Essential bool
 	// Options name the parameters that add statements to a policy, and are in use.
 	Options []string
+	// ReadsFormat is the newest format that the template's functions read, or 0 if that is before 3.
+	ReadsFormat int
 	// Old is what an Update replaces. In a rollback it is what failed, and may never have been applied.
 	Old *Properties
 }
@@ -77,6 +80,7 @@ func PropertiesOf(given map[string]any) Properties {
 		Essential:      text("Monitoring") == "essential",
 		Options:        strings.Fields(text("Options")),
 	}
+	p.ReadsFormat, _ = strconv.Atoi(text("ReadsFormat")) // an earlier template has none
 	for _, field := range settings.Fields {
 		*field.In(&p.Settings) = text(field.Parameter)
 	}
@@ -194,6 +198,10 @@ func (r *Resource) applyOnce(ctx context.Context, stack arn.ARN, p Properties) e
 			if err := keepFormat(ctx, m, stored); err != nil {
 				return err
 			}
+		}
+		m.StackReads = p.ReadsFormat
+		if p.Old != nil {
+			m.StackReads = min(p.ReadsFormat, p.Old.ReadsFormat)
 		}
 		m.Database = p.Names.Database
 		m.TablePrefix = p.Names.Prefix

@@ -275,6 +275,11 @@ func storeMarker(ctx context.Context, a *archive.Archive, m *marker.Marker, requ
 	if err := a.BeginWriting(ctx); err != nil {
 		return err
 	}
+	if m.Format == format.LatestVersion {
+		if err := a.RaiseToFormat3(ctx); err != nil {
+			return err
+		}
+	}
 	if err := coverAhead(ctx, a, m, request); err != nil {
 		return err
 	}

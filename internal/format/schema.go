@@ -194,24 +194,29 @@ const (
 	// FirstVersion is the format of quarantine objects and of erasure markers.
 	// Format 2 changes neither, so older releases can still read them.
 	FirstVersion = 1
-	// Version is the newest format that this build reads.
+	// Version is the format of new archives, of data files and of the ledger.
 	Version = 2
+	// LatestVersion is that of an archive or a marker that a release of format 2 would get wrong.
+	LatestVersion = 3
 )
 
 // NewerError refuses something that a later release wrote.
-type NewerError struct{ Version int }
+type NewerError struct{ Version, Known int }
 
 func (e *NewerError) Error() string {
 	return fmt.Sprintf(
 		"it is in format version %d, and this build reads up to version %d: upgrade ttlarchive and the stack",
-		e.Version, Version)
+		e.Version, e.Known)
 }
 
-// CheckVersion accepts the format versions that this build reads.
-func CheckVersion(version int) error {
+// CheckVersion accepts the formats in which this build reads files and the ledger.
+func CheckVersion(version int) error { return CheckVersionUpTo(version, Version) }
+
+// CheckVersionUpTo accepts the formats from the first to a known one.
+func CheckVersionUpTo(version, known int) error {
 	switch {
-	case version > Version:
-		return &NewerError{Version: version}
+	case version > known:
+		return &NewerError{Version: version, Known: known}
 	case version < FirstVersion:
 		return fmt.Errorf("it names no format version, so ttlarchive did not write it")
 	}

@@ -18,27 +18,45 @@ import (
 	"ttlarchive/internal/verify/audit"
 )
 
-// raise makes an archive format 2 once its stack's deploy has settled. Until
-// then the deploy can roll back to functions that know only format 1.
+// raise makes an archive format 2, and lets it become format 3, once its stack's deploy
+// has settled. Until then the deploy can roll back to functions that know neither.
 func (r *run) raise(ctx context.Context) error {
 	a := r.archive
+	stack := a.Manifest.Stack
+	if stack != "" && (!a.HasLedger() || a.Manifest.StackReads < format.LatestVersion) {
+		if reason := r.whyUnsettled(ctx, stack); reason != "" { // all works as before, so this is no failure of the run
+			if !a.HasLedger() {
+				r.report.NotRaised = reason
+			}
+			return nil
+		}
+		_, err := archive.UpdateManifest(ctx, r.Archive, func(m *archive.Manifest) error {
+			if m.Stack == stack {
+				m.StackReads = format.LatestVersion
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
 	if a.HasLedger() || !a.Manifest.Stored() {
 		return nil
-	}
-	if stack := a.Manifest.Stack; stack != "" {
-		settled, err := r.DeploySettled(ctx, stack)
-		if err != nil { // the archiver works as before, so this is no failure of the run
-			r.report.NotRaised = fmt.Sprintf("the stack's status is unknown: %v", err)
-			return nil
-		}
-		if !settled {
-			r.report.NotRaised = "the stack is being deployed"
-			return nil
-		}
 	}
 	err := a.Raise(ctx)
 	r.report.Raised = a.HasLedger()
 	return err
+}
+
+func (r *run) whyUnsettled(ctx context.Context, stack string) string {
+	settled, err := r.DeploySettled(ctx, stack)
+	switch {
+	case err != nil:
+		return fmt.Sprintf("the stack's status is unknown: %v", err)
+	case !settled:
+		return "the stack is being deployed"
+	}
+	return ""
 }
 
 // checkLedger compares all the days with the ledger and the versions, once a day. While something

@@ -116,7 +116,7 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 	}
 	hasTwoPaths := func(term query.Term) bool { return term.Field.OrPath.String() != "" }
 	if m.FromTime != nil || m.ToTime != nil || slices.ContainsFunc(s.Terms, hasTwoPaths) {
-		m.Format = latestFormat
+		m.Format = format.LatestVersion
 	}
 	stored.Header = m.Header
 	hasher := newHasher(salt)
@@ -141,9 +141,6 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 	m.object = store.Object{Key: format.ErasurePrefix + format.HashOf(content) + nameSuffix, Size: int64(len(content))}
 	return m, nil
 }
-
-// latestFormat is that of a marker by which a release of format 2 would erase other rows. So it refuses the marker.
-const latestFormat = 3
 
 func needsFormat2(field query.Field) bool {
 	return field.Of == query.OfKeyPrefix || field.Of == query.OfSortKeyPrefix || field.Of == query.OfAnywhere

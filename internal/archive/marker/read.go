@@ -66,7 +66,7 @@ func decode(object store.Object, source io.Reader) (*Marker, error) {
 		}
 		return nil, errWrongName
 	}
-	if syntaxErr != nil && m.Format <= latestFormat { // a newer marker need not parse
+	if syntaxErr != nil && m.Format <= format.LatestVersion { // a newer marker need not parse
 		return nil, syntaxErr
 	}
 	if err := m.check(); err != nil {
@@ -81,7 +81,7 @@ func decode(object store.Object, source io.Reader) (*Marker, error) {
 
 // check confirms that this build understands the marker.
 func (m *Marker) check() error {
-	if err := format.CheckVersion(m.Format); err != nil && m.Format != latestFormat {
+	if err := format.CheckVersionUpTo(m.Format, format.LatestVersion); err != nil {
 		return err
 	}
 	if len(m.Terms) == 0 {
