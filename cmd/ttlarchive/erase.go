@@ -85,11 +85,11 @@ archived when it expires, so delete it there first.`,
 			Selector: picked, Reference: *reference, Moment: time.Now(), Failures: failures, Preview: !*yes,
 			Named: selection.namedRows(),
 		}
+		defer a.sayIfRaised(opened, opened.HasLedger())
 		if client != nil {
 			done, err := a.eraseRemotely(ctx, client, opened, request)
 			return a.printErasure(newReceipt(done, failures != nil), *asJSON, err)
 		}
-		defer a.sayIfRaised(opened, opened.HasLedger())
 		bar := display.NewBar(a.Printer, "days", -1)
 		done, err := erase.Run(ui.With(ctx, bar), opened, request)
 		bar.Finish()
@@ -146,7 +146,7 @@ func (a *app) printErasure(done receipt, asJSON bool, err error) error {
 			"if they may go too. Or narrow the erasure with --from, --to or --where. Nothing was changed", err)
 	case errors.Is(err, pathcheck.ErrMisspelled):
 		return usagef("%w. Nothing was changed", err)
-	case errors.Is(err, archive.ErrRedeployFirst):
+	case errors.Is(err, archive.ErrRedeployFirst), errors.Is(err, archive.ErrStackTooOld):
 		return fmt.Errorf("%w. Nothing was changed", err)
 	case isAdvised(err) && done.Preview:
 		return fmt.Errorf("%w\nThis is a preview, so nothing was changed", err)
@@ -183,6 +183,9 @@ func unfinishedErasure(r erase.Receipt) string {
 		ui.Count(r.Rows, "row"))
 }
 
+var whyUnopened = fmt.Sprintf("damaged, opens to over %d MiB, or is packed with other than gzip, zlib or ZSTD",
+	query.MaxOpenedBytes>>20)
+
 func shortfall(r erase.Receipt) (err error) {
 	if r.Untested > 0 {
 		err = fmt.Errorf(
@@ -190,6 +193,11 @@ func shortfall(r erase.Receipt) (err error) {
 				"erase those by key",
 			ui.Count(r.Untested, "row"),
 		)
+	}
+	if r.Unsearched > 0 {
+		err = errors.Join(err, fmt.Errorf("%s could not be searched, for a binary that is %s: find, with the "+
+			"same selection, names such rows. Look at them, and erase by key those that must go",
+			ui.Count(r.Unsearched, "row"), whyUnopened))
 	}
 	if r.Later > 0 {
 		err = errors.Join(err, fmt.Errorf("%s arrived during the erasure, dated after it, and stayed: "+
@@ -214,6 +222,7 @@ func newReceipt(r erase.Receipt, sweptFailures bool) receipt {
 		"items still in the table, its backups and its stream; they are archived if they expire later",
 		"results that Athena has saved, and anything else that was copied out of the archive",
 		"replicas of the buckets",
+		"values that are encrypted, or compressed in a way that the binary's first bytes do not name",
 		"objects under Object Lock, and anything that could not be parsed: each such one is listed as a problem",
 		"batches on their way now, which Athena shows until the next compaction",
 	}
@@ -250,6 +259,9 @@ func (r receipt) String() string {
 	}
 	if r.Untested > 0 {
 		fmt.Fprintf(&text, "Could not be tested: %s\n", ui.Count(r.Untested, "row"))
+	}
+	if r.Unsearched > 0 {
+		fmt.Fprintf(&text, "With a binary that could not be opened, and so kept: %s\n", ui.Count(r.Unsearched, "row"))
 	}
 	if r.Mentions > 0 {
 		fmt.Fprintf(&text, "Only inside longer text, and so kept: %s. Read them with find --mentions and the same "+

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"path"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,8 +18,8 @@ func (a *app) erasures() *cobra.Command {
 		Use:   "erasures",
 		Short: "List the erasures, with their references and counts",
 		Long: `List every erasure, the oldest first: its moment, the reference that was given
-to erase, how many rows it has removed, and whether it is finished. No erased
-value is stored, so none is shown.`,
+to erase, how many rows it has removed, whether it is finished, and what it has
+left. No erased value is stored, so none is shown.`,
 		Example: `  ttlarchive erasures --archive ./archive
   ttlarchive erasures --stack sessions --json`,
 		Args: noArgs,
@@ -51,14 +53,35 @@ func (a *app) runErasures(ctx context.Context, asJSON bool) error {
 
 func registerTable(entries []erase.Entry) string {
 	var table ui.Table
-	table.Add("MOMENT", "MARKER", "ROWS", "RECORDS", "FINISHED", "REFERENCE")
+	table.Add("MOMENT", "MARKER", "ROWS", "RECORDS", "FINISHED", "LEFT", "REFERENCE")
 	for _, e := range entries {
 		finished := "no"
 		if e.Finished {
 			finished = "yes"
 		}
 		table.Add(e.Moment.Format(time.RFC3339), path.Base(e.Marker),
-			ui.NumberOrDash(e.Rows), ui.NumberOrDash(e.Records), finished, e.Reference)
+			ui.NumberOrDash(e.Rows), ui.NumberOrDash(e.Records), finished, leftBy(e), e.Reference)
 	}
 	return table.String()
+}
+
+// leftBy says "nothing" only if everything was counted.
+func leftBy(e erase.Entry) string {
+	var parts []string
+	add := func(count *int64, what string) {
+		if count != nil && *count > 0 {
+			parts = append(parts, ui.NumberOrDash(count)+" "+what)
+		}
+	}
+	add(e.Held, "held")
+	add(e.Mentioned, "mentioned")
+	add(e.Untested, "untested")
+	add(e.Unsearched, "unsearched")
+	switch {
+	case e.Untested == nil:
+		parts = append(parts, "not counted")
+	case e.Mentioned == nil:
+		parts = append(parts, "mentions not counted")
+	}
+	return cmp.Or(strings.Join(parts, ", "), "nothing")
 }

@@ -175,6 +175,9 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 	if q.Untested > 0 {
 		a.Warnf("left out %s", untestedRows(q.Untested))
 	}
+	for _, key := range q.Unsearched {
+		a.Warnf("a row of --pk %q has a binary that is %s", key, whyUnopened)
+	}
 	if p.imageless > 0 {
 		a.Warnf("left out %s with no old image; --json shows their keys", ui.Count(p.imageless, "row"))
 	}

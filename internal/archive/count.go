@@ -158,7 +158,7 @@ func (t *tally) countDay(ctx context.Context, day Day) error {
 		}
 		adding.Lock()
 		defer adding.Unlock()
-		if verdict == query.Unknown && c.Stored(c.Row).IsPartial() {
+		if verdict == query.Unknown && (c.Unsearched() || c.Stored(c.Row).IsPartial()) {
 			untested++
 		} else {
 			counter.Add(c.Row)

@@ -24,6 +24,8 @@ const (
 	lightDayBytes  = 1 << 20
 	// soleFilesAhead is how many larger days are read at a time, if each has one file.
 	soleFilesAhead = 2
+	// maxUnsearched bounds Query.Unsearched.
+	maxUnsearched = 100
 )
 
 // Query says which rows to find.
@@ -42,6 +44,8 @@ type Query struct {
 	// Untested counts the rows that are left out because they lack what the selector asks about.
 	Problems []*store.Problem
 	Untested int
+	// Unsearched has the partition keys of the first of those that Find has left out for an unopened binary.
+	Unsearched []string
 
 	useErased func(*format.Row, *marker.Marker) // see FindWithErased
 	ledger    *ledger.Snapshot                  // as it was when the search began
@@ -115,12 +119,15 @@ func (q *Query) entryOf(file File) (ledger.File, bool) {
 
 // selects finishes the test of a winning copy, which readOptions has let through.
 func (q *Query) selects(c *query.Candidate) bool {
-	if !c.IsPartial() {
+	if !c.IsPartial() && (!q.SearchesWholeItem() || !query.MayHoldBinary(c.Row)) {
 		return true
 	}
 	verdict := q.Test(c)
 	if verdict == query.Unknown {
 		q.Untested++
+	}
+	if verdict == query.Unknown && c.Unsearched() && len(q.Unsearched) < maxUnsearched {
+		q.Unsearched = append(q.Unsearched, string(c.Row.PK))
 	}
 	return verdict == query.Yes
 }
@@ -130,6 +137,7 @@ func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, erro
 	q.reported = map[string]bool{}
 	q.Problems = nil
 	q.Untested = 0
+	q.Unsearched = nil
 	var erasures *Erasures
 	var survey *Survey
 	group, groupCtx := errgroup.WithContext(ctx)

@@ -62,9 +62,11 @@ type Receipt struct {
 
 	// Untested counts rows and records that lack what the selector asks about.
 	Untested int64 `json:"untested"`
+	// Unsearched counts those with a binary that could not be opened. They stay.
+	Unsearched int64 `json:"unsearched"`
 	// Later counts those that match, but arrived while the erasure ran and are dated after its moment. They stay.
 	Later int64 `json:"later"`
-	// Mentions counts the rows that hold a value of Anywhere only inside longer text. They stay.
+	// Mentions counts those that hold a value of Anywhere only inside longer text. They stay.
 	Mentions int64 `json:"mentions"`
 	// MentionsUncounted means that some files were read by hashes alone, which show no mention.
 	MentionsUncounted bool `json:"mentions_uncounted,omitempty"`
@@ -75,7 +77,7 @@ type Receipt struct {
 // MatchedNothing reports whether no row or record was selected, or may have been.
 func (r *Receipt) MatchedNothing() bool {
 	records := r.QuarantineRecords + r.FailureRecords
-	found := r.Rows + records + r.Untested + r.Later + r.Mentions
+	found := r.Rows + records + r.Untested + r.Unsearched + r.Later + r.Mentions
 	return !r.Resumed && found == 0 && r.Versions == 0 && len(r.Problems) == 0
 }
 
@@ -261,12 +263,22 @@ func (s *sweep) vouch(ctx context.Context, report *Report) error {
 	return s.markFinished(ctx, report)
 }
 
-// markFinished records that the erasure is finished, if nothing casts doubt on that.
+// markFinished records what the erasure has left, and that it is finished, if nothing casts doubt on that.
 func (s *sweep) markFinished(ctx context.Context, report *Report) error {
-	if final := report.Final(); len(final.Problems) > 0 || final.Later > 0 {
+	final := report.Final()
+	if len(final.Problems) > 0 {
 		return nil
 	}
-	return s.archive.Ledger().MarkFinished(ctx, append(slices.Clip(s.asked.twins), s.asked.marker.Key()))
+	keys := append(slices.Clip(s.asked.twins), s.asked.marker.Key())
+	left := ledger.Left{
+		Mentioned: final.Mentions, MentionsUncounted: final.MentionsUncounted,
+		Untested: final.Untested, Unsearched: final.Unsearched,
+	}
+	// This comes first, so that no erasure is seen finished without it.
+	if err := s.archive.Ledger().RecordLeft(ctx, keys, left); err != nil || final.Later > 0 {
+		return err
+	}
+	return s.archive.Ledger().MarkFinished(ctx, keys)
 }
 
 // storeMarker puts an erasure in force. An archive of format 1 is raised first,

@@ -205,10 +205,7 @@ func (s *search) counter() func(context.Context, *query.Candidate) error {
 	return func(ctx context.Context, c *query.Candidate) error {
 		all, own, err := test(ctx, c)
 		s.all.Count(all.Outcome)
-		s.own.Count(own.Outcome)
-		if own.Mention {
-			s.own.Mentions++
-		}
+		s.own.CountFinding(own)
 		if marker.StandsForLife(c.Row) {
 			s.all.Lives++
 		}

@@ -200,6 +200,7 @@ func (p *placeSweep) sweepVersion(ctx context.Context, version *testedObject) er
 		version.all = marker.Tally{}
 		version.own = marker.Tally{}
 	}
+	version.own.Mentions = 0 // a current object or a row has the same record
 	var err error
 	switch key, _ := store.SplitVersionKey(version.Key); {
 	case version.all.Erased > 0:

@@ -21,6 +21,25 @@ type Entry struct {
 	Records *int64 `json:"records"`
 	// Finished means that the command or a sweep has got to the end without a problem.
 	Finished bool `json:"finished"`
+	// These count what it left, as its receipt did. Each is nil if nobody has counted.
+	Held       *int64 `json:"held"`
+	Mentioned  *int64 `json:"mentioned"`
+	Untested   *int64 `json:"untested"`
+	Unsearched *int64 `json:"unsearched"`
+}
+
+func (e *Entry) noteLeft(left ledger.Left) {
+	if !left.Counted.IsZero() {
+		e.Held = &left.Held
+		e.Untested = &left.Untested
+		e.Unsearched = &left.Unsearched
+		if !left.MentionsUncounted {
+			e.Mentioned = &left.Mentioned
+		}
+	}
+	if e.Finished { // which it is not until the last held row has gone
+		e.Held = new(int64(0))
+	}
 }
 
 // Register returns every erasure, the oldest first.
@@ -50,6 +69,7 @@ func Register(ctx context.Context, a *archive.Archive) ([]Entry, error) {
 			entry.Rows = new(removed[ledger.ErasedRow(key)])
 			entry.Records = new(removed[ledger.ErasedRecord(key)])
 		}
+		entry.noteLeft(known[key].Left)
 		entries = append(entries, entry)
 	}
 	slices.SortStableFunc(entries, func(a, b Entry) int { return a.Moment.Compare(b.Moment) })

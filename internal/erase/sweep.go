@@ -73,14 +73,18 @@ func (r *Report) leave(object string, tally marker.Tally) {
 }
 
 func staying(tally marker.Tally) marker.Tally {
-	return marker.Tally{Untested: tally.Untested, Later: tally.Later, Mentions: tally.Mentions}
+	tally.Erased = 0
+	tally.Partial = 0
+	tally.Lives = 0
+	return tally
 }
 
 // Final returns the receipt for a user.
 func (r *Report) Final() Receipt {
 	receipt := r.Receipt
 	for tally := range maps.Values(r.Left) {
-		receipt.Untested += tally.Untested
+		receipt.Untested += tally.Untested - tally.Unsearched
+		receipt.Unsearched += tally.Unsearched
 		receipt.Later += tally.Later
 		receipt.Mentions += tally.Mentions
 	}

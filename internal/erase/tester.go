@@ -47,11 +47,13 @@ func (t *recordTester) find(ctx context.Context, row *format.Row, record *stream
 	return all, own
 }
 
-func (t *recordTester) count(all, own marker.Outcome) (erased bool) {
-	t.search.all.Count(all)
-	t.search.own.Count(own)
-	return all == marker.Erased
+func (t *recordTester) count(all, own marker.Finding) (erased bool) {
+	t.search.all.Count(all.Outcome)
+	t.search.own.CountFinding(own)
+	return all.Outcome == marker.Erased
 }
+
+var untested = marker.Finding{Outcome: marker.Untested}
 
 func (t *recordTester) erasesRemoval(ctx context.Context, row *format.Row, record *stream.Record) bool {
 	all, own := t.find(ctx, row, record)
@@ -59,9 +61,9 @@ func (t *recordTester) erasesRemoval(ctx context.Context, row *format.Row, recor
 		t.tombstones.Note(all, row)
 		t.removals.Note(ledger.ErasedRecord(all.By.Key()), row)
 	} else if (own.Outcome == marker.Kept || own.Outcome == marker.Partial) && t.isInDoubt(ctx, row, record) {
-		return t.count(marker.Untested, marker.Untested)
+		return t.count(untested, untested)
 	}
-	return t.count(all.Outcome, own.Outcome)
+	return t.count(all, own)
 }
 
 // isInDoubt reports whether a record may be one that is meant, or else another's last copy.
@@ -94,7 +96,7 @@ func (t *recordTester) erasesWrite(ctx context.Context, record *stream.Record) b
 		Nested *change `json:"dynamodb"`
 	}
 	if json.Unmarshal(record.Raw, &saved) != nil {
-		return t.count(marker.Untested, marker.Untested)
+		return t.count(untested, untested)
 	}
 	write := struct {
 		EventName string `json:"eventName"`
@@ -107,23 +109,32 @@ func (t *recordTester) erasesWrite(ctx context.Context, record *stream.Record) b
 	}
 	images := []json.RawMessage{write.Change.OldImage, write.Change.NewImage}
 	write.Change.NewImage = nil
-	var all, own marker.Outcome
+	var all, own marker.Finding
 	for _, image := range images {
 		write.Change.OldImage = image
 		raw, _ := json.Marshal(write) // its parts have just been decoded
 		var removal stream.Record
 		removal.Restore(raw)
 		foundAll, foundOwn := t.find(ctx, t.builder.Identify(&removal), &removal)
-		all = graver(all, foundAll.Outcome)
-		own = graver(own, foundOwn.Outcome)
+		all = graver(all, foundAll)
+		own = graver(own, foundOwn)
 	}
 	return t.count(all, own)
 }
 
-// graver returns the outcome of a write, given that of its images so far and that of the next.
-func graver(sofar, next marker.Outcome) marker.Outcome {
-	if sofar != marker.Erased && (next == marker.Erased || next == marker.Later) {
+// graver returns the finding for a write, given that of its images so far and that of the next.
+// A write may lack either image, so that alone does not make it untested.
+func graver(sofar, next marker.Finding) marker.Finding {
+	switch {
+	case sofar.Outcome == marker.Erased:
+	case next.Outcome == marker.Erased || next.Outcome == marker.Later:
 		return next
+	case sofar.Outcome == marker.Later:
+	case next.Unsearched:
+		next.Mention = next.Mention || sofar.Mention
+		return next
+	case next.Mention:
+		sofar.Mention = true
 	}
 	return sofar
 }

@@ -48,9 +48,17 @@ func (it *Item) DecodeNested(v Value) Value {
 	if len(raw) == 0 || raw[0] != '{' && raw[0] != '[' && raw[0] != '\\' {
 		return nil
 	}
+	return it.DecodeJSON(v.Text())
+}
+
+// DecodeJSON is DecodeNested for the text itself.
+func (it *Item) DecodeJSON(text []byte) Value {
+	if start := bytes.TrimLeft(text, " \t\r\n"); len(start) == 0 || start[0] != '{' && start[0] != '[' {
+		return nil
+	}
 	it.Reset()
 	var s scan.Scanner
-	s.Reset(v.Text(), 0)
+	s.Reset(text, 0)
 	it.decodePlain(&s, nil, 0)
 	kind := it.Root().Type()
 	if s.Err() != nil || !s.AtEnd() || it.fault.Cause != "" || kind != M && kind != L {

@@ -23,7 +23,7 @@ func (s *Selector) Anywhere(values []string, ignoreCase bool) {
 }
 
 func anywhereTerm(values []string, ignoreCase bool) Term {
-	field := Field{Of: OfAnywhere, IgnoreCase: ignoreCase}
+	field := Field{Of: OfAnywhere, IgnoreCase: ignoreCase, Binaries: true}
 	tokens := map[string]bool{}
 	for i, folded := range foldAll(values, ignoreCase) {
 		field.Lengths = append(field.Lengths, 1+strings.Count(values[i], string(separator)))
@@ -64,13 +64,13 @@ func appendFolded(dst, text []byte, ignoreCase bool) []byte {
 }
 
 // testAnywhere is Candidate.Test for OfAnywhere. What was excluded is not stored,
-// so it is nowhere. Only a damaged record leaves the answer open.
+// so it is nowhere. Only a damaged record or an unopened binary leaves the answer open.
 func (c *Candidate) testAnywhere(field Field, wanted func(token []byte) bool) Verdict {
 	offer := func(kind item.Type, text []byte) bool {
 		c.token = c.token[:0]
 		return c.offer(kind, text, wanted)
 	}
-	found := c.anyText(field.IgnoreCase, func(kind item.Type, text []byte) bool {
+	found := c.anyText(field, func(kind item.Type, text []byte) bool {
 		if offer(kind, text) {
 			return true
 		}
@@ -78,7 +78,7 @@ func (c *Candidate) testAnywhere(field Field, wanted func(token []byte) bool) Ve
 			return anyRun(text, parts, func(run []byte) bool { return offer(item.S, run) })
 		})
 	})
-	if !found && c.item().Damaged {
+	if !found && (c.item().Damaged || field.Binaries && c.Unsearched()) {
 		return Unknown
 	}
 	return verdictOf(found)
@@ -109,20 +109,23 @@ func anyRun(text []byte, parts int, test func([]byte) bool) bool {
 }
 
 // anyText tests each string, number, binary and name in the row's keys and item.
-func (c *Candidate) anyText(ignoreCase bool, test func(kind item.Type, text []byte) bool) bool {
+func (c *Candidate) anyText(field Field, test func(kind item.Type, text []byte) bool) bool {
 	known := c.item()
 	folded := func(kind item.Type, text []byte) bool {
-		if ignoreCase {
+		if field.IgnoreCase {
 			c.folded = appendFolded(c.folded[:0], text, true)
 			text = c.folded
 		}
 		return test(kind, text)
 	}
+	opened := func(kind item.Type, text []byte) bool {
+		return folded(kind, text) || kind == item.B && field.Binaries && c.anyTextInBinary(text, folded)
+	}
 	// A hand-written event's image may lack the keys.
 	row := c.Row
-	return c.anyTextIn(known.Image, 0, folded) || c.anyTextIn(known.Keys, 0, folded) ||
-		row.PK != nil && folded(row.Layout.Keys.Partition.Type, row.PK) ||
-		row.SK != nil && folded(row.Layout.Keys.Sort.Type, row.SK)
+	return c.anyTextIn(known.Image, 0, opened) || c.anyTextIn(known.Keys, 0, opened) ||
+		row.PK != nil && opened(row.Layout.Keys.Partition.Type, row.PK) ||
+		row.SK != nil && opened(row.Layout.Keys.Sort.Type, row.SK)
 }
 
 func (c *Candidate) anyTextIn(value item.Value, depth int, test func(item.Type, []byte) bool) bool {
@@ -164,10 +167,13 @@ func NewMentions(values []string, ignoreCase bool) *Mentions {
 
 // Test implements Condition.
 func (m *Mentions) Test(c *Candidate) Verdict {
-	inside := c.anyText(m.IgnoreCase, func(kind item.Type, text []byte) bool {
+	inside := c.anyText(m.whole.Field, func(kind item.Type, text []byte) bool {
 		return kind == item.S && slices.ContainsFunc(m.folded,
 			func(value []byte) bool { return bytes.Contains(text, value) })
 	})
+	if !inside && c.Unsearched() && m.whole.Test(c) != Yes {
+		return Unknown
+	}
 	return verdictOf(inside && m.whole.Test(c) != Yes)
 }
 

@@ -21,6 +21,8 @@ type Field struct {
 	// between separators for OfAnywhere. They say which pieces of a row are tokens.
 	Lengths    []int `json:"lengths,omitempty"`
 	IgnoreCase bool  `json:"ignore_case,omitzero"` // of OfAnywhere
+	// Binaries means that OfAnywhere looks into binaries too. Only an older marker lacks it.
+	Binaries bool `json:"binaries,omitzero"`
 }
 
 // Attribute returns the field for a path as it was typed.
@@ -77,12 +79,15 @@ type Candidate struct {
 	token   []byte
 	text    []byte
 	folded  []byte
+
+	binaries binaries
 }
 
 // Stored makes a row of a file the candidate.
 func (c *Candidate) Stored(row *format.Row) *Candidate {
 	c.Row = row
 	c.decoded = false
+	c.binaries = binaries{}
 	return c
 }
 
@@ -90,6 +95,7 @@ func (c *Candidate) Stored(row *format.Row) *Candidate {
 func (c *Candidate) Decoded(row *format.Row, known Known) *Candidate {
 	c.Row = row
 	c.known = known
+	c.binaries = binaries{}
 	c.decoded = true
 	return c
 }

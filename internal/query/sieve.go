@@ -62,6 +62,9 @@ func (v *Sieve) Columns() format.Projection {
 	if !v.selector.NeedsItem() {
 		return format.Only()
 	}
+	if v.selector.SearchesWholeItem() {
+		return itemColumns.With(keyColumns).With(typeColumns)
+	}
 	return itemColumns.With(keyColumns)
 }
 
@@ -74,19 +77,17 @@ func (v *Sieve) Sift(batch *format.Batch) ([]*format.Row, error) {
 	if err := batch.Load(itemColumns); err != nil {
 		return nil, err
 	}
-	needsKeys := s.SearchesWholeItem() || slices.ContainsFunc(s.Terms, isAnywhere)
+	needsKeys := s.SearchesWholeItem() // and the types, which tell of binaries
 	for i := 0; i < len(batch.Rows) && !needsKeys; i++ {
 		needsKeys = batch.Rows[i].Item == nil // a path then finds only the keys
 	}
 	if needsKeys {
-		if err := batch.Load(keyColumns); err != nil {
+		if err := batch.Load(v.Columns()); err != nil {
 			return nil, err
 		}
 	}
 	return v.Pass(batch.Rows), nil
 }
-
-func isAnywhere(t Term) bool { return t.Field.Of == OfAnywhere }
 
 // Pass is Sift for rows that are decoded.
 func (v *Sieve) Pass(rows []format.Row) (passed []*format.Row) {
@@ -311,7 +312,7 @@ func (s *search) term(t Term) byteTest {
 	if t.Field.Of == OfAttribute {
 		return func(row *format.Row) bool { return has(row.Item) }
 	}
-	return func(row *format.Row) bool { return has(row.Item) || has(row.PK) || has(row.SK) }
+	return func(row *format.Row) bool { return has(row.Item) || has(row.PK) || has(row.SK) || MayHoldBinary(row) }
 }
 
 // mayHaveExponent reports whether JSON may hold a number with an exponent. Most hexadecimal ids do not pass for one.

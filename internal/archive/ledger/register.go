@@ -19,6 +19,19 @@ type Erasure struct {
 	Uncounted bool `json:"uncounted,omitzero"`
 	// Deleted is when the deletion of its marker was accepted as final.
 	Deleted time.Time `json:"deleted,omitzero"`
+	Left    Left      `json:"left,omitzero"`
+}
+
+// Left counts the rows and records that an erasure had to leave, as its receipt did.
+type Left struct {
+	// Counted is zero if no command has seen the erasure to its end. A sweep does not count for each marker.
+	Counted time.Time `json:"counted"`
+
+	Held              int64 `json:"held,omitzero"`
+	Mentioned         int64 `json:"mentioned,omitzero"`
+	MentionsUncounted bool  `json:"mentions_uncounted,omitzero"`
+	Untested          int64 `json:"untested,omitzero"`
+	Unsearched        int64 `json:"unsearched,omitzero"`
 }
 
 // register is ledger/erasures.json.
@@ -47,6 +60,10 @@ func (r *register) unite(erasures map[string]Erasure) (grown bool) {
 			Finished:  cmp.Or(before.Finished, other.Finished),
 			Uncounted: before.Uncounted || other.Uncounted,
 			Deleted:   cmp.Or(before.Deleted, other.Deleted),
+			Left:      before.Left,
+		}
+		if other.Left.Counted.After(before.Left.Counted) {
+			after.Left = other.Left
 		}
 		r.Erasures[key] = after
 		grown = grown || !known || after != before
@@ -72,6 +89,12 @@ func (l *Ledger) Register(ctx context.Context, markerKeys []string) error {
 // MarkFinished records that erasures have removed all that they cover.
 func (l *Ledger) MarkFinished(ctx context.Context, markerKeys []string) error {
 	return l.addToRegister(ctx, markerKeys, Erasure{Finished: time.Now().UTC().Truncate(time.Second)})
+}
+
+// RecordLeft records what erasures have left, in place of any earlier count.
+func (l *Ledger) RecordLeft(ctx context.Context, markerKeys []string, left Left) error {
+	left.Counted = time.Now().UTC().Truncate(time.Millisecond)
+	return l.addToRegister(ctx, markerKeys, Erasure{Left: left})
 }
 
 // MarkUncounted records that erasures are older than the ledger.

@@ -118,6 +118,9 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 	if m.FromTime != nil || m.ToTime != nil || slices.ContainsFunc(s.Terms, hasTwoPaths) {
 		m.Format = format.LatestVersion
 	}
+	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return term.Field.Binaries }) {
+		m.Format = format.LatestVersion
+	}
 	stored.Header = m.Header
 	hasher := newHasher(salt)
 	for _, term := range s.Terms {
@@ -191,6 +194,9 @@ func (m *Marker) SelectorDigest() string {
 // idOf is the same for fields that give a row the same tokens.
 func idOf(field query.Field) string {
 	id := fmt.Sprintf("%s %q %v %t", field.Of, field.Path, field.Lengths, field.IgnoreCase)
+	if field.Binaries {
+		id += " binaries"
+	}
 	return id + field.OrPath.String()
 }
 

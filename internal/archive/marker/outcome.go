@@ -26,6 +26,8 @@ type Finding struct {
 	By      *Marker
 	// Mention means that a row that stays holds the value inside longer text.
 	Mention bool
+	// Unsearched means that a row is Untested for a binary that could not be opened.
+	Unsearched bool
 	// Copy means that only a tombstone shows the row to be erased.
 	Copy bool
 }
@@ -37,6 +39,8 @@ type Tally struct {
 	Later    int64 `json:"later,omitzero"`
 	Partial  int64 `json:"partial,omitzero"`
 	Mentions int64 `json:"mentions,omitzero"`
+	// Unsearched counts those of the Untested that have a binary that could not be opened.
+	Unsearched int64 `json:"unsearched,omitzero"`
 	// Lives counts the rows that stay and stand for a life.
 	Lives int64 `json:"lives,omitzero"`
 }
@@ -56,6 +60,17 @@ func (t *Tally) Count(outcome Outcome) {
 	}
 }
 
+// CountFinding counts an outcome, and what else is known of a row that stays.
+func (t *Tally) CountFinding(finding Finding) {
+	t.Count(finding.Outcome)
+	if finding.Mention {
+		t.Mentions++
+	}
+	if finding.Unsearched && finding.Outcome == Untested {
+		t.Unsearched++
+	}
+}
+
 // Add counts another tally too.
 func (t *Tally) Add(other Tally) {
 	t.Erased += other.Erased
@@ -63,6 +78,7 @@ func (t *Tally) Add(other Tally) {
 	t.Later += other.Later
 	t.Partial += other.Partial
 	t.Mentions += other.Mentions
+	t.Unsearched += other.Unsearched
 	t.Lives += other.Lives
 }
 
@@ -88,6 +104,8 @@ func (s *Set) TestBy(m *Marker, selector *query.Selector) Test {
 				finding.Outcome = Later
 			case verdict == query.Unknown:
 				finding.Outcome = Untested
+				finding.Unsearched = c.Unsearched()
+				fallthrough
 			default:
 				finding.Mention = selector != nil && selector.OnlyMentioned(c)
 			}
