@@ -28,6 +28,7 @@ type claims struct {
 type origin struct {
 	copy     int
 	excluded string // the row's excluded paths, a line each
+	redacted string // likewise, those that no copy of it may have
 	outdated bool
 	// undoable is why the row may be absent, and undoableAttributes why a current one may lack some.
 	undoable, undoableAttributes rule.Decision
@@ -68,6 +69,9 @@ func (c *claims) add(ctx context.Context, judge *rule.Rule, index int, candidate
 		undoable:           verdict.Undoable,
 		undoableAttributes: judge.UndoableAttributes(),
 	}
+	for _, path := range verdict.Redact {
+		from.redacted += "\n" + path.String()
+	}
 	c.identities.add(row, c.indexOf(from))
 	return nil
 }
@@ -106,7 +110,8 @@ func (c *claims) settle(ctx context.Context, holder Copy) error {
 			c.states[i] = lesser
 			from := c.origins[c.rows[i].origin]
 			lacks := current.Row.Excluded
-			if lacks == nil || from.outdated || c.decisions.HoldsFully(lacks, strings.Split(from.excluded, "\n")) {
+			excused := from.excluded + from.redacted
+			if lacks == nil || from.outdated || c.decisions.HoldsFully(lacks, strings.Split(excused, "\n")) {
 				c.states[i] = held
 				c.open--
 			} else {

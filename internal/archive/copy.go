@@ -55,7 +55,8 @@ func (a *Archive) BringBack(ctx context.Context, c Copy, erasures *Erasures) err
 	}}
 	err = c.In.Visit(ctx, c.File, options, func(row *query.Candidate) error {
 		verdict, err := judge.Judge(ctx, row)
-		unchanged = unchanged && verdict.Drop == rule.None && verdict.Without == nil
+		unchanged = unchanged && verdict.Drop == rule.None && verdict.Without == nil &&
+			verdict.Finding.Outcome != marker.Redacted
 		return err
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/rowsort"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
@@ -93,6 +94,9 @@ func (q *Query) readOptions(erasures *Erasures) *ReadOptions {
 			finding, err := pending.Test(ctx, c)
 			if finding.Outcome == marker.Erased && q.useErased != nil {
 				q.useErased(c.Row.Clone(), finding.By) // the row may be lent
+			}
+			if err == nil && finding.Outcome == marker.Redacted { // it is partial now, so selects tests it again
+				err = rule.Redact(c.Row, finding.Without)
 			}
 			return finding.Outcome != marker.Erased, err
 		}

@@ -11,7 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/rowsort"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
@@ -239,8 +241,11 @@ func (a *Archive) skipNewlyErased(
 			newMarkers = set.Since(q.applied)
 			refreshed = time.Now()
 		}
-		erased, err := newMarkers.Covers(ctx, candidate.Stored(row))
-		if err != nil || erased {
+		finding, err := newMarkers.Test(ctx, candidate.Stored(row))
+		if err != nil || finding.Outcome == marker.Erased {
+			return err
+		}
+		if err := rule.Redact(row, finding.Without); err != nil {
 			return err
 		}
 		return use(row)

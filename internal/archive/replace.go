@@ -113,7 +113,7 @@ func (r *replacer) noteChecked(change Change) {
 		tally := r.input(file).tally
 		all.Add(tally)
 		r.Erasures.Files.Forget(file.Day, file.Name())
-		if tally.Erased == 0 {
+		if tally.Changed() == 0 {
 			tally.Lives = r.lives
 			r.Erasures.Versions.NoteClean(file.Day, file.Name(), tally)
 		}
@@ -227,7 +227,7 @@ func (r *replacer) run(ctx context.Context, finish func(context.Context, []File)
 	if err != nil || len(problems) > 0 {
 		return Result{Change: Change{Added: r.outputs.stored, Problems: problems}}, err
 	}
-	hasErased := func(file File) bool { return r.input(file).tally.Erased > 0 }
+	hasErased := func(file File) bool { return r.input(file).tally.Changed() > 0 }
 	if r.OnlyIfErased && r.outputs.stored == nil && !slices.ContainsFunc(taken, hasErased) {
 		return Result{}, nil
 	}
@@ -345,15 +345,32 @@ func (r *replacer) admit(file File) rowTest {
 			in.copies++
 		}
 		if r.Confirmed && !verdict.Drop.Final() {
-			return true, nil // settle takes the rest, and counts it once for all the copies
+			return true, r.admitRedacted(c.Row, verdict) // settle takes the rest, and counts it once for all the copies
 		}
 		if !r.keeps(c.Row, &verdict) {
 			r.noteDropped(c.Row, verdict)
 			return false, nil
 		}
+		if err := r.admitRedacted(c.Row, verdict); err != nil {
+			return false, err
+		}
 		_, err = r.redact(c.Row, verdict.Without)
 		return true, err
 	}
+}
+
+// admitRedacted is eraseAttributes, but leaves an outdated copy to settle. The ledger knows that by its content.
+func (r *replacer) admitRedacted(row *format.Row, verdict rule.Verdict) error {
+	if verdict.Redact == nil || r.decisions.IsOutdated(row) {
+		return nil
+	}
+	return r.eraseAttributes(row, verdict)
+}
+
+// eraseAttributes applies the redactions that cover a row. Nothing can call those attributes back.
+func (r *replacer) eraseAttributes(row *format.Row, verdict rule.Verdict) error {
+	r.tombstones.Note(verdict.Finding, row)
+	return rule.Redact(row, verdict.Redact)
 }
 
 // noteDropped keeps what the ledger and the tombstones must say of a row that is left out.
@@ -396,12 +413,16 @@ func (r *replacer) settle(ctx context.Context, copies []*format.Row) (row *forma
 	if err == nil && r.Complete != nil {
 		err = r.Complete(row, &r.scratch)
 	}
-	if err != nil || len(copies) == 1 && !r.Confirmed {
+	judged := len(copies) == 1 && !r.Confirmed
+	if err != nil || judged && !r.decisions.IsOutdated(row) {
 		return row, err
 	}
 	verdict, err := r.combined.Judge(ctx, r.candidate.Stored(row))
-	if err != nil {
-		return nil, err
+	if err == nil && verdict.Redact != nil {
+		err = r.eraseAttributes(row, verdict)
+	}
+	if err != nil || judged {
+		return row, err
 	}
 	if verdict.Drop == rule.Rewrite {
 		r.loss.Dropped++

@@ -9,6 +9,7 @@
 //	records.go   the failure bucket and the quarantine, and their noncurrent versions
 //	files.go     the data files
 //	versions.go  the noncurrent versions of data files
+//	redact.go    what only an erasure of some attributes needs
 //	remover.go   the deletes, which a preview leaves out
 package erase
 
@@ -24,6 +25,7 @@ import (
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/job"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings/pathcheck"
@@ -35,7 +37,9 @@ import (
 type Request struct {
 	Selector query.Selector // with at least one term
 	// Named, if set, holds the rows that the user has named. The selector must take no others.
-	Named  *query.Selector
+	Named *query.Selector
+	// Redact, if set, is the paths to take out of the selected rows, which stay.
+	Redact []item.Path
 	Moment time.Time
 	// Reference is kept with the erasure, in the clear. It may be a ticket number.
 	Reference string
@@ -49,6 +53,8 @@ type Receipt struct {
 	Marker    string    `json:"marker,omitempty"`
 	Moment    time.Time `json:"moment"`
 	Reference string    `json:"reference,omitempty"`
+	// Redacted is the paths of a redaction. The counts are then of what had any of them, and has stayed.
+	Redacted []item.Path `json:"redacted,omitempty"`
 	// Resumed means that an earlier run was cut short. What that run removed is not counted.
 	Resumed bool `json:"resumed,omitempty"`
 
@@ -114,7 +120,7 @@ type Erasure struct {
 func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, error) {
 	e := &Erasure{failures: request.Failures}
 	e.Report.Preview = request.Preview
-	m, err := marker.New(&request.Selector, a.Manifest.Salt, request.Moment, request.Reference)
+	m, err := marker.New(&request.Selector, a.Manifest.Salt, request.Moment, request.Reference, request.Redact...)
 	if err != nil {
 		return e, err
 	}
@@ -122,6 +128,10 @@ func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, 
 	e.MarkerBytes = m.Object().Size
 	e.Report.Moment = m.Moment
 	e.Report.Reference = request.Reference
+	e.Report.Redacted = m.Redact
+	if err := refusePaths(ctx, a, m, request); err != nil {
+		return e, err
+	}
 	if err := refuseMisspelled(ctx, a, m, request); err != nil {
 		return e, err
 	}
@@ -139,7 +149,7 @@ func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, 
 		return e, err
 	}
 	e.Report.Resumed = e.sweep.asked.twins != nil
-	e.Report.MentionsUncounted = e.Report.Resumed && m.SearchesWholeItem()
+	e.Report.MentionsUncounted = e.Report.Resumed && m.SearchesWholeItem() && !m.Redacts()
 	return e, e.sweep.records(ctx, request.Failures, &e.Report)
 }
 
@@ -169,7 +179,7 @@ func (e *Erasure) Job(ctx context.Context, a *archive.Archive) (job.Job[Report],
 		return job.Job[Report]{}, err
 	}
 	start := e.Report
-	start.MentionsUncounted = m.SearchesWholeItem()
+	start.MentionsUncounted = m.SearchesWholeItem() && !m.Redacts()
 	return s.jobOf(start), nil
 }
 
@@ -212,7 +222,7 @@ func sweepFor(
 func coverLater(m *marker.Marker) adjustment {
 	return func(_ context.Context, _ *query.Candidate, finding marker.Finding) (marker.Finding, error) {
 		if finding.Outcome == marker.Later {
-			finding = marker.Finding{Outcome: marker.Erased, By: m}
+			finding = m.Covering()
 		}
 		return finding, nil
 	}

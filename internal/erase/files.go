@@ -154,7 +154,8 @@ func (f *fileSweep) searchOf(file archive.File) *search {
 func (f *fileSweep) skipRuledOut(files []archive.File) (rest []archive.File) {
 	for _, file := range files {
 		if found := f.searchOf(file); found.readOptions().Keys != nil && f.indexed.RulesOut(file.Object) {
-			f.noteClean(file, found)
+			found.remember()
+			f.result.Report.leave(file.Key(), found.own)
 		} else {
 			rest = append(rest, file)
 		}
@@ -171,9 +172,11 @@ func (f *fileSweep) isLikelyMatch(file archive.File) bool {
 	return f.remover.isReal() && small && f.indexed.Names(file.Object)
 }
 
-func (f *fileSweep) noteClean(file archive.File, found *search) {
-	found.remember()
+func (f *fileSweep) noteClean(ctx context.Context, file archive.File, found *search) error {
+	buried, err := found.pass(ctx)
+	f.result.Report.Add(Report{Removed: buried})
 	f.result.Report.leave(file.Key(), found.own)
+	return err
 }
 
 func (f *fileSweep) scanAll(ctx context.Context, files []archive.File) error {
@@ -188,11 +191,10 @@ func (f *fileSweep) scanAll(ctx context.Context, files []archive.File) error {
 		}
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if found.all.Erased > 0 {
-			f.matches[file.Key()] = found
-		} else {
-			f.noteClean(file, found)
+		if found.all.Changed() == 0 {
+			return f.noteClean(ctx, file, found)
 		}
+		f.matches[file.Key()] = found
 		return nil
 	})
 	f.result.Add(archive.Change{Problems: problems})
@@ -206,6 +208,7 @@ func (s *search) counter() func(context.Context, *query.Candidate) error {
 		all, own, err := test(ctx, c)
 		s.all.Count(all.Outcome)
 		s.own.CountFinding(own)
+		s.note(all, c)
 		if marker.StandsForLife(c.Row) {
 			s.all.Lives++
 		}
@@ -230,7 +233,7 @@ var errMatch = errors.New("the file holds an erased row")
 func (s *search) scanToFirstMatch(ctx context.Context, in *archive.Archive, file archive.File) error {
 	count := s.counter()
 	err := in.Visit(ctx, file, s.readOptions(), func(c *query.Candidate) error {
-		if err := count(ctx, c); err != nil || s.all.Erased == 0 {
+		if err := count(ctx, c); err != nil || s.all.Changed() == 0 {
 			return err
 		}
 		return errMatch
@@ -258,7 +261,7 @@ func (f *fileSweep) recount(file archive.File) func(context.Context, *query.Cand
 func (f *fileSweep) replace(ctx context.Context, inputs []archive.File) error {
 	request := archive.Replacement{
 		Day: inputs[0].Day, Inputs: inputs, Reason: kindFiles, Erasures: f.erasures, Watch: f.recount,
-		OnlyIfErased: f.matches[inputs[0].Key()].all.Erased == 0, // it is only a likely match
+		OnlyIfErased: f.matches[inputs[0].Key()].all.Changed() == 0, // it is only a likely match
 	}
 	replaced, err := f.remover.replaceFiles(ctx, request)
 	f.result.Add(replaced.Change)
@@ -267,9 +270,9 @@ func (f *fileSweep) replace(ctx context.Context, inputs []archive.File) error {
 	}
 	if len(replaced.Removed) == 0 {
 		found := f.matches[inputs[0].Key()]
-		if request.OnlyIfErased && found.all.Erased == 0 {
+		if request.OnlyIfErased && found.all.Changed() == 0 {
 			delete(f.matches, inputs[0].Key())
-			f.noteClean(inputs[0], found)
+			return f.noteClean(ctx, inputs[0], found)
 		}
 		return nil
 	}
@@ -280,13 +283,13 @@ func (f *fileSweep) replace(ctx context.Context, inputs []archive.File) error {
 	for _, file := range replaced.Removed {
 		found := f.matches[file.Key()]
 		delete(f.matches, file.Key())
-		if f.remover.isReal() && found.all.Erased > 0 {
+		if f.remover.isReal() && found.all.Changed() > 0 {
 			f.replaced.Store(file.Name(), found)
 		}
 		// Another task's tombstone may have come in time for a row that the scan could not test.
 		late := min(replaced.Copies[file.Key()], max(replaced.Erased[file.Key()]-found.all.Erased, 0))
-		report.Rows += found.own.Erased + late
-		if found.own.Erased > 0 {
+		report.Rows += found.own.Changed() + late
+		if found.own.Changed() > 0 {
 			report.Files++
 		}
 		left.Add(staying(found.own))

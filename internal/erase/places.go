@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/store"
@@ -60,9 +60,16 @@ func splitQuarantine(ctx context.Context, key string, content []byte, t *recordT
 		return nil, err
 	}
 	var record stream.Record
-	rest := slices.DeleteFunc(entries, func(entry format.Quarantined) bool {
-		return t.erases(ctx, ingest.Restore(&record, entry))
-	})
+	var rest []format.Quarantined
+	for _, entry := range entries {
+		finding := t.judge(ctx, ingest.Restore(&record, entry))
+		if finding.Outcome == marker.Redacted {
+			entry = t.builder.Redacted(entry, finding.Without)
+		}
+		if finding.Outcome != marker.Erased {
+			rest = append(rest, entry)
+		}
+	}
 	if len(rest) == 0 {
 		return nil, nil
 	}
@@ -107,12 +114,18 @@ func splitFailure(ctx context.Context, table string, content []byte, t *recordTe
 		read = stream.ReadShared
 	}
 	contents, err := read(bytes.NewReader(content), func(record *stream.Record) error {
-		switch {
-		case shared && !record.IsOf(table): // replay would skip it, and must not take the rest for another table's
-		case !t.erases(ctx, record):
+		if shared && !record.IsOf(table) { // replay would skip it, and must not take the rest for another table's
+			return nil
+		}
+		switch finding := t.judge(ctx, record); {
+		case finding.Outcome != marker.Erased && finding.Outcome != marker.Redacted:
 			rest = append(rest, bytes.Clone(record.Raw))
 		case table != "" && record.Table != nil && !record.IsOf(table):
 			otherTable = true
+		case finding.Outcome == marker.Redacted:
+			if raw := t.redactFailure(record, finding.Without); raw != nil {
+				rest = append(rest, raw)
+			}
 		}
 		return nil
 	})

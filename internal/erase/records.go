@@ -160,6 +160,7 @@ func (p *placeSweep) testObject(ctx context.Context, content store.Content) (*te
 	object.tester = newRecordTester(p.settings, object.search)
 	if object.unparsed == nil {
 		key, _ := store.SplitVersionKey(content.Key)
+		object.tester.inVersion = key != content.Key
 		object.rest, object.unparsed = p.place.split(ctx, key, content.Bytes, object.tester)
 	}
 	return object, object.tester.err
@@ -179,15 +180,14 @@ func (p *placeSweep) sweepObject(ctx context.Context, object *testedObject) erro
 		p.count(func(r *Report) { r.Unparsed = append(r.Unparsed, problem) })
 		return nil
 	}
-	if object.all.Erased == 0 {
-		p.keep(object)
-		return nil
+	if object.all.Changed() == 0 {
+		return p.keep(ctx, object)
 	}
 	if err := p.remove(ctx, p.place.store, object); err != nil {
 		return err
 	}
-	if object.own.Erased > 0 {
-		p.count(func(r *Report) { p.place.count(&r.Receipt, object.own.Erased) })
+	if object.own.Changed() > 0 {
+		p.count(func(r *Report) { p.place.count(&r.Receipt, object.own.Changed()) })
 	}
 	return nil
 }
@@ -203,7 +203,7 @@ func (p *placeSweep) sweepVersion(ctx context.Context, version *testedObject) er
 	version.own.Mentions = 0 // a current object or a row has the same record
 	var err error
 	switch key, _ := store.SplitVersionKey(version.Key); {
-	case version.all.Erased > 0:
+	case version.all.Changed() > 0:
 		if !p.remover.isReal() { // its object has the same records
 			version.own = marker.Tally{}
 		}
@@ -213,7 +213,7 @@ func (p *placeSweep) sweepVersion(ctx context.Context, version *testedObject) er
 	case version.unparsed != nil && p.place.ours(key):
 		err = &store.Problem{URL: versions.URL(version.Key), Cause: version.unparsed}
 	default:
-		p.keep(version)
+		err = p.keep(ctx, version)
 	}
 	if problem, refused := errors.AsType[*store.Problem](err); refused {
 		p.count(func(r *Report) { r.Problems = append(r.Problems, problem) })
@@ -222,16 +222,20 @@ func (p *placeSweep) sweepVersion(ctx context.Context, version *testedObject) er
 	return err
 }
 
-func (p *placeSweep) keep(object *testedObject) {
-	object.remember()
+func (p *placeSweep) keep(ctx context.Context, object *testedObject) error {
+	buried, err := object.pass(ctx)
+	p.count(func(r *Report) { r.Add(Report{Removed: buried}) })
 	p.leave(object, object.own)
+	return err
 }
 
 func (p *placeSweep) remove(ctx context.Context, from store.Store, object *testedObject) error {
 	if err := p.remover.replaceRecords(ctx, from, object); err != nil {
 		return err
 	}
-	p.count(func(r *Report) { r.Add(Report{Removed: true, Unchecked: object.rest != nil}) })
+	p.count(func(r *Report) {
+		r.Add(Report{Removed: true, Unchecked: object.rest != nil || object.tester.moved != nil})
+	})
 	if p.remover.isReal() { // the next pass counts what stays in the rest
 		p.leave(object, marker.Tally{})
 	} else {

@@ -8,6 +8,7 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
 )
 
 // Entry is one erasure in the register. It holds no erased value.
@@ -15,6 +16,8 @@ type Entry struct {
 	Marker    string    `json:"marker"`
 	Moment    time.Time `json:"moment"`
 	Reference string    `json:"reference"`
+	// Redacted is the paths of a redaction, which takes out no row.
+	Redacted []item.Path `json:"redacted,omitempty"`
 	// Rows counts the deletions taken out of data files, each once, and Records
 	// those that never became rows. They are nil for an erasure older than the ledger.
 	Rows    *int64 `json:"rows"`
@@ -63,6 +66,7 @@ func Register(ctx context.Context, a *archive.Archive) ([]Entry, error) {
 			Marker:    a.Store().URL(key),
 			Moment:    header.Moment,
 			Reference: header.Reference,
+			Redacted:  header.Redact,
 			Finished:  !known[key].Finished.IsZero(),
 		}
 		if a.HasLedger() && !known[key].Uncounted {

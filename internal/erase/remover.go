@@ -8,6 +8,7 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/keyindex"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/sink"
 	"ttlarchive/internal/store"
 )
 
@@ -56,7 +57,12 @@ func (e eraser) replaceRecords(ctx context.Context, in store.Store, object *test
 	if err != nil {
 		return err
 	}
-	dropped := archive.Dropped{Tombstones: &object.tester.tombstones, Removals: &object.tester.removals}
+	for day, entries := range object.tester.moved {
+		if err := sink.PutQuarantine(ctx, e.archive.Store(), day, entries); err != nil {
+			return err
+		}
+	}
+	dropped := archive.Dropped{Tombstones: &object.tombstones, Removals: &object.tester.removals}
 	return e.archive.DeleteRecords(ctx, in, object.Key, dropped)
 }
 

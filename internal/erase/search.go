@@ -58,6 +58,8 @@ type search struct {
 	all, own marker.Tally
 	// rows counts all that a data file has.
 	rows int64
+	// tombstones are of rows that stay as they are.
+	tombstones marker.Tombstones
 }
 
 func (s *sweep) search(erasures *archive.Erasures, checks archive.Checks, day format.Day, name string) *search {
@@ -151,11 +153,22 @@ func (s *search) test() rowTest {
 			return own, own, err
 		}
 		all, err = others.Test(ctx, c)
-		if all.Outcome == marker.Kept {
-			all = own
-		}
-		return all, own, err
+		return joined(all, own), own, err
 	}
+}
+
+// joined returns what becomes of a row, given what the other markers and the user's own say of it.
+func joined(others, own marker.Finding) marker.Finding {
+	if others.Outcome == marker.Erased {
+		return others
+	}
+	all := others
+	if others.Outcome == marker.Kept || own.Outcome == marker.Redacted {
+		all = own
+	}
+	all.Without = slices.Concat(others.Without, own.Without)
+	all.Redactions = slices.Concat(others.Redactions, own.Redactions)
+	return all
 }
 
 // remember records that no stored marker covers a row of the object.

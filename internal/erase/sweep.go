@@ -74,6 +74,7 @@ func (r *Report) leave(object string, tally marker.Tally) {
 
 func staying(tally marker.Tally) marker.Tally {
 	tally.Erased = 0
+	tally.Redacted = 0
 	tally.Partial = 0
 	tally.Lives = 0
 	return tally

@@ -63,6 +63,7 @@ func (s *sweep) sweepVersions(ctx context.Context, task job.Task) (result job.Re
 		defer mu.Unlock()
 		done.left.Mentions = 0 // its file has the same rows
 		result.Report.leave(version.Key(), done.left)
+		result.Report.Add(Report{Removed: done.buried})
 		if done.deleted {
 			result.Removed = append(result.Removed, version)
 			result.Report.Versions++
@@ -84,8 +85,8 @@ type versionSweep struct {
 
 // sweptVersion is what has become of a version.
 type sweptVersion struct {
-	deleted, keptRest bool
-	left              marker.Tally
+	deleted, keptRest, buried bool
+	left                      marker.Tally
 }
 
 func (v *versionSweep) sweepVersion(ctx context.Context, version archive.File) (sweptVersion, error) {
@@ -95,9 +96,9 @@ func (v *versionSweep) sweepVersion(ctx context.Context, version archive.File) (
 		return sweptVersion{deleted: true}, v.destroyDamaged(ctx, version, err)
 	case err != nil:
 		return sweptVersion{}, err
-	case found.all.Erased == 0:
-		found.remember()
-		return sweptVersion{left: found.own}, nil
+	case found.all.Changed() == 0:
+		buried, err := found.pass(ctx)
+		return sweptVersion{left: found.own, buried: buried}, err
 	}
 	hasOtherRows := found.rows > found.all.Erased
 	absorbed, err := v.mayDestroy(version, hasOtherRows)

@@ -21,6 +21,8 @@ type Builder struct {
 	candidate       query.Candidate
 	text            []byte // the row's strings that are not slices of the record
 
+	without []item.Path // what is cut out of the identified record
+
 	// What Identify found.
 	wanted  bool   // Deletes includes the record's reason
 	kept    bool   // Only and Skip let it through
@@ -43,6 +45,7 @@ func NewBuilder(s *settings.Settings) *Builder {
 // The row is valid until the next call.
 func (b *Builder) Identify(record *stream.Record) *format.Row {
 	known := filter.OfRecord(record)
+	b.without = b.settings.Exclude
 	var reason format.Reason
 	reason, b.wanted = filter.Why(b.settings, record, known)
 	b.wanted = b.wanted || record.Event == stream.UnknownEvent
@@ -126,7 +129,7 @@ func (b *Builder) complete(record *stream.Record) *format.Row {
 	if row.EventID == nil {
 		row.EventID = b.eventID(record)
 	}
-	row.Excluded = Exclude(b.settings, &record.OldImage, row.Excluded)
+	row.Excluded = Exclude(b.without, &record.OldImage, row.Excluded)
 	image := record.OldImage.Root()
 	if image != nil {
 		row.Item = b.appendText(image.AppendPlain)
@@ -138,10 +141,10 @@ func (b *Builder) complete(record *stream.Record) *format.Row {
 	return row
 }
 
-// Exclude removes the excluded attributes from an image, and adds the paths
+// Exclude removes some paths from an image, and adds those
 // that it found to those removed before.
-func Exclude(s *settings.Settings, image *item.Item, removed []string) []string {
-	for _, path := range s.Exclude {
+func Exclude(paths []item.Path, image *item.Item, removed []string) []string {
+	for _, path := range paths {
 		if image.Remove(path) && !slices.Contains(removed, path.String()) {
 			removed = append(slices.Clip(removed), path.String())
 		}
@@ -149,16 +152,26 @@ func Exclude(s *settings.Settings, image *item.Item, removed []string) []string 
 	return removed
 }
 
-// Quarantined returns what quarantine keeps of a record.
+// Quarantined returns what quarantine keeps of the record that was last identified.
 func (b *Builder) Quarantined(record *stream.Record, cause string) format.Quarantined {
+	return b.Without(record, cause, b.without)
+}
+
+// Without returns a record less some paths, as an entry of the quarantine, which keeps its identity.
+func (b *Builder) Without(record *stream.Record, cause string, paths []item.Path) format.Quarantined {
 	entry := format.Quarantined{Cause: cause, EventID: record.DerivedID, Kinesis: record.Kinesis}
 	if record.Fault == "" && !record.Imported {
 		entry.EventID = b.derivedID(record)
 	}
 	var found []string
-	entry.Record, found = record.Redact(b.settings.Exclude)
+	entry.Record, found = record.Redact(paths)
 	entry.Excluded = slices.Concat(record.Excluded, found)
 	return entry
+}
+
+// Redacted returns an entry of the quarantine less some paths.
+func (b *Builder) Redacted(entry format.Quarantined, paths []item.Path) format.Quarantined {
+	return b.Without(Restore(new(stream.Record), entry), entry.Cause, paths)
 }
 
 // Restore is the inverse of Quarantined. It decodes into record, and returns it.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -34,9 +35,8 @@ type Options struct {
 	// Shared says that Batch gets the events of a Kinesis stream, of which only Table's records are wanted.
 	Shared bool
 	// Range, if set, selects the deletions to keep by their day and time.
-	Range *query.Selector
-	// Erased reports whether an erasure covers a row, which is then skipped.
-	Erased func(*query.Candidate) (bool, error)
+	Range  *query.Selector
+	Erased ErasureTest
 	// Prepare is called before objects are written, with the table as far as
 	// it is known and the days of their rows.
 	Prepare func(ctx context.Context, table string, days []format.Day) error
@@ -47,6 +47,9 @@ type Options struct {
 	// Sample, if set, is filled with the first rows.
 	Sample *Sample
 }
+
+// An ErasureTest reports whether a row is erased, and so skipped, or else which paths are erased from it.
+type ErasureTest func(*query.Candidate) (erased bool, without []item.Path, _ error)
 
 // A sample ends at whichever of these it reaches first.
 const (
@@ -256,7 +259,8 @@ func (r *Run) skipCounter(record *stream.Record) (*int, error) {
 		return nil, nil
 	}
 	row.EventID = r.builder.eventID(record)
-	erased, err := r.options.Erased(r.builder.candidate.Decoded(row, filter.OfRecord(record)))
+	erased, without, err := r.options.Erased(r.builder.candidate.Decoded(row, filter.OfRecord(record)))
+	r.builder.without = slices.Concat(r.builder.without, without)
 	if err != nil || !erased {
 		return nil, err
 	}

@@ -225,6 +225,9 @@ func (it *Item) Remove(path Path) bool {
 	return r.found
 }
 
+// Clone returns an item that may be changed, and shares only its text with v.
+func (v Value) Clone() *Item { return &Item{nodes: slices.Clone(v)} }
+
 var nullText = scan.Text("null")
 
 // open starts a value that has members; close ends it.

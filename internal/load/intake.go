@@ -67,16 +67,17 @@ func NewIntake(ctx context.Context, a *archive.Archive, overrides Overrides) (*I
 		all := markers.Pending(marker.Checked{})
 		guessing := markers.Only(func(m *marker.Marker) bool { return !m.ByExpiry })
 		firstDays := firstDaysOf(markers.Set)
-		in.Options.Erased = func(c *query.Candidate) (bool, error) {
+		in.Options.Erased = func(c *query.Candidate) (bool, []item.Path, error) {
 			finding, err := all.Test(ctx, c)
 			in.tombstones.Note(finding, c.Row)
+			without := finding.Without
 			if err == nil && finding.Outcome != marker.Erased {
 				finding, err = testDeletedLater(ctx, guessing, c, firstDays)
 			}
 			if finding.Outcome == marker.Erased {
 				in.erased.Note(ledger.ErasedRecord(finding.By.Key()), c.Row)
 			}
-			return finding.Outcome == marker.Erased, err
+			return finding.Outcome == marker.Erased, without, err
 		}
 	}
 	return in, nil

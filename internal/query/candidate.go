@@ -155,6 +155,36 @@ func (c *Candidate) IsPartial() bool {
 	return c.known.Image == nil || c.known.Excluded != nil || c.known.Damaged
 }
 
+// Without returns the row as if it had never had some paths, and whether it may have any of them now.
+func (c *Candidate) Without(paths []item.Path) (_ *Candidate, had bool) {
+	known := *c.item()
+	image := known.Image.Clone()
+	for _, path := range paths {
+		had = image.Remove(path) || had
+	}
+	known.Image = image.Root()
+	known.Excluded = nil
+	for _, text := range c.known.Excluded {
+		excluded, err := item.ParseStoredPath(text)
+		if err != nil || !slices.ContainsFunc(paths, excluded.Within) {
+			known.Excluded = append(known.Excluded, text)
+		}
+	}
+	return new(Candidate).Decoded(c.Row, known), had || known.Damaged
+}
+
+// HoldsAny reports whether one of some paths leads to a value, if need be through a set or a string of JSON.
+func (c *Candidate) HoldsAny(paths []item.Path) (found bool) {
+	image := c.item().Image
+	isValue := func(value item.Value) bool { return value.Type() != item.NULL }
+	var walker item.Walker
+	for _, path := range paths {
+		walker.Walk(image, path, func(at item.Found) { found = found || isValue(at.Value) })
+		found = found || image.Each(path, isValue)
+	}
+	return found
+}
+
 // item decodes the row's item on first use.
 func (c *Candidate) item() *Known {
 	if !c.decoded {

@@ -11,10 +11,12 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/filter"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
@@ -98,7 +100,7 @@ func (q *quarantineAccount) account(
 	var mu sync.Mutex
 	var objects []*deletedRecords
 	byDay := map[format.Day][]claim{}
-	err = readQuarantine(ctx, in, copies, func(object store.Object, entries []format.Quarantined) {
+	err = q.read(ctx, in, copies, func(object store.Object, entries []format.Quarantined) {
 		key, _ := store.SplitVersionKey(object.Key)
 		deleted := &deletedRecords{version: object, key: key, day: day}
 		entries = slices.DeleteFunc(entries, func(e format.Quarantined) bool {
@@ -186,7 +188,7 @@ func (q *quarantineAccount) waitingRecords(ctx context.Context, day format.Day) 
 		for _, object := range objects {
 			tried[object.Key] = true
 		}
-		err = readQuarantine(ctx, q.archive.Store(), objects, func(_ store.Object, entries []format.Quarantined) {
+		err = q.read(ctx, q.archive.Store(), objects, func(_ store.Object, entries []format.Quarantined) {
 			mu.Lock()
 			defer mu.Unlock()
 			for _, entry := range entries {
@@ -199,18 +201,51 @@ func (q *quarantineAccount) waitingRecords(ctx context.Context, day format.Day) 
 	}
 }
 
-// readQuarantine calls use, from several goroutines, for each of the objects that is sound.
-func readQuarantine(
+// read calls use, from several goroutines, for each of the objects that is sound.
+// It applies the redactions, so that a record is the same whether or not a sweep has reached its object.
+func (q *quarantineAccount) read(
 	ctx context.Context, in store.Store, objects []store.Object, use func(store.Object, []format.Quarantined),
 ) error {
-	return store.ReadEach(ctx, in, objects, func(_ context.Context, content store.Content) error {
+	s, err := q.archive.Manifest.Parse()
+	if err != nil {
+		return err
+	}
+	erasures, err := q.archive.Erasures(ctx)
+	if err != nil {
+		return err
+	}
+	redactions := erasures.Only((*marker.Marker).Redacts)
+	return store.ReadEach(ctx, in, objects, func(ctx context.Context, content store.Content) (err error) {
 		if content.Err != nil && !errors.Is(content.Err, store.ErrUnreadable) {
 			return content.Err
 		}
 		key, _ := store.SplitVersionKey(content.Key)
-		if _, entries, err := ingest.ReadQuarantine(key, content.Bytes); err == nil {
+		if _, entries, unsound := ingest.ReadQuarantine(key, content.Bytes); unsound == nil {
+			err = redact(ctx, ingest.NewBuilder(s), redactions, entries)
 			use(content.Object, entries)
 		}
-		return nil
+		return err
 	})
+}
+
+func redact(ctx context.Context, b *ingest.Builder, redactions *marker.Filter, entries []format.Quarantined) error {
+	if redactions.Empty() {
+		return nil
+	}
+	var record stream.Record
+	var candidate query.Candidate
+	for i, entry := range entries {
+		row := b.Deletion(ingest.Restore(&record, entry))
+		if row == nil {
+			continue
+		}
+		finding, err := redactions.Test(ctx, candidate.Decoded(row, filter.OfRecord(&record)))
+		if err != nil {
+			return err
+		}
+		if finding.Outcome == marker.Redacted {
+			entries[i] = b.Redacted(entry, finding.Without)
+		}
+	}
+	return nil
 }

@@ -25,7 +25,8 @@ type Checked struct {
 // Clean returns what is known of an object that none of the set's markers covers, nor these tombstones.
 func (s *Set) Clean(tally Tally, tombstones Digest) Checked {
 	return Checked{
-		Markers: s.All(), Untested: tally.Untested+tally.Partial > 0, Lives: tally.Lives > 0, Tombstones: tombstones,
+		Markers: s.All(), Untested: tally.Untested+tally.Partial+tally.Redacted > 0,
+		Lives: tally.Lives > 0, Tombstones: tombstones,
 	}
 }
 

@@ -22,6 +22,8 @@ type Filter struct {
 
 	building sync.Once
 	probes   []*probe
+	// redacts means that some of the entries have no probe, since the set's redactions test them.
+	redacts bool
 }
 
 // probe finds the markers whose first term is about one field. A row costs one
@@ -40,7 +42,7 @@ func (f *Filter) Empty() bool { return len(f.entries) == 0 && !f.untested && !f.
 
 // NeedsItem reports whether Test may look at a row's item, or at whether it has one.
 func (f *Filter) NeedsItem() bool {
-	return f.untested || slices.ContainsFunc(f.entries, func(e entry) bool { return e.marker.testsAttribute() })
+	return f.untested || f.Has((*Marker).testsAttribute)
 }
 
 // Until is the time after which Test keeps every dated row of a day. It may be item.NoTime.
@@ -75,6 +77,16 @@ func (f *Filter) Covers(ctx context.Context, c *query.Candidate) (bool, error) {
 
 // Test is the Test of the filter's markers, and of the tombstones.
 func (f *Filter) Test(ctx context.Context, c *query.Candidate) (Finding, error) {
+	finding, err := f.testDrops(ctx, c)
+	inQuestion := f.redacts || f.newTombstones || finding.Outcome != Kept && len(f.entries) > 0
+	if err != nil || f.set.redactions == nil || !inQuestion {
+		return finding, err
+	}
+	return f.redact(ctx, c, finding)
+}
+
+// testDrops is Test without the redactions.
+func (f *Filter) testDrops(ctx context.Context, c *query.Candidate) (Finding, error) {
 	finding, err := f.testMarkers(ctx, c)
 	if err != nil {
 		return finding, err
@@ -107,6 +119,10 @@ func (f *Filter) buildProbes() {
 	byID := map[probeID]*probe{}
 	for _, e := range f.entries {
 		m := e.marker
+		if m.Redacts() && f != f.set.redactions {
+			f.redacts = true
+			continue
+		}
 		first := m.Terms[0]
 		id := probeID{field: idOf(first.Field), salt: m.Salt}
 		p := byID[id]
@@ -184,6 +200,8 @@ func orUnknown(verdict query.Verdict, field query.Field, c *query.Candidate) que
 // finding names the earliest, which is the one that erased it.
 func (f *Finding) note(verdict query.Verdict, m *Marker) {
 	switch {
+	case verdict == query.Yes && m.Redacts():
+		f.Redactions = append(f.Redactions, m)
 	case verdict == query.Yes && (f.By == nil || m.Moment.Before(f.By.Moment)):
 		*f = Finding{Outcome: Erased, By: m}
 	case verdict == query.Unknown && f.Outcome == Kept:

@@ -40,6 +40,8 @@ type Header struct {
 	Salt string `json:"salt"`
 	// Reference is the user's own text, such as a ticket number.
 	Reference string `json:"reference,omitempty"`
+	// Redact, if set, is the paths to take out of the covered rows, which stay.
+	Redact []item.Path `json:"redact,omitempty"`
 }
 
 // Spans reports whether a row is within the marker's range and not after its moment.
@@ -91,8 +93,8 @@ type Term struct {
 	Hashes []Hash `json:"hashes"`
 }
 
-// New returns the marker for a selector, which must have a term.
-func New(s *query.Selector, salt string, moment time.Time, reference string) (*Marker, error) {
+// New returns the marker for a selector, which must have a term. With paths, it is a redaction of those.
+func New(s *query.Selector, salt string, moment time.Time, reference string, paths ...item.Path) (*Marker, error) {
 	type storedTerm struct {
 		query.Field
 		Hashes []fullHash `json:"hashes"`
@@ -119,6 +121,10 @@ func New(s *query.Selector, salt string, moment time.Time, reference string) (*M
 		m.Format = format.LatestVersion
 	}
 	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return term.Field.Binaries }) {
+		m.Format = format.LatestVersion
+	}
+	for _, path := range paths {
+		m.Redact = append(m.Redact, path.Readings()...)
 		m.Format = format.LatestVersion
 	}
 	stored.Header = m.Header
@@ -181,6 +187,9 @@ func (m *Marker) SelectorDigest() string {
 	}
 	if m.ToTime != nil {
 		fmt.Fprintln(digest, "to", int64(*m.ToTime))
+	}
+	for _, path := range m.Redact {
+		fmt.Fprintf(digest, "redact %q\n", path)
 	}
 	for _, term := range m.Terms {
 		fmt.Fprintf(digest, "%s %d\n", idOf(term.Field), len(term.Hashes))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 )
 
@@ -18,6 +19,7 @@ const (
 	Untested         // it lacks what the selector asks about, and stays
 	Later            // it is selected, but was deleted after the moment, and stays
 	Partial          // it is not selected, but a fuller copy, or the end of its life, may have been
+	Redacted         // it is selected, and stays without some attributes that it has now
 )
 
 // Finding is the Outcome for a row, and the marker that erases it, if one does.
@@ -30,11 +32,18 @@ type Finding struct {
 	Unsearched bool
 	// Copy means that only a tombstone shows the row to be erased.
 	Copy bool
+	// Without holds the paths of the redactions that cover a row, whether or not it has them.
+	Without []item.Path
+	// Redactions are those of them that have no tombstone of it.
+	Redactions []*Marker
+	// Unreached means that it has one of the paths where it cannot be taken out, as in a string of JSON.
+	Unreached bool
 }
 
 // Tally counts the outcomes other than Kept.
 type Tally struct {
 	Erased   int64 `json:"erased,omitzero"`
+	Redacted int64 `json:"redacted,omitzero"`
 	Untested int64 `json:"untested,omitzero"`
 	Later    int64 `json:"later,omitzero"`
 	Partial  int64 `json:"partial,omitzero"`
@@ -45,11 +54,16 @@ type Tally struct {
 	Lives int64 `json:"lives,omitzero"`
 }
 
+// Changed counts the rows for which their object must be replaced.
+func (t *Tally) Changed() int64 { return t.Erased + t.Redacted }
+
 // Count counts one outcome.
 func (t *Tally) Count(outcome Outcome) {
 	switch outcome {
 	case Erased:
 		t.Erased++
+	case Redacted:
+		t.Redacted++
 	case Untested:
 		t.Untested++
 	case Later:
@@ -66,6 +80,9 @@ func (t *Tally) CountFinding(finding Finding) {
 	if finding.Mention {
 		t.Mentions++
 	}
+	if finding.Unreached {
+		t.Untested++
+	}
 	if finding.Unsearched && finding.Outcome == Untested {
 		t.Unsearched++
 	}
@@ -74,6 +91,7 @@ func (t *Tally) CountFinding(finding Finding) {
 // Add counts another tally too.
 func (t *Tally) Add(other Tally) {
 	t.Erased += other.Erased
+	t.Redacted += other.Redacted
 	t.Untested += other.Untested
 	t.Later += other.Later
 	t.Partial += other.Partial
@@ -89,6 +107,11 @@ type Test func(context.Context, *query.Candidate) (Finding, error)
 // With the marker's selector in the clear, it needs no hashing and finds mentions.
 // The selector may be nil.
 func (s *Set) TestBy(m *Marker, selector *query.Selector) Test {
+	return s.afterRedactions(m, s.selectedBy(m, selector))
+}
+
+// selectedBy is TestBy as if there were no redactions, and m were none.
+func (s *Set) selectedBy(m *Marker, selector *query.Selector) Test {
 	anywhere := m.SearchesWholeItem()
 	selects := m.testByHashes()
 	if selector != nil {

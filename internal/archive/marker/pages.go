@@ -158,20 +158,25 @@ func (l *pagedList) sort() error {
 	return nil
 }
 
-// find returns the lowest source of a hash in a sorted list. It reads at most one page.
-func (l *pagedList) find(hash Hash) (source int, found bool, err error) {
-	records := l.tail
-	at := sort.Search(len(l.pages), func(i int) bool { return compareHashes(l.pages[i].last, hash) >= 0 })
-	if at < len(l.pages) {
-		var space [pageRecords]record
-		records, err = l.file.read(space[:0], l.pages[at].offset)
-		if err != nil {
-			return 0, false, err
+// find returns the sources of a hash in a sorted list, the lowest first. It mostly reads one page.
+func (l *pagedList) find(hash Hash) (sources []int, err error) {
+	var space [pageRecords]record
+	first := sort.Search(len(l.pages), func(i int) bool { return compareHashes(l.pages[i].last, hash) >= 0 })
+	for page := first; page <= len(l.pages); page++ {
+		records := l.tail
+		if page < len(l.pages) {
+			records, err = l.file.read(space[:0], l.pages[page].offset)
+			if err != nil {
+				return nil, err
+			}
+		}
+		at := sort.Search(len(records), func(i int) bool { return compareHashes(records[i].hash(), hash) >= 0 })
+		for _, r := range records[at:] {
+			if r.hash() != hash {
+				return sources, nil
+			}
+			sources = append(sources, r.source())
 		}
 	}
-	at = sort.Search(len(records), func(i int) bool { return compareHashes(records[i].hash(), hash) >= 0 })
-	if at == len(records) || records[at].hash() != hash {
-		return 0, false, nil
-	}
-	return records[at].source(), true, nil
+	return sources, nil
 }

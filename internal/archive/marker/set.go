@@ -21,6 +21,9 @@ type Set struct {
 	// tombstones are listed with the markers, and never change.
 	tombstones map[format.Day]*dayTombstones
 
+	// redactions is the filter of the markers that redact, or nil if none does.
+	redactions *Filter
+
 	numbering sync.Once
 	all       Numbers
 
@@ -106,6 +109,9 @@ func newSet(archive store.Store, entries []entry, x *index) *Set {
 	indexed := x.byObject()
 	for i := range s.entries {
 		s.entries[i].number = indexed[s.entries[i].marker.object].Number
+	}
+	if redactions := s.Only((*Marker).Redacts); !redactions.Empty() {
+		s.redactions = redactions
 	}
 	return s
 }

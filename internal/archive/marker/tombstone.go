@@ -43,21 +43,34 @@ type tombstoneID struct {
 	day    format.Day
 }
 
-// Note adds what a marker needs to keep an erased row, and its life, from coming back.
+// Note adds what the markers need to keep an erased row or attribute, and that of its life, from coming back.
 func (t *Tombstones) Note(finding Finding, row *format.Row) {
-	if finding.Outcome != Erased || finding.Copy {
-		return
+	if finding.Outcome == Erased && !finding.Copy {
+		t.bury(finding.By, row)
 	}
+	for _, m := range finding.Redactions {
+		t.bury(m, row)
+	}
+}
+
+// Empty reports whether Put has nothing to store.
+func (t *Tombstones) Empty() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.add(finding.By, row)
+	return t.lists == nil
+}
+
+func (t *Tombstones) bury(m *Marker, row *format.Row) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.add(m, row)
 	if row.PK == nil || StandsForLife(row) {
 		return
 	}
 	life := format.Row{PK: row.PK, SK: row.SK, Reason: imported, DeletedAt: item.NoTime, ExpiresAt: row.ExpiresAt}
 	t.eventID = life.AppendImportedID(t.eventID[:0])
 	life.EventID = t.eventID
-	t.add(finding.By, &life)
+	t.add(m, &life)
 }
 
 var imported = []byte(format.ReasonImported)
@@ -119,12 +132,14 @@ func (id tombstoneID) put(ctx context.Context, archive store.Store, records []re
 	for i, r := range records {
 		hashes[i] = r.hash()
 	}
-	content, err := json.Marshal(&Marker{
-		Header: Header{
-			Format: format.FirstVersion, Moment: id.marker.Moment, Days: format.OneDay(id.day), Salt: id.marker.Salt,
-		},
-		Terms: []Term{{Field: query.Field{Of: query.OfRow}, Hashes: hashes}},
-	})
+	m := id.marker
+	header := Header{Format: format.FirstVersion, Moment: m.Moment, Days: format.OneDay(id.day), Salt: m.Salt}
+	if m.Redacts() {
+		header.Format = m.Format
+		header.Redact = m.Redact
+	}
+	terms := []Term{{Field: query.Field{Of: query.OfRow}, Hashes: hashes}}
+	content, err := json.Marshal(&Marker{Header: header, Terms: terms})
 	if err != nil {
 		return err
 	}

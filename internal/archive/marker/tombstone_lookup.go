@@ -35,7 +35,14 @@ type dayTombstones struct {
 	digest  Digest
 	// earliest is the first of their markers' moments. A row after it may have been stored ahead of the clock.
 	earliest item.Time
-	table    *lazy[tombstoneTable]
+	// redacts means that some are those of a redaction.
+	redacts bool
+	table   *lazy[tombstoneTable]
+}
+
+// mayBuryUnmatched reports whether a tombstone may have a row that its marker's terms rule out.
+func (d *dayTombstones) mayBuryUnmatched(row *format.Row) bool {
+	return StandsForLife(row) || row.DeletedAt > d.earliest
 }
 
 type tombstone struct {
@@ -75,6 +82,9 @@ func (s *Set) listTombstones(ctx context.Context, known *Set) error {
 		}
 		s.tombstones[day].objects = append(s.tombstones[day].objects, t)
 		s.tombstones[day].digest += digestOf(object.Key)
+		if t.of != nil && t.of.Redacts() {
+			s.tombstones[day].redacts = true
+		}
 	}
 	file := new(pageFile)
 	archive := s.archive
@@ -132,18 +142,16 @@ func (s *Set) consultTombstones(ctx context.Context, c *query.Candidate, finding
 		return finding, nil
 	}
 	undecided := finding.Outcome == Untested || finding.Outcome == Partial
-	if !undecided && !StandsForLife(c.Row) && c.Row.DeletedAt <= d.earliest {
+	if !undecided && !d.mayBuryUnmatched(c.Row) {
 		return finding, nil
 	}
-	table, err := d.table.get(ctx)
-	if err != nil {
-		return finding, err
+	markers, err := d.find(ctx, c)
+	for _, m := range markers {
+		if !m.Redacts() {
+			return Finding{Outcome: Erased, By: m, Copy: true}, nil
+		}
 	}
-	by, err := table.find(c)
-	if err != nil || by == nil {
-		return finding, err
-	}
-	return Finding{Outcome: Erased, By: by, Copy: true}, nil
+	return finding, err
 }
 
 // tombstoneTable holds the hashes of a day's tombstones, in a temporary file if they are many.
@@ -201,8 +209,12 @@ func (t *tombstoneTable) listOf(hash Hash) *pagedList {
 	return &t.lists[binary.BigEndian.Uint64(hash[8:])%uint64(len(t.lists))]
 }
 
-// find returns the marker that has erased a row's identity, or nil.
-func (t *tombstoneTable) find(c *query.Candidate) (*Marker, error) {
+// find returns the markers that have a row's identity in a tombstone, the earliest first.
+func (d *dayTombstones) find(ctx context.Context, c *query.Candidate) (markers []*Marker, _ error) {
+	t, err := d.table.get(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for _, hashers := range t.hashers {
 		var hash Hash
 		h, _ := hashers.Get().(*hasher)
@@ -211,13 +223,13 @@ func (t *tombstoneTable) find(c *query.Candidate) (*Marker, error) {
 			return true
 		})
 		hashers.Put(h)
-		source, found, err := t.listOf(hash).find(hash)
+		sources, err := t.listOf(hash).find(hash)
 		if err != nil {
 			return nil, err
 		}
-		if found {
-			return t.markers[source], nil
+		for _, source := range sources {
+			markers = append(markers, t.markers[source])
 		}
 	}
-	return nil, nil
+	return markers, nil
 }

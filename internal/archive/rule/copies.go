@@ -95,6 +95,20 @@ func Remove(row *format.Row, paths []item.Path) (removed bool, _ error) {
 	return removed, nil
 }
 
+// Redact is Remove for an erasure. It also forgets that a value there did not fit its typed column.
+func Redact(row *format.Row, paths []item.Path) error {
+	if row.Item == nil || paths == nil {
+		return nil
+	}
+	for _, column := range row.Layout.Columns {
+		if at := slices.Index(row.CastErrors, column.Name); at >= 0 && slices.ContainsFunc(paths, column.Path.Within) {
+			row.CastErrors = slices.Concat(row.CastErrors[:at], row.CastErrors[at+1:])
+		}
+	}
+	_, err := Remove(row, paths)
+	return err
+}
+
 func setItem(row *format.Row, image *item.Item) {
 	row.Item = image.Root().AppendPlain(nil)
 	row.ItemTypes = image.Root().AppendTypes(nil)

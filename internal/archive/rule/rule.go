@@ -48,6 +48,8 @@ type Verdict struct {
 	Drop Decision
 	// Without holds the paths to take out of a row that stays.
 	Without []item.Path
+	// Redact holds those that erasures take out for good, also of a row that is dropped but may come back.
+	Redact []item.Path
 	// Undoable is a decision that once dropped the row, and that the settings no longer back.
 	Undoable Decision
 	// Finding is what the erasures say of it.
@@ -124,6 +126,7 @@ func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (v Verdict, err er
 	if err != nil {
 		return v, err
 	}
+	v.Redact = v.Finding.Without
 	removedBy, _ := r.day.Removed.CauseOf(c.Row)
 	switch {
 	case v.Finding.Outcome == marker.Erased:

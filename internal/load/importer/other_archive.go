@@ -64,6 +64,7 @@ type copier struct {
 	from      *archive.Archive
 	candidate query.Candidate
 	image     item.Item
+	without   []item.Path // what is taken out of the row at hand
 	day       format.Day
 	standings map[ledger.CopyID]ledger.Standing // of that day, in the other archive
 }
@@ -131,6 +132,7 @@ func (c *copier) standingOf(row *format.Row) (_ ledger.Standing, err error) {
 func (c *copier) skipRow(row *format.Row) (*int, error) {
 	j := c.job
 	skipped := &c.counts.Skipped
+	c.without = j.settings.Exclude
 	switch {
 	case !within(row.ExpiresAt, j.From, j.To):
 		return &skipped.OutOfRange, nil
@@ -139,7 +141,8 @@ func (c *copier) skipRow(row *format.Row) (*int, error) {
 	case j.intake.Options.Erased == nil:
 		return nil, nil
 	}
-	erased, err := j.intake.Options.Erased(c.candidate.Stored(row))
+	erased, without, err := j.intake.Options.Erased(c.candidate.Stored(row))
+	c.without = slices.Concat(c.without, without)
 	if err != nil || !erased {
 		return nil, err
 	}
@@ -147,14 +150,14 @@ func (c *copier) skipRow(row *format.Row) (*int, error) {
 }
 
 func (c *copier) exclude(row *format.Row) error {
-	if c.job.settings.Exclude == nil || row.Item == nil {
+	if c.without == nil || row.Item == nil {
 		return nil
 	}
 	if err := c.image.DecodePlain(row.Item, row.ItemTypes); err != nil {
 		return fmt.Errorf("%s: the item of a row cannot be decoded: run ttlarchive verify on that archive",
 			c.from.Store().URL(row.Day().Folder(format.DataPrefix)))
 	}
-	if excluded := ingest.Exclude(&c.job.settings, &c.image, row.Excluded); len(excluded) > len(row.Excluded) {
+	if excluded := ingest.Exclude(c.without, &c.image, row.Excluded); len(excluded) > len(row.Excluded) {
 		row.Item = c.image.Root().AppendPlain(nil)
 		row.ItemTypes = c.image.Root().AppendTypes(nil)
 		row.Excluded = excluded
@@ -214,17 +217,17 @@ func (c *copier) readQuarantine(key string) ([]format.Quarantined, error) {
 	return entries, err
 }
 
-type erasedTest = func(*query.Candidate) (bool, error)
-
 // erasedByAny joins tests, of which some may be nil.
-func erasedByAny(tests ...erasedTest) erasedTest {
-	tests = slices.DeleteFunc(tests, func(test erasedTest) bool { return test == nil })
-	return func(candidate *query.Candidate) (bool, error) {
+func erasedByAny(tests ...ingest.ErasureTest) ingest.ErasureTest {
+	tests = slices.DeleteFunc(tests, func(test ingest.ErasureTest) bool { return test == nil })
+	return func(candidate *query.Candidate) (_ bool, without []item.Path, _ error) {
 		for _, test := range tests {
-			if erased, err := test(candidate); erased || err != nil {
-				return erased, err
+			erased, paths, err := test(candidate)
+			if erased || err != nil {
+				return erased, nil, err
 			}
+			without = append(without, paths...)
 		}
-		return false, nil
+		return false, without, nil
 	}
 }
