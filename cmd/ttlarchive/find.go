@@ -204,7 +204,8 @@ func (c rowCount) String() string { return ui.Number(c.Count) }
 
 func untestedRows(count int) string {
 	return ui.Count(count, "row") +
-		" that the selection cannot test, as an attribute was excluded or there is no old image"
+		" that the selection cannot test, as an attribute was excluded, or a binary cannot be opened, " +
+		"or there is no old image"
 }
 
 // parseFields returns nil without --fields.

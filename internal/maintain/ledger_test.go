@@ -195,3 +195,25 @@ func TestTheLedgerCostsAMergeThreeRequests(t *testing.T) {
 		t.Errorf("a merge takes %d requests", perMerge)
 	}
 }
+
+func TestAStacksArchiveMayBecomeFormat3OnceItsDeployHasSettled(t *testing.T) {
+	stored, _ := ofAnOldStack(t)
+	archivetest.Must(t, archivetest.Open(t, stored).Raise(t.Context()))
+	for _, unknown := range []error{nil, storetest.ErrStaged} {
+		if report := maintainWhile(t, stored, false, unknown); report.NotRaised != "" {
+			t.Errorf("the run has held back its jobs: %+v", report)
+		}
+		if err := archivetest.Open(t, stored).RaiseToFormat3(t.Context()); !errors.Is(err, archive.ErrStackTooOld) {
+			t.Fatalf("the raise ends in %v", err)
+		}
+	}
+	maintainWhile(t, stored, true, nil)
+	if manifest, _ := formatsIn(t, stored); manifest != 2 {
+		t.Errorf("the format is %d before anything needs 3", manifest)
+	}
+	archivetest.Must(t, archivetest.Open(t, stored).RaiseToFormat3(t.Context()))
+	maintainWhile(t, stored, true, nil)
+	if manifest, _ := formatsIn(t, stored); manifest != 3 {
+		t.Errorf("the format is %d", manifest)
+	}
+}

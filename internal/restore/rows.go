@@ -52,8 +52,9 @@ func latestRows(files *archive.Archive, selector query.Selector, waiting quarant
 			return fmt.Errorf("%s could not be read, so an older row of an item may be taken for its latest: "+
 				"run ttlarchive verify, %s", ui.Count(len(q.Problems), "file"), leaveDaysOut)
 		case err == nil && q.Untested > 0:
-			return fmt.Errorf("the selection reaches %s that it cannot test, as an attribute was excluded "+
-				"or there is no old image: select by --keys, %s", ui.Count(q.Untested, "row"), leaveDaysOut)
+			return fmt.Errorf("the selection reaches %s that it cannot test, as an attribute was excluded, "+
+				"or a binary cannot be opened, or there is no old image: select by --keys, %s",
+				ui.Count(q.Untested, "row"), leaveDaysOut)
 		}
 		return err
 	}
