@@ -146,7 +146,8 @@ func (a *app) printErasure(done receipt, asJSON bool, err error) error {
 			"if they may go too. Or narrow the erasure with --from, --to or --where. Nothing was changed", err)
 	case errors.Is(err, pathcheck.ErrMisspelled):
 		return usagef("%w. Nothing was changed", err)
-	case errors.Is(err, archive.ErrRedeployFirst), errors.Is(err, archive.ErrStackTooOld):
+	case errors.Is(err, archive.ErrRedeployFirst), errors.Is(err, archive.ErrStackTooOld),
+		errors.Is(err, archive.ErrHoldLost):
 		return fmt.Errorf("%w. Nothing was changed", err)
 	case isAdvised(err) && done.Preview:
 		return fmt.Errorf("%w\nThis is a preview, so nothing was changed", err)
@@ -202,6 +203,10 @@ func shortfall(r erase.Receipt) (err error) {
 	if r.Later > 0 {
 		err = errors.Join(err, fmt.Errorf("%s arrived during the erasure, dated after it, and stayed: "+
 			"delete such items from the table, and run the command again", ui.Count(r.Later, "matching row")))
+	}
+	if r.Held > 0 {
+		err = errors.Join(err, fmt.Errorf("a hold keeps %s, so the erasure cannot finish: see ttlarchive hold --list. "+
+			"After the release, the maintainer or ttlarchive compact finishes it", ui.Count(r.Held, "selected row")))
 	}
 	if len(r.Problems) > 0 {
 		err = errors.Join(err, fmt.Errorf("%s could not be read or removed, and may hold such rows",
@@ -274,6 +279,9 @@ func (r receipt) String() string {
 	}
 	if r.Later > 0 {
 		fmt.Fprintf(&text, "Selected, but newer than the erasure and so kept: %s\n", ui.Count(r.Later, "row"))
+	}
+	if r.Held > 0 {
+		fmt.Fprintf(&text, "Selected, but held and so kept: %s\n", ui.Count(r.Held, "row"))
 	}
 	for _, problem := range r.Problems {
 		fmt.Fprintf(&text, "Problem: %s\n", ui.Printable(problem.Error()))

@@ -96,6 +96,7 @@ type shared struct {
 	raisedTo3  atomic.Bool
 	declared   atomic.Pointer[format.Columns] // as last read from archive.json
 	markers    atomic.Pointer[marker.Set]     // as last read
+	holds      atomic.Pointer[marker.Holds]   // likewise
 	registered atomic.Bool                    // the index of markers has been brought up to date
 	advances   atomic.Int64
 }

@@ -20,6 +20,10 @@ func (a *Archive) decisions(ctx context.Context, day format.Day) (_ *rule.Day, e
 	if err != nil {
 		return nil, err
 	}
+	d.Holds, err = a.Holds(ctx)
+	if err != nil {
+		return nil, err
+	}
 	l := a.Ledger()
 	d.Record, err = l.ReadDay(ctx, day)
 	if err != nil {

@@ -20,11 +20,11 @@ import (
 
 // deleteFiles deletes objects of one day that the ledger no longer lists. It publishes
 // first, so that the table's snapshot never names a deleted file.
-func (a *Archive) deleteFiles(ctx context.Context, day format.Day, keys ...string) error {
+func (a *Archive) deleteFiles(ctx context.Context, day format.Day, holds *HoldCheck, keys ...string) error {
 	if err := a.Publish(ctx, day); err != nil {
 		return err
 	}
-	return a.remove(ctx, a.store, keys...)
+	return holds.Do(ctx, func(ctx context.Context) error { return a.remove(ctx, a.store, keys...) })
 }
 
 func (a *Archive) remove(ctx context.Context, from store.Store, keys ...string) error {
@@ -37,17 +37,25 @@ func (a *Archive) remove(ctx context.Context, from store.Store, keys ...string) 
 
 // Expire deletes the listed data files and quarantine objects of a day, if the rule lets retention
 // do so by both retentionDays and archive.json. The ledger records what goes, so that the day
-// is not taken for lost, and can be brought back.
+// is not taken for lost, and can be brought back. Held rows and records stay.
 func (a *Archive) Expire(
 	ctx context.Context, day format.Day, listed []store.Object, retentionDays int, today format.Day,
-) (expired bool, _ error) {
+) (deleted int, _ error) {
 	s, err := LoadSettings(ctx, a.store) // the owner may just have lengthened the retention to save this very day
 	if err != nil || !rule.Expires(day, today, retentionDays, s.RetentionDays) {
-		return false, err
+		return 0, err
 	}
 	if err := a.MustHaveLedger(); err != nil {
-		return false, err
+		return 0, err
 	}
+	holds, err := a.ListHolds(ctx)
+	if err := cmp.Or(err, a.MustHaveHolds(holds)); err != nil {
+		return 0, err
+	}
+	if holds.Reach(day) {
+		return a.expireUnheld(ctx, day, listed)
+	}
+	check := a.CheckHolds(holds.IDs())
 	var keys, quarantine []string
 	var files []ledger.File
 	for _, object := range listed {
@@ -69,12 +77,20 @@ func (a *Archive) Expire(
 		return nil
 	})
 	if err != nil {
-		return false, err
+		return 0, err
 	}
-	if err := a.deleteFiles(ctx, day, keys...); err != nil {
-		return false, err
+	if err := a.finishExpiry(ctx, day, check, keys...); err != nil {
+		return 0, err
 	}
-	return true, l.Update(ctx, day, func(record *ledger.Day) error {
+	return len(listed), nil
+}
+
+// finishExpiry deletes what the ledger has just recorded as expired.
+func (a *Archive) finishExpiry(ctx context.Context, day format.Day, holds *HoldCheck, keys ...string) error {
+	if err := a.deleteFiles(ctx, day, holds, keys...); err != nil {
+		return err
+	}
+	return a.Ledger().Update(ctx, day, func(record *ledger.Day) error {
 		record.FinishExpiry()
 		return nil
 	})

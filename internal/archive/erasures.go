@@ -53,7 +53,8 @@ func (a *Archive) erasuresOf(set *marker.Set) *Erasures {
 
 // PutMarker stores a new marker, and keeps it in memory for Erasures.
 func (a *Archive) PutMarker(ctx context.Context, m *marker.Marker) error {
-	if err := m.Put(ctx, a.store); err != nil {
+	put := func(ctx context.Context) error { return m.Put(ctx, a.store) }
+	if err := a.CheckHolds(m.Holds).Do(ctx, put); err != nil {
 		return err
 	}
 	a.markers.Store(marker.Known(m))
@@ -62,10 +63,16 @@ func (a *Archive) PutMarker(ctx context.Context, m *marker.Marker) error {
 
 func (a *Archive) loadMarkers(ctx context.Context) (*marker.Set, error) {
 	set, err := marker.Load(ctx, a.store, a.markers.Load())
-	if err == nil {
-		a.markers.Store(set)
+	if err != nil {
+		return nil, err
 	}
-	return set, err
+	holds, err := a.holdsFor(ctx, set)
+	if err != nil {
+		return nil, err
+	}
+	set.UseHolds(holds)
+	a.markers.Store(set)
+	return set, nil
 }
 
 // Load reads what the objects of some days have been checked against. Without it, every marker is pending.

@@ -71,11 +71,14 @@ type Result struct {
 type Loss struct {
 	Dropped  int64 `json:"rows_dropped"`
 	Redacted int64 `json:"rows_redacted"`
+	// Held counts the rows that a hold keeps whole.
+	Held int64 `json:"rows_held,omitzero"`
 }
 
 // Add counts another loss too.
 func (l *Loss) Add(other Loss) {
 	l.Dropped += other.Dropped
+	l.Held += other.Held
 	l.Redacted += other.Redacted
 }
 
@@ -108,6 +111,9 @@ func (a *Archive) Replace(ctx context.Context, request Replacement) (Result, err
 
 // noteChecked records that the outputs hold no erased row, and what the inputs hold, which are versions now.
 func (r *replacer) noteChecked(change Change) {
+	if r.waiting.Load() { // they are due again after the release
+		return
+	}
 	var all marker.Tally
 	for _, file := range change.Removed {
 		tally := r.input(file).tally
@@ -163,6 +169,11 @@ type replacer struct {
 	layouts    layoutCache
 	// lossy means that rows or attributes are left out which the settings could call back.
 	lossy atomic.Bool
+	// holdable means that something is left out which a new hold would keep, and waiting that a hold keeps an erased row.
+	holdable, waiting atomic.Bool
+	// expiring means that only the held rows stay.
+	expiring bool
+	holds    *HoldCheck
 
 	// These are for the goroutine that writes.
 	combined                *rule.Rule
@@ -205,6 +216,7 @@ func (a *Archive) newReplacer(request Replacement, from *Archive, decisions *rul
 		decisions:   decisions,
 		keeps:       func(_ *format.Row, v *rule.Verdict) bool { return v.Drop == rule.None },
 		outputs:     newOutputs(a, format.DataName{Day: request.Day, Generation: generation}),
+		holds:       a.CheckHolds(decisions.Holds.IDs()),
 		combined:    decisions.For(combined),
 		inputs:      map[string]*input{},
 	}, err
@@ -234,17 +246,31 @@ func (r *replacer) run(ctx context.Context, finish func(context.Context, []File)
 	if r.outputs.pendingBytes() <= wholeBytes {
 		release() // what is left is waiting for the store, and needs little space
 	}
-	err = r.outputs.putAll(ctx)
+	err = r.holdCheck().Confirm(ctx) // readers would prefer an output that lacks attributes of a held row
+	if err == nil {
+		err = r.outputs.putAll(ctx)
+	}
 	if err == nil {
 		err = r.tombstones.Put(ctx, r.archive.store)
 	}
 	if err == nil {
 		err = finish(ctx, taken)
 	}
+	if errors.Is(err, ErrHoldsChanged) {
+		err = fmt.Errorf("%w: %w", err, store.ErrNotFound) // so that the day is planned again
+	}
 	if err != nil {
 		return Result{Change: Change{Added: r.outputs.stored}}, err
 	}
 	return r.result(taken), nil
+}
+
+// holdCheck is nil if no hold could object. An erasure outranks every hold that is newer.
+func (r *replacer) holdCheck() *HoldCheck {
+	if r.from == r.archive && (r.lossy.Load() || r.holdable.Load() || r.expiring) {
+		return r.holds
+	}
+	return nil
 }
 
 func (r *replacer) result(taken []File) Result {
@@ -330,6 +356,7 @@ func (r *replacer) admit(file File) rowTest {
 	if r.from != r.archive {
 		source = deletedSource(file, r.Erasures)
 	}
+	source.Expiring = r.expiring
 	judge := r.decisions.For(source)
 	if judge.KeepsAll() && !source.Deleted {
 		return nil
@@ -341,6 +368,9 @@ func (r *replacer) admit(file File) rowTest {
 			return false, err
 		}
 		in.tally.Count(verdict.Finding.Outcome)
+		if verdict.Finding.Waiting != nil {
+			r.waiting.Store(true)
+		}
 		if verdict.Finding.Copy {
 			in.copies++
 		}
@@ -378,6 +408,9 @@ func (r *replacer) noteDropped(row *format.Row, verdict rule.Verdict) {
 	if verdict.Count != "" {
 		r.tombstones.Note(verdict.Finding, row)
 		r.removals.Note(verdict.Count, row)
+	}
+	if verdict.Drop != rule.None && verdict.Drop != rule.Erasure {
+		r.holdable.Store(true)
 	}
 	if verdict.Drop == rule.Rewrite {
 		r.lossy.Store(true)
@@ -423,6 +456,12 @@ func (r *replacer) settle(ctx context.Context, copies []*format.Row) (row *forma
 	}
 	if err != nil || judged {
 		return row, err
+	}
+	if verdict.Finding.Waiting != nil {
+		r.waiting.Store(true)
+	}
+	if verdict.Held && r.Confirmed {
+		r.loss.Held++
 	}
 	if verdict.Drop == rule.Rewrite {
 		r.loss.Dropped++
@@ -524,9 +563,12 @@ func (r *replacer) replaceInputs(ctx context.Context, inputs []File) error {
 			return err
 		}
 	}
+	if err := r.holdCheck().Confirm(ctx); err != nil {
+		return err
+	}
 	err := r.commit(ctx, func(record *ledger.Day) error { return r.retire(record, inputs) })
 	if err != nil {
 		return err
 	}
-	return r.archive.deleteFiles(ctx, r.Day, Names(inputs)...)
+	return r.archive.deleteFiles(ctx, r.Day, r.holdCheck(), Names(inputs)...)
 }

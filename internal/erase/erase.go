@@ -14,6 +14,7 @@
 package erase
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,6 +73,8 @@ type Receipt struct {
 	Unsearched int64 `json:"unsearched"`
 	// Later counts those that match, but arrived while the erasure ran and are dated after its moment. They stay.
 	Later int64 `json:"later"`
+	// Held counts the selected rows and records that a hold keeps. They go once it is released.
+	Held int64 `json:"held"`
 	// Mentions counts those that hold a value of Anywhere only inside longer text. They stay.
 	Mentions int64 `json:"mentions"`
 	// MentionsUncounted means that some files were read by hashes alone, which show no mention.
@@ -83,7 +86,7 @@ type Receipt struct {
 // MatchedNothing reports whether no row or record was selected, or may have been.
 func (r *Receipt) MatchedNothing() bool {
 	records := r.QuarantineRecords + r.FailureRecords
-	found := r.Rows + records + r.Untested + r.Unsearched + r.Later + r.Mentions
+	found := r.Rows + records + r.Untested + r.Unsearched + r.Later + r.Held + r.Mentions
 	return !r.Resumed && found == 0 && r.Versions == 0 && len(r.Problems) == 0
 }
 
@@ -120,7 +123,12 @@ type Erasure struct {
 func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, error) {
 	e := &Erasure{failures: request.Failures}
 	e.Report.Preview = request.Preview
-	m, err := marker.New(&request.Selector, a.Manifest.Salt, request.Moment, request.Reference, request.Redact...)
+	holds, err := a.Holds(ctx)
+	if err := cmp.Or(err, a.MustHaveHolds(holds)); err != nil {
+		return e, err
+	}
+	m, err := marker.NewUnder(
+		holds, &request.Selector, a.Manifest.Salt, request.Moment, request.Reference, request.Redact...)
 	if err != nil {
 		return e, err
 	}
@@ -210,7 +218,7 @@ func sweepFor(
 	s := newSweep(a, preview)
 	s.asked = &question{marker: m, selector: selector}
 	if preview {
-		s.asked.adjust = coverLater(m)
+		s.asked.adjust = s.coverLater
 		return s, nil
 	}
 	var err error
@@ -219,13 +227,11 @@ func sweepFor(
 }
 
 // coverLater counts as erased what the erasure itself would give a tombstone, in coverAhead.
-func coverLater(m *marker.Marker) adjustment {
-	return func(_ context.Context, _ *query.Candidate, finding marker.Finding) (marker.Finding, error) {
-		if finding.Outcome == marker.Later {
-			finding = m.Covering()
-		}
-		return finding, nil
+func (s *sweep) coverLater(_ context.Context, c *query.Candidate, finding marker.Finding) (marker.Finding, error) {
+	if finding.Outcome == marker.Later {
+		finding = s.erasures.Load().Covered(s.asked.marker, c)
 	}
+	return finding, nil
 }
 
 // unfinishedTwins returns the keys of the earlier markers of the same selector whose sweeps were cut short.
@@ -282,10 +288,10 @@ func (s *sweep) markFinished(ctx context.Context, report *Report) error {
 	keys := append(slices.Clip(s.asked.twins), s.asked.marker.Key())
 	left := ledger.Left{
 		Mentioned: final.Mentions, MentionsUncounted: final.MentionsUncounted,
-		Untested: final.Untested, Unsearched: final.Unsearched,
+		Untested: final.Untested, Unsearched: final.Unsearched, Held: final.Held,
 	}
 	// This comes first, so that no erasure is seen finished without it.
-	if err := s.archive.Ledger().RecordLeft(ctx, keys, left); err != nil || final.Later > 0 {
+	if err := s.archive.Ledger().RecordLeft(ctx, keys, left); err != nil || final.Later+final.Held > 0 {
 		return err
 	}
 	return s.archive.Ledger().MarkFinished(ctx, keys)
@@ -343,7 +349,7 @@ func look(
 	s := newSweep(a, true)
 	s.asked = &question{marker: m, selector: &request.Selector}
 	s.asked.adjust = func(ctx context.Context, c *query.Candidate, finding marker.Finding) (marker.Finding, error) {
-		if finding.By != m && finding.Outcome != marker.Later {
+		if finding.By != m && finding.Outcome != marker.Later && !slices.Contains(finding.Waiting, m) {
 			return marker.Finding{}, nil
 		}
 		return marker.Finding{}, see(ctx, c)

@@ -176,6 +176,7 @@ func (f *fileSweep) noteClean(ctx context.Context, file archive.File, found *sea
 	buried, err := found.pass(ctx)
 	f.result.Report.Add(Report{Removed: buried})
 	f.result.Report.leave(file.Key(), found.own)
+	f.result.Report.wait(found.waiting...)
 	return err
 }
 
@@ -293,6 +294,7 @@ func (f *fileSweep) replace(ctx context.Context, inputs []archive.File) error {
 			report.Files++
 		}
 		left.Add(staying(found.own))
+		report.wait(found.waiting...)
 		report.leave(file.Key(), marker.Tally{})
 	}
 	if len(replaced.Added) == 0 || left == (marker.Tally{}) {

@@ -213,6 +213,7 @@ func (p *placeSweep) sweepVersion(ctx context.Context, version *testedObject) er
 	case version.unparsed != nil && p.place.ours(key):
 		err = &store.Problem{URL: versions.URL(version.Key), Cause: version.unparsed}
 	default:
+		version.own = asCopies(version.own)
 		err = p.keep(ctx, version)
 	}
 	if problem, refused := errors.AsType[*store.Problem](err); refused {
@@ -245,7 +246,7 @@ func (p *placeSweep) remove(ctx context.Context, from store.Store, object *teste
 }
 
 func (p *placeSweep) leave(object *testedObject, tally marker.Tally) {
-	var left Report
+	left := Report{Waiting: object.waiting}
 	left.leave(p.place.name+" "+object.name, tally)
 	p.count(func(r *Report) { r.Add(left) })
 }

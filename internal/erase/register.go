@@ -127,7 +127,7 @@ func MarkFinished(ctx context.Context, a *archive.Archive, records, data Report)
 	}
 	finished := slices.DeleteFunc(slices.Clone(records.Swept()), func(key string) bool {
 		_, swept := slices.BinarySearch(data.Swept(), key)
-		return !swept
+		return !swept || slices.Contains(records.Waiting, key) || slices.Contains(data.Waiting, key)
 	})
 	return a.Ledger().MarkFinished(ctx, finished)
 }

@@ -56,6 +56,8 @@ type search struct {
 
 	// all counts what any marker says of the rows, and own what the report is about.
 	all, own marker.Tally
+	// waiting holds the keys of the markers from which a hold keeps a row.
+	waiting []string
 	// rows counts all that a data file has.
 	rows int64
 	// tombstones are of rows that stay as they are.
@@ -140,6 +142,7 @@ func (s *search) test() rowTest {
 	if s.asked == nil {
 		return func(ctx context.Context, c *query.Candidate) (all, own marker.Finding, _ error) {
 			all, err := others.Test(ctx, c)
+			s.noteWaiting(all)
 			return all, all, err
 		}
 	}
@@ -149,11 +152,24 @@ func (s *search) test() rowTest {
 		if err == nil && s.asked.adjust != nil {
 			own, err = s.asked.adjust(ctx, c, own)
 		}
+		s.noteWaiting(own)
 		if err != nil || own.Outcome == marker.Erased || others.Empty() {
 			return own, own, err
 		}
 		all, err = others.Test(ctx, c)
+		s.noteWaiting(all)
+		if all.Outcome == marker.Erased && own.Outcome == marker.Held { // an earlier erasure takes it
+			own = marker.Finding{}
+		}
 		return joined(all, own), own, err
+	}
+}
+
+func (s *search) noteWaiting(finding marker.Finding) {
+	for _, m := range finding.Waiting {
+		if !slices.Contains(s.waiting, m.Key()) {
+			s.waiting = append(s.waiting, m.Key())
+		}
 	}
 }
 
@@ -173,7 +189,7 @@ func joined(others, own marker.Finding) marker.Finding {
 
 // remember records that no stored marker covers a row of the object.
 func (s *search) remember() {
-	if !s.remover.isReal() {
+	if !s.remover.isReal() || s.waiting != nil {
 		return
 	}
 	tombstones := s.erasures.AllTombstones()

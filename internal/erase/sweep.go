@@ -1,6 +1,7 @@
 package erase
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +46,8 @@ type Report struct {
 	Unchecked bool `json:"unchecked,omitzero"`
 	// Markers holds the keys of those that the sweep has set out to apply.
 	Markers []string `json:"markers,omitempty"`
+	// Waiting holds the keys of those from which a hold keeps a row.
+	Waiting []string `json:"waiting,omitempty"`
 }
 
 // Add implements job.Report.
@@ -56,10 +59,20 @@ func (r *Report) Add(other Report) {
 	r.Steps = append(r.Steps, other.Steps...)
 	r.Removed = r.Removed || other.Removed
 	r.Unchecked = r.Unchecked || other.Unchecked
+	r.wait(other.Waiting...)
 	for object, tally := range other.Left {
 		r.leave(object, tally)
 		if r.Left[object] == (marker.Tally{}) {
 			delete(r.Left, object)
+		}
+	}
+}
+
+// wait notes that some markers cannot be finished.
+func (r *Report) wait(keys ...string) {
+	for _, key := range keys {
+		if !slices.Contains(r.Waiting, key) {
+			r.Waiting = append(r.Waiting, key)
 		}
 	}
 }
@@ -70,6 +83,13 @@ func (r *Report) leave(object string, tally marker.Tally) {
 		r.Left = map[string]marker.Tally{}
 	}
 	r.Left[object] = staying(tally)
+}
+
+// asCopies is for the tally of a noncurrent version, whose held rows are mostly in a current object too.
+func asCopies(tally marker.Tally) marker.Tally {
+	tally.HeldCopies = tally.Held
+	tally.Held = 0
+	return tally
 }
 
 func staying(tally marker.Tally) marker.Tally {
@@ -83,12 +103,16 @@ func staying(tally marker.Tally) marker.Tally {
 // Final returns the receipt for a user.
 func (r *Report) Final() Receipt {
 	receipt := r.Receipt
+	var heldCopies int64
 	for tally := range maps.Values(r.Left) {
 		receipt.Untested += tally.Untested - tally.Unsearched
 		receipt.Unsearched += tally.Unsearched
+		receipt.Held += tally.Held
+		heldCopies += tally.HeldCopies
 		receipt.Later += tally.Later
 		receipt.Mentions += tally.Mentions
 	}
+	receipt.Held = cmp.Or(receipt.Held, heldCopies) // versions count where they alone have such rows
 	receipt.Problems = store.Distinct(slices.Concat(r.Problems, r.Unparsed, r.Strays))
 	return receipt
 }
@@ -270,5 +294,5 @@ func (s *sweep) endPass(ctx context.Context, report *Report) (again bool, _ erro
 }
 
 func signatureOf(erasures *archive.Erasures) string {
-	return format.HashOf(fmt.Append(nil, erasures.Keys(), erasures.AllTombstones()))
+	return format.HashOf(fmt.Append(nil, erasures.Keys(), erasures.AllTombstones(), erasures.Holds().Digest()))
 }

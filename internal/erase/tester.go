@@ -168,7 +168,8 @@ func graver(sofar, next marker.Finding) marker.Finding {
 	sofar.Without = next.Without
 	switch {
 	case sofar.Outcome == marker.Erased:
-	case next.Outcome == marker.Erased || next.Outcome == marker.Later:
+	case sofar.Outcome == marker.Held:
+	case next.Outcome == marker.Erased || next.Outcome == marker.Later || next.Outcome == marker.Held:
 		return next
 	case sofar.Outcome == marker.Later:
 	case next.Unsearched:

@@ -62,8 +62,8 @@ func (s *sweep) sweepVersions(ctx context.Context, task job.Task) (result job.Re
 		mu.Lock()
 		defer mu.Unlock()
 		done.left.Mentions = 0 // its file has the same rows
-		result.Report.leave(version.Key(), done.left)
-		result.Report.Add(Report{Removed: done.buried})
+		result.Report.leave(version.Key(), asCopies(done.left))
+		result.Report.Add(Report{Removed: done.buried, Waiting: done.waiting})
 		if done.deleted {
 			result.Removed = append(result.Removed, version)
 			result.Report.Versions++
@@ -87,6 +87,7 @@ type versionSweep struct {
 type sweptVersion struct {
 	deleted, keptRest, buried bool
 	left                      marker.Tally
+	waiting                   []string
 }
 
 func (v *versionSweep) sweepVersion(ctx context.Context, version archive.File) (sweptVersion, error) {
@@ -98,7 +99,7 @@ func (v *versionSweep) sweepVersion(ctx context.Context, version archive.File) (
 		return sweptVersion{}, err
 	case found.all.Changed() == 0:
 		buried, err := found.pass(ctx)
-		return sweptVersion{left: found.own, buried: buried}, err
+		return sweptVersion{left: found.own, buried: buried, waiting: found.waiting}, err
 	}
 	hasOtherRows := found.rows > found.all.Erased
 	absorbed, err := v.mayDestroy(version, hasOtherRows)

@@ -19,6 +19,8 @@ const (
 	QuarantinePrefix = "quarantine/"
 	ErasurePrefix    = "erasures/"
 	TombstonePrefix  = "tombstones/"
+	HoldPrefix       = "holds/"
+	ReleasePrefix    = "releases/"
 	IcebergPrefix    = "iceberg/"
 	LedgerPrefix     = "ledger/"
 	LedgerRootKey    = LedgerPrefix + "root.json"

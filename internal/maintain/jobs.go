@@ -241,13 +241,13 @@ func Retain(ctx context.Context, a *archive.Archive, days int, today format.Day)
 		return deleted, err
 	}
 	for _, day := range slices.Sorted(maps.Keys(expired)) {
-		done, err := a.Expire(ctx, day, expired[day], days, today)
+		objects, err := a.Expire(ctx, day, expired[day], days, today)
 		if err != nil {
 			return deleted, err
 		}
-		if done {
+		if objects > 0 {
 			deleted.Days++
-			deleted.Objects += len(expired[day])
+			deleted.Objects += objects
 		}
 	}
 	return deleted, nil

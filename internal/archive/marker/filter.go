@@ -29,6 +29,7 @@ type Filter struct {
 // probe finds the markers whose first term is about one field. A row costs one
 // hash for each probe, however many markers there are.
 type probe struct {
+	set     *Set
 	field   query.Field
 	salt    string
 	until   item.Time // the latest of the markers' moments
@@ -42,7 +43,7 @@ func (f *Filter) Empty() bool { return len(f.entries) == 0 && !f.untested && !f.
 
 // NeedsItem reports whether Test may look at a row's item, or at whether it has one.
 func (f *Filter) NeedsItem() bool {
-	return f.untested || f.Has((*Marker).testsAttribute)
+	return f.untested || f.Has(func(m *Marker) bool { return m.testsAttribute() || m.Holds != nil })
 }
 
 // Until is the time after which Test keeps every dated row of a day. It may be item.NoTime.
@@ -127,7 +128,7 @@ func (f *Filter) buildProbes() {
 		id := probeID{field: idOf(first.Field), salt: m.Salt}
 		p := byID[id]
 		if p == nil {
-			p = &probe{field: first.Field, salt: m.Salt, until: item.NoTime, small: map[Hash][]*Marker{}}
+			p = &probe{set: f.set, field: first.Field, salt: m.Salt, until: item.NoTime, small: map[Hash][]*Marker{}}
 			p.hashers.New = func() any { return newHasher(p.salt) }
 			byID[id] = p
 			f.probes = append(f.probes, p)
@@ -157,7 +158,7 @@ func (p *probe) test(ctx context.Context, c *query.Candidate, finding *Finding) 
 	}
 	for _, hash := range h.hashes {
 		for _, m := range p.small[hash] {
-			finding.note(m.testOtherTerms(c, h), m)
+			p.finish(m, c, h, finding)
 		}
 	}
 	for _, e := range p.large {
@@ -169,10 +170,17 @@ func (p *probe) test(ctx context.Context, c *query.Candidate, finding *Finding) 
 			return err
 		}
 		if slices.ContainsFunc(h.hashes, m.Terms[0].holds) {
-			finding.note(m.testOtherTerms(c, h), m)
+			p.finish(m, c, h, finding)
 		}
 	}
 	return nil
+}
+
+// finish adds to finding what one marker says of a row that its first term holds for.
+func (p *probe) finish(m *Marker, c *query.Candidate, h *hasher, finding *Finding) {
+	if verdict := m.testOtherTerms(c, h); verdict != query.Yes || m.Redacts() || !p.set.spares(m, c, finding) {
+		finding.note(verdict, m)
+	}
 }
 
 // testOtherTerms finishes the test of a row that the marker's first term holds for.

@@ -151,6 +151,7 @@ func (s *Set) Register(ctx context.Context) (*Set, error) {
 	latest.sumKeys()
 	registered := newSet(s.archive, s.entries, latest)
 	registered.tombstones = s.tombstones
+	registered.holds = s.holds
 	return registered, nil
 }
 

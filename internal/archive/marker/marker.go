@@ -42,6 +42,8 @@ type Header struct {
 	Reference string `json:"reference,omitempty"`
 	// Redact, if set, is the paths to take out of the covered rows, which stay.
 	Redact []item.Path `json:"redact,omitempty"`
+	// Holds has the ids of the holds that were in force when it was made.
+	Holds []string `json:"holds,omitempty"`
 }
 
 // Spans reports whether a row is within the marker's range and not after its moment.
@@ -95,6 +97,13 @@ type Term struct {
 
 // New returns the marker for a selector, which must have a term. With paths, it is a redaction of those.
 func New(s *query.Selector, salt string, moment time.Time, reference string, paths ...item.Path) (*Marker, error) {
+	return NewUnder(nil, s, salt, moment, reference, paths...)
+}
+
+// NewUnder is New for an archive with holds.
+func NewUnder(
+	holds *Holds, s *query.Selector, salt string, moment time.Time, reference string, paths ...item.Path,
+) (*Marker, error) {
 	type storedTerm struct {
 		query.Field
 		Hashes []fullHash `json:"hashes"`
@@ -125,6 +134,9 @@ func New(s *query.Selector, salt string, moment time.Time, reference string, pat
 	}
 	for _, path := range paths {
 		m.Redact = append(m.Redact, path.Readings()...)
+		m.Format = format.LatestVersion
+	}
+	if m.Holds = holds.IDs(); m.Holds != nil {
 		m.Format = format.LatestVersion
 	}
 	stored.Header = m.Header

@@ -20,6 +20,7 @@ const (
 	Later            // it is selected, but was deleted after the moment, and stays
 	Partial          // it is not selected, but a fuller copy, or the end of its life, may have been
 	Redacted         // it is selected, and stays without some attributes that it has now
+	Held             // it is selected, and stays until a hold is released
 )
 
 // Finding is the Outcome for a row, and the marker that erases it, if one does.
@@ -38,6 +39,8 @@ type Finding struct {
 	Redactions []*Marker
 	// Unreached means that it has one of the paths where it cannot be taken out, as in a string of JSON.
 	Unreached bool
+	// Waiting has the markers from which a hold keeps the row.
+	Waiting []*Marker
 }
 
 // Tally counts the outcomes other than Kept.
@@ -50,6 +53,9 @@ type Tally struct {
 	Mentions int64 `json:"mentions,omitzero"`
 	// Unsearched counts those of the Untested that have a binary that could not be opened.
 	Unsearched int64 `json:"unsearched,omitzero"`
+	Held       int64 `json:"held,omitzero"`
+	// HeldCopies takes the place of Held for a noncurrent version.
+	HeldCopies int64 `json:"held_copies,omitzero"`
 	// Lives counts the rows that stay and stand for a life.
 	Lives int64 `json:"lives,omitzero"`
 }
@@ -70,6 +76,8 @@ func (t *Tally) Count(outcome Outcome) {
 		t.Later++
 	case Partial:
 		t.Partial++
+	case Held:
+		t.Held++
 	case Kept:
 	}
 }
@@ -97,6 +105,8 @@ func (t *Tally) Add(other Tally) {
 	t.Partial += other.Partial
 	t.Mentions += other.Mentions
 	t.Unsearched += other.Unsearched
+	t.Held += other.Held
+	t.HeldCopies += other.HeldCopies
 	t.Lives += other.Lives
 }
 
@@ -121,8 +131,10 @@ func (s *Set) selectedBy(m *Marker, selector *query.Selector) Test {
 		var finding Finding
 		if m.isInRange(c.Row) {
 			switch verdict := selects(c); {
-			case verdict == query.Yes && m.Spans(c.Row):
+			case verdict == query.Yes && m.Spans(c.Row) && m.Redacts():
 				return Finding{Outcome: Erased, By: m}, nil
+			case verdict == query.Yes && m.Spans(c.Row):
+				return s.Covered(m, c), nil
 			case verdict == query.Yes:
 				finding.Outcome = Later
 			case verdict == query.Unknown:

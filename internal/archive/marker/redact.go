@@ -38,6 +38,8 @@ type history struct {
 	steps []redactionStep
 	// untested means that one more may cover it.
 	untested bool
+	// waiting has those that would change it, but for a hold.
+	waiting []*Marker
 }
 
 type redactionStep struct {
@@ -69,6 +71,12 @@ func (s *Set) historyOf(ctx context.Context, c *query.Candidate) (h history, _ e
 	for _, m := range markers {
 		step := redactionStep{by: m, buried: slices.ContainsFunc(buried, m.isSame)}
 		if !step.buried && view != c && m.testByHashes()(view) != query.Yes {
+			continue
+		}
+		if s.holds.Spare(m, c) {
+			if _, changed := view.Without(m.Redact); changed {
+				h.waiting = append(h.waiting, m)
+			}
 			continue
 		}
 		view, step.changed = view.Without(m.Redact)
@@ -118,8 +126,12 @@ func (f *Filter) redact(ctx context.Context, c *query.Candidate, finding Finding
 	if finding.Outcome == Erased {
 		return finding, nil
 	}
+	if h.waiting != nil {
+		finding.Outcome = Held
+		finding.Waiting = append(finding.Waiting, h.waiting...)
+	}
 	if h.steps == nil {
-		if h.untested {
+		if h.untested && finding.Outcome != Held {
 			finding.Outcome = Untested
 		}
 		return finding, nil
@@ -129,6 +141,7 @@ func (f *Filter) redact(ctx context.Context, c *query.Candidate, finding Finding
 	if err != nil || buried.Outcome == Erased {
 		return buried, err
 	}
+	finding.Waiting = append(finding.Waiting, buried.Waiting...)
 	if finding.Outcome == Kept && c.IsPartial() {
 		finding.Outcome = Partial
 	}
@@ -191,6 +204,11 @@ func (s *Set) asRedaction(m *Marker, test Test) Test {
 		covered := own >= 0 || repeats || finding.Outcome == Erased && !finding.Copy
 		rest, changed := c.Without(m.Redact)
 		switch {
+		case (covered || slices.ContainsFunc(h.waiting, m.isSame)) && s.holds.Spare(m, c):
+			finding = Finding{}
+			if changed {
+				finding = s.Covered(m, c)
+			}
 		case covered:
 			finding = m.Covering()
 			finding.Unreached = rest.HoldsAny(m.Redact)

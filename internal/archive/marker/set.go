@@ -20,6 +20,7 @@ type Set struct {
 	index   *index
 	// tombstones are listed with the markers, and never change.
 	tombstones map[format.Day]*dayTombstones
+	holds      *Holds
 
 	// redactions is the filter of the markers that redact, or nil if none does.
 	redactions *Filter

@@ -141,13 +141,13 @@ func (s *Set) consultTombstones(ctx context.Context, c *query.Candidate, finding
 	if finding.Outcome == Erased || d == nil {
 		return finding, nil
 	}
-	undecided := finding.Outcome == Untested || finding.Outcome == Partial
+	undecided := finding.Outcome == Untested || finding.Outcome == Partial || finding.Outcome == Held
 	if !undecided && !d.mayBuryUnmatched(c.Row) {
 		return finding, nil
 	}
 	markers, err := d.find(ctx, c)
 	for _, m := range markers {
-		if !m.Redacts() {
+		if !m.Redacts() && !s.spares(m, c, &finding) {
 			return Finding{Outcome: Erased, By: m, Copy: true}, nil
 		}
 	}

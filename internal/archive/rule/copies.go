@@ -6,17 +6,24 @@ import (
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/query"
 )
 
 // Combine returns the one row that a merge keeps of a deletion's copies, which come in the readers'
 // order, and which it may change. The row has every attribute that any copy has, except those that
-// one lacks and the settings still exclude. Lossy means that such an attribute was given up.
+// one lacks and the settings still exclude, unless it is held. Lossy means that such an attribute was given up.
 func (d *Day) Combine(copies []*format.Row) (row *format.Row, lossy bool, _ error) {
 	if best := slices.DeleteFunc(slices.Clone(copies), d.IsOutdated); len(best) > 0 {
 		copies = best
 	}
+	exclude := d.Settings.Exclude
+	var candidate query.Candidate
+	isHeld := func(row *format.Row) bool { return d.Holds.Keep(candidate.Stored(row)) }
+	if exclude != nil && slices.ContainsFunc(copies, isHeld) {
+		exclude = nil
+	}
 	for _, other := range copies[1:] {
-		gaveUp, err := d.combine(copies[0], other)
+		gaveUp, err := combine(copies[0], other, exclude)
 		if err != nil {
 			return nil, false, err
 		}
@@ -29,7 +36,7 @@ func (d *Day) Combine(copies []*format.Row) (row *format.Row, lossy bool, _ erro
 // takes no attribute from such a copy, so any other copy of the row stands in for it.
 func (d *Day) IsOutdated(row *format.Row) bool { return d.evidenceOf(row) == ledger.Outdated }
 
-func (d *Day) combine(row, other *format.Row) (lossy bool, _ error) {
+func combine(row, other *format.Row, exclude []item.Path) (lossy bool, _ error) {
 	switch {
 	case other.Item == nil, row.Item != nil && slices.Equal(row.Excluded, other.Excluded):
 		return false, nil
@@ -37,9 +44,9 @@ func (d *Day) combine(row, other *format.Row) (lossy bool, _ error) {
 		row.Item = other.Item
 		row.ItemTypes = other.ItemTypes
 		row.Excluded = other.Excluded
-		return Remove(row, d.Settings.Exclude)
+		return Remove(row, exclude)
 	}
-	stillExcluded := overlaps(parsePaths(slices.Concat(row.Excluded, other.Excluded)), d.Settings.Exclude)
+	stillExcluded := overlaps(parsePaths(slices.Concat(row.Excluded, other.Excluded)), exclude)
 	for _, stored := range []*format.Row{row, other} {
 		removed, err := Remove(stored, stillExcluded)
 		if err != nil {

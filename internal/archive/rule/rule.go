@@ -10,6 +10,8 @@
 //	Retention    the ledger, and settings that still say so   correcting the setting
 //	Rewrite      the ledger, and settings that still say so   correcting them, and asking
 //
+// A hold wins over all of them, but for an erasure that came before it.
+//
 // A setting alone drops nothing that is stored. Where the record is missing, the row stays.
 // The package reads and writes nothing: its caller hands it the records.
 package rule
@@ -44,6 +46,8 @@ func (d Decision) Final() bool { return d == Erasure || d == Superseded }
 
 // Verdict is what becomes of a row. The zero Verdict keeps it whole.
 type Verdict struct {
+	// Held means that a hold keeps the row from a decision.
+	Held bool
 	// Drop is the decision that drops it.
 	Drop Decision
 	// Without holds the paths to take out of a row that stays.
@@ -65,7 +69,8 @@ type Day struct {
 	Settings       *settings.Settings
 	FilterRevision int64
 	Record         *ledger.Day
-	// Removed and Superseded may be nil.
+	// Holds, Removed and Superseded may be nil.
+	Holds      *marker.Holds
 	Removed    *ledger.Removed
 	Superseded func(*format.Row) ledger.Verdict
 }
@@ -81,6 +86,8 @@ type Source struct {
 	Deleted bool
 	// Confirmed means that the user has just confirmed a rewrite of it.
 	Confirmed bool
+	// Expiring means that retention is deleting its whole day.
+	Expiring bool
 }
 
 // Rule judges the rows of one source. It may be used concurrently.
@@ -93,7 +100,9 @@ type Rule struct {
 	// mustExist means that it was current after the last rewrite, which so has no say over it.
 	mustExist bool
 	retired   bool
-	without   []item.Path
+	// gone means that it is deleted, and not missed.
+	gone    bool
+	without []item.Path
 }
 
 // For returns the rule for the rows of a source.
@@ -104,7 +113,8 @@ func (d *Day) For(source Source) *Rule {
 	r := &Rule{day: d, source: source, mustExist: listed || deletedByRetention, retired: record.IsRetired(source.Name)}
 	// A replica's times are its own, so a name in the ledger counts for more.
 	predates := func(decided time.Time) bool { return r.retired || !source.Stored.After(decided) }
-	if source.Deleted && !listed {
+	r.gone = source.Deleted && !listed
+	if r.gone {
 		// An archive of format 1 had no ledger in which retention could have said so.
 		r.expired = d.isExpired() || record.Retention != nil && (deletedByRetention || predates(record.Retention.At))
 	}
@@ -119,7 +129,30 @@ func (d *Day) For(source Source) *Rule {
 }
 
 // Judge says what becomes of a row.
-func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (v Verdict, err error) {
+func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (Verdict, error) {
+	v, err := r.decide(ctx, c)
+	v.Held = v.Finding.Waiting != nil
+	if err != nil || !r.yieldsToHold(v) || !r.day.Holds.Keep(c) {
+		return v, err
+	}
+	held := Verdict{Held: true, Redact: v.Redact, Finding: v.Finding}
+	if r.gone {
+		held.Undoable = Retention
+	}
+	return held, nil
+}
+
+// yieldsToHold reports whether a hold would change a verdict. The markers have heeded the holds already. Of
+// what has gone, a hold calls back only what retention took, since the bucket will soon end its last copy.
+func (r *Rule) yieldsToHold(v Verdict) bool {
+	if r.gone {
+		return v.Drop == Retention && r.day.Holds.Lost() == nil
+	}
+	return v.Drop != Erasure && (v.Drop != None || v.Without != nil)
+}
+
+// decide is Judge without the holds.
+func (r *Rule) decide(ctx context.Context, c *query.Candidate) (v Verdict, err error) {
 	if r.source.Erasures != nil {
 		v.Finding, err = r.source.Erasures(ctx, c)
 	}
@@ -138,6 +171,8 @@ func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (v Verdict, err er
 		v.Drop = Superseded
 		v.Count = ledger.Superseded
 	case r.undoable(removedBy) != None && r.day.isExpired(): // after a rewrite, retention may have found no file
+		v.Drop = Retention
+	case r.source.Expiring:
 		v.Drop = Retention
 	case r.isRewriteInForce(removedBy) && c.Row.Item != nil && !r.day.Settings.Filter.Keeps(c):
 		v.Drop = Rewrite
@@ -194,7 +229,8 @@ func (r *Rule) undoable(removedBy ledger.Cause) Decision {
 // KeepsAll reports whether Judge would keep each row whole, so that nobody need ask.
 func (r *Rule) KeepsAll() bool {
 	noRecords := r.day.Removed == nil && r.day.Superseded == nil
-	return noRecords && r.source.Erasures == nil && !r.source.Confirmed && !r.expired && r.without == nil
+	return noRecords && r.source.Erasures == nil && !r.source.Confirmed && !r.source.Expiring &&
+		!r.expired && r.without == nil
 }
 
 // UndoableAttributes is the decision that explains why a current row lacks attributes that the source has.
