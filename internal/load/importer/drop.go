@@ -13,6 +13,7 @@ import (
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 )
 
@@ -90,13 +91,21 @@ func (j *dropper) findLosers(ctx context.Context, day format.Day) (*losers, erro
 	if err != nil {
 		return nil, err
 	}
+	holds, err := j.archive.Holds(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var candidate query.Candidate
+	stays := func(row *format.Row) bool {
+		return isFromStream(row) || verdictOn(row) == ledger.Outranked && holds.Keep(candidate.Stored(row))
+	}
 	found := &losers{outranked: map[int]int{}, standsIn: map[ledger.CopyID]int{}}
 	var mu sync.Mutex
 	everyRow := archive.ExpiryScan{From: item.NoTime, To: math.MaxInt64}
 	everyRow.Use = func(file archive.File, rows []*format.Row) error {
 		mu.Lock()
 		defer mu.Unlock()
-		found.add(file, slices.DeleteFunc(rows, isFromStream), verdictOn)
+		found.add(file, slices.DeleteFunc(rows, stays), verdictOn)
 		return nil
 	}
 	problems, err := j.archive.ExpiriesIn(ctx, listing.Days, everyRow)

@@ -16,13 +16,13 @@ import (
 )
 
 // settledDays is Settle's progress: a digest of each day's files, as they were when it last read them.
-func settledDays(a *archive.Archive, imported []format.Day) state.Table[string] {
-	return state.NewTable[string](a.State, "settled", fmt.Sprint(imported))
+func settledDays(a *archive.Archive, imported []format.Day, holds string) state.Table[string] {
+	return state.NewTable[string](a.State, "settled", fmt.Sprint(imported)+holds)
 }
 
 // Unsettle makes Settle start over once the progress is saved. It is for whoever
 // adds imported rows, since Settle may have passed the rows that outrank them.
-func Unsettle(ctx context.Context, a *archive.Archive) error { return settledDays(a, nil).Clear(ctx) }
+func Unsettle(ctx context.Context, a *archive.Archive) error { return settledDays(a, nil, "").Clear(ctx) }
 
 // Settle drops the imported rows that the rows of some days outrank, as when the stream has brought the deletion of
 // an item that was imported. It reads only the days that have changed, and without imports it makes one request.
@@ -45,7 +45,11 @@ func Settle(ctx context.Context, a *archive.Archive, days format.Days) (Report, 
 	if s.imported == nil {
 		return Report{}, nil
 	}
-	settled := settledDays(a, imported)
+	holds, err := a.Holds(ctx) // after a release, more rows may go
+	if err != nil {
+		return Report{}, err
+	}
+	settled := settledDays(a, imported, holds.Digest())
 	if err := a.State.Load(ctx, archive.Dates(listing.Days)...); err != nil {
 		return Report{}, err
 	}
