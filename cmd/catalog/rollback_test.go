@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-lambda-go/cfn"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	s3types "github.com/aws/aws-sdk-go-v2/service/s3/types"
@@ -166,6 +167,26 @@ func TestDeleteRemovesNothingFromAnyOtherArchive(t *testing.T) {
 		f.expect(remove, changes{"OwnBucket": c.ownBucket})
 		if after := f.versions(); !slices.Equal(after, before) {
 			t.Errorf("%s: the bucket went from %v to %v", name, before, after)
+		}
+	}
+}
+
+func TestAStackReadsFormat3OnlyIfItCannotRollBackToFunctionsThatDoNot(t *testing.T) {
+	newer, older := changes{"ReadsFormat": "3"}, changes{"ReadsFormat": ""}
+	f := newFixture(t)
+	for i, deploy := range []struct {
+		kind     cfn.RequestType
+		template changes
+		want     int
+	}{
+		{cfn.RequestCreate, newer, 3},
+		{cfn.RequestUpdate, older, 0},
+		{cfn.RequestUpdate, newer, 0},
+		{cfn.RequestUpdate, newer, 3},
+	} {
+		f.expect(deploy.kind, deploy.template)
+		if m := f.manifest(); m.StackReads != deploy.want || m.Format != 2 {
+			t.Errorf("after deploy %d, the stack reads %d and the format is %d", i, m.StackReads, m.Format)
 		}
 	}
 }
