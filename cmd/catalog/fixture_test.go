@@ -137,6 +137,7 @@ func (f *fixture) failGlue(method string, err error) {
 func (f *fixture) properties(changed changes) map[string]any {
 	properties := map[string]any{
 		"ArchiveUrl": f.archive.URL(""), "Database": "db", "TableName": "Sessions", "PartitionKey": "ID",
+		"ReadsFormat": "3",
 	}
 	for name, value := range changed {
 		properties[name] = value
