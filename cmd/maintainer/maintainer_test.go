@@ -29,7 +29,8 @@ func must(t *testing.T, err error) {
 func newMaintainer(t *testing.T, shard *replaytest.Shard, failures ...[]byte) *maintain.Maintainer {
 	m := &maintain.Maintainer{
 		Archive: new(storetest.Memory), Failures: new(storetest.Memory), Streams: shard.Client(""),
-		CheckStream: func(context.Context) (string, error) { return "", nil },
+		CheckStream:   func(context.Context) (string, error) { return "", nil },
+		DeploySettled: func(context.Context, string) (bool, error) { return true, nil },
 	}
 	for i, content := range failures {
 		must(t, m.Failures.Create(t.Context(), fmt.Sprint("failure-", i), bytes.NewReader(content)))
