@@ -42,6 +42,7 @@ archived when it expires, so delete it there first.`,
 		Args: noArgs,
 	}
 	selection := a.addErasable(cmd)
+	selection.addConditionFlags()
 	addFailuresFlag(cmd)
 	reference := cmd.Flags().String("reference", "",
 		"`text` to keep with the erasure in the clear, such as a ticket number; never the erased value")
@@ -54,9 +55,9 @@ archived when it expires, so delete it there first.`,
 		if err != nil {
 			return err
 		}
-		if picked.Terms == nil && !cmd.Flag("keys").Changed {
-			return usagef("nothing is selected: give --pk, --keys, a prefix, --where or --anywhere. For whole " +
-				"days, there is the setting RetentionDays")
+		if picked.Terms == nil && picked.IsHashable() && !cmd.Flag("keys").Changed {
+			return usagef("nothing is selected: give --pk, --keys, a prefix, --where, --anywhere, " +
+				"--mentions or --filter. For whole days, there is the setting RetentionDays")
 		}
 		if len(*reference) > maxReferenceBytes || !utf8.ValidString(*reference) {
 			return usagef("--reference must be UTF-8 text of at most %d bytes", maxReferenceBytes)
@@ -86,7 +87,9 @@ archived when it expires, so delete it there first.`,
 			Named: selection.namedRows(),
 		}
 		defer a.sayIfRaised(opened, opened.HasLedger())
-		if client != nil {
+		if client != nil && request.Preview && !picked.IsHashable() {
+			a.Sayf("This preview runs here, as --filter and --mentions cannot be hashed for the workers")
+		} else if client != nil {
 			done, err := a.eraseRemotely(ctx, client, opened, request)
 			return a.printErasure(newReceipt(done, failures != nil), *asJSON, err)
 		}
@@ -149,6 +152,8 @@ func (a *app) printErasure(done receipt, asJSON bool, err error) error {
 	case errors.Is(err, archive.ErrRedeployFirst), errors.Is(err, archive.ErrStackTooOld),
 		errors.Is(err, archive.ErrHoldLost):
 		return fmt.Errorf("%w. Nothing was changed", err)
+	case errors.Is(err, erase.ErrUnlistable):
+		return fmt.Errorf("%w\nNo row was erased. Mend that or move it away, and run the command again", err)
 	case isAdvised(err) && done.Preview:
 		return fmt.Errorf("%w\nThis is a preview, so nothing was changed", err)
 	case isAdvised(err):
@@ -217,6 +222,8 @@ func shortfall(r erase.Receipt) (err error) {
 
 type receipt struct {
 	erase.Receipt
+	// Mentioned is Mentions, under the name that erasures gives it.
+	Mentioned  int64    `json:"mentioned"`
 	NotCovered []string `json:"not_covered"`
 	// explain, if set, says on stderr which parts of the selector no row has met.
 	explain func()
@@ -231,14 +238,18 @@ func newReceipt(r erase.Receipt, sweptFailures bool) receipt {
 		"objects under Object Lock, and anything that could not be parsed: each such one is listed as a problem",
 		"batches on their way now, which Athena shows until the next compaction",
 	}
-	if !sweptFailures {
-		notCovered = append(
-			notCovered,
-			"the failure bucket, as neither --failures nor --stack names it; a stack's maintainer sweeps it "+
-				"within the hour",
-		)
+	if r.Listed {
+		notCovered = append(notCovered, "other rows that arrive later: --filter and --mentions erase only what "+
+			"matches now, and do not stop them")
 	}
-	return receipt{Receipt: r, NotCovered: notCovered}
+	if !sweptFailures {
+		unswept := "the failure bucket, as neither --failures nor --stack names it"
+		if !r.Listed {
+			unswept += "; a stack's maintainer sweeps it within the hour"
+		}
+		notCovered = append(notCovered, unswept)
+	}
+	return receipt{Receipt: r, Mentioned: r.Mentions, NotCovered: notCovered}
 }
 
 func (r receipt) String() string {
@@ -259,6 +270,7 @@ func (r receipt) String() string {
 	} else {
 		fmt.Fprintf(&text, "  %s\nMarker: %s\n", ui.Count(r.Versions, "noncurrent version"), r.Marker)
 	}
+	r.writeFound(&text)
 	if r.Resumed {
 		text.WriteString("This finishes a run that was cut short. What that run removed is not counted here.\n")
 	}
@@ -270,8 +282,7 @@ func (r receipt) String() string {
 	}
 	if r.Mentions > 0 {
 		fmt.Fprintf(&text, "Only inside longer text, and so kept: %s. Read them with find --mentions and the same "+
-			"flags. To erase them, add --json and pipe that into erase --keys -, which stops if their keys have "+
-			"other rows\n", ui.Count(r.Mentions, "row"))
+			"flags, and erase them with erase --mentions\n", ui.Count(r.Mentions, "row"))
 	}
 	if r.MentionsUncounted {
 		text.WriteString("Rows that hold the value only inside longer text are kept, and were not all counted. " +
@@ -287,4 +298,24 @@ func (r receipt) String() string {
 		fmt.Fprintf(&text, "Problem: %s\n", ui.Printable(problem.Error()))
 	}
 	return text.String() + "Not covered:\n  " + strings.Join(r.NotCovered, "\n  ")
+}
+
+// maxPlacesShown keeps a preview to a screen.
+const maxPlacesShown = 30
+
+func (r receipt) writeFound(text *strings.Builder) {
+	if len(r.Found) == 0 || len(r.Found) == 1 && r.Found[0].String() == "" {
+		return
+	}
+	text.WriteString("Found:\n")
+	for _, found := range r.Found[:min(len(r.Found), maxPlacesShown)] {
+		place := cmp.Or(found.String(), "with keys of no kind")
+		fmt.Fprintf(text, "  %s: %s\n", ui.Count(found.Rows, "row"), ui.Printable(place))
+	}
+	if more := len(r.Found) - maxPlacesShown; more > 0 {
+		fmt.Fprintf(text, "  and in %s, which --json lists\n", ui.Count(more, "more place"))
+	}
+	if r.FoundPartial {
+		text.WriteString("  and in files that were not read again: narrow the preview with --from and --to\n")
+	}
 }

@@ -246,12 +246,38 @@ type erasure struct {
 	// by is the part of a row that the selection tests.
 	by   parts
 	days format.Days
+	// listed means that it takes only what is stored now.
+	listed bool
+}
+
+// erasedAsListed notes a listed erasure of a life. A sighting that was never stored can still get in.
+func (o *oracle) erasedAsListed(l *life, e erasure) {
+	seen, perhapsSeen := false, false
+	for _, f := range o.fatesOf(l) {
+		if !e.days.Contain(f.day()) || (f.may|f.undoMay|f.waited)&e.by == 0 {
+			continue
+		}
+		f.mayBeErased, perhapsSeen = true, true
+		if f.inSight() && f.must&e.by != 0 || f.waitMust&e.by != 0 && !f.waitMayBeAway {
+			f.erased, seen = allParts, true
+		}
+	}
+	for _, f := range o.fatesOf(l)[:fromIncremental] {
+		f.mayBeErased = f.mayBeErased || perhapsSeen
+		if seen {
+			f.erased = allParts
+		}
+	}
 }
 
 func (o *oracle) erased(e erasure) {
 	o.hasErased = true
 	for _, l := range lives {
 		if !e.matches(l) {
+			continue
+		}
+		if e.listed {
+			o.erasedAsListed(l, e)
 			continue
 		}
 		seen, covered := false, false

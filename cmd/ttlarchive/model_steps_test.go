@@ -262,8 +262,12 @@ func (d dice) erase() step {
 		erasureFlags{"--where User=" + of.user, "", partRow, sameUser},
 		erasureFlags{"--anywhere " + of.user, "", partRow, sameUser},
 		erasureFlags{"--where Email=" + of.email(), "", partEmail, sameUser},
+		erasureFlags{"--filter User='" + of.user + "'", "", partRow, sameUser},
+		erasureFlags{"--filter Email='" + of.email() + "'", "", partEmail, sameUser},
+		erasureFlags{"--mentions " + of.user + "@", "", partEmail, sameUser},
 	)
 	e := erasure{matches: chosen.matches, by: chosen.by}
+	e.listed = strings.HasPrefix(chosen.flags, "--filter") || strings.HasPrefix(chosen.flags, "--mentions")
 	args := append([]string{"erase", "--yes"}, strings.Fields(chosen.flags)...)
 	if d.oneIn(3) {
 		e.days.From = new(format.Today(of.deleted))

@@ -30,9 +30,8 @@ type selection struct {
 	keys                         string
 	where, anywhere              []string
 	ignoreCase                   bool
-	// A marker cannot hold what these select, so erase does not take them.
-	reasons, filters, mentions []string
-	forErasure                 bool
+	reasons, filters, mentions   []string
+	forErasure                   bool
 
 	// linesPickRows makes a line of --keys that identifies a row select that row alone.
 	linesPickRows bool
@@ -45,15 +44,21 @@ type selection struct {
 func (a *app) addSelection(cmd *cobra.Command) *selection {
 	s := &selection{dayFlags: addTimeFlags(cmd), stdin: a.stdin}
 	s.addTermFlags()
-	flags := cmd.Flags()
-	flags.StringArrayVar(&s.filters, "filter", nil,
-		"a `condition` on the item, as in DynamoDB's PartiQL: \"Type = 'order' AND Total >= 100\"")
-	flags.StringArrayVar(&s.reasons, "reason", nil,
+	s.addConditionFlags()
+	cmd.Flags().StringArrayVar(&s.reasons, "reason", nil,
 		"the `reason` for the deletion: "+strings.Join(reasonNames(), ", ")+"; if repeated, any of them")
 	completeWith(cmd, "reason", reasonNames()...)
+	return s
+}
+
+// addConditionFlags adds the flags whose values a marker cannot test by hashes.
+func (s *selection) addConditionFlags() {
+	flags := s.cmd.Flags()
+	flags.StringArrayVar(&s.filters, "filter", nil,
+		"a `condition` on the item, as in DynamoDB's PartiQL: \"Type = 'order' AND Total >= 100\"")
 	flags.StringArrayVar(&s.mentions, "mentions", nil,
 		"a `value` that the item holds only inside longer text, so that --anywhere does not match it")
-	return s
+	flags.Lookup("ignore-case").Usage = "let " + s.caseFlags() + " match in any case"
 }
 
 // addErasable adds the flags of erase.
@@ -62,8 +67,6 @@ func (a *app) addErasable(cmd *cobra.Command) *selection {
 	s.addTermFlags()
 	cmd.Flags().BoolVar(&s.wholeKeys, "whole-keys", false,
 		"erase every row of the keys in --keys, even if its lines name only some")
-	cmd.Flags().StringArrayVar(&s.filters, "filter", nil, "") // only to refuse it with the next step
-	cmd.Flag("filter").Hidden = true
 	return s
 }
 
@@ -87,7 +90,7 @@ func (s *selection) addTermFlags() {
 
 // caseFlags names the flags that --ignore-case acts on.
 func (s *selection) caseFlags() string {
-	if s.forErasure {
+	if s.cmd.Flag("mentions") == nil {
 		return "--anywhere"
 	}
 	return "--anywhere or --mentions"
@@ -179,11 +182,6 @@ func (s *selection) pickValues(picked *query.Selector) error {
 		if err != nil {
 			return usagef("--where: %w", err)
 		}
-		if s.forErasure && path.Spreads() {
-			return usagef(`erase takes no * in the path of --where, because a marker cannot hold it. Pipe find ` +
-				"into --keys: ttlarchive find --where … --json | ttlarchive erase --keys -\n" +
-				`For an attribute whose name is *, write \*`)
-		}
 		picked.Where(query.Attribute(path), value)
 	}
 	return nil
@@ -206,11 +204,6 @@ func (s *selection) pickAnywhere(picked *query.Selector) error {
 }
 
 func (s *selection) pickFilters(picked *query.Selector) error {
-	if s.forErasure && s.filters != nil {
-		return usagef("erase takes no --filter, because its marker could not hide the filter's values. Pipe find " +
-			"into --keys: ttlarchive find --filter … --json | ttlarchive erase --keys -\n" +
-			"If those keys have rows that the filter does not select, that stops, and --whole-keys erases them too")
-	}
 	return addFilters(picked, s.filters)
 }
 

@@ -4,6 +4,8 @@
 // not been yet, and deletes only what it has read and found to hold an erased row.
 //
 //	erase.go     a user's request: the marker, and the receipt
+//	listed.go    the rows that a marker cannot recognize, and so lists before it is stored
+//	found.go     where a preview's rows hold the value
 //	sweep.go     the phases of a sweep, and its report
 //	search.go    which objects are read, and what their rows are tested for
 //	records.go   the failure bucket and the quarantine, and their noncurrent versions
@@ -36,7 +38,7 @@ import (
 
 // Request is a request to erase rows.
 type Request struct {
-	Selector query.Selector // with at least one term
+	Selector query.Selector // with a term, unless it is not hashable
 	// Named, if set, holds the rows that the user has named. The selector must take no others.
 	Named *query.Selector
 	// Redact, if set, is the paths to take out of the selected rows, which stay.
@@ -58,6 +60,8 @@ type Receipt struct {
 	Redacted []item.Path `json:"redacted,omitempty"`
 	// Resumed means that an earlier run was cut short. What that run removed is not counted.
 	Resumed bool `json:"resumed,omitempty"`
+	// Listed means that the erasure takes what matches now, and stops no other row that arrives later.
+	Listed bool `json:"listed,omitempty"`
 
 	Rows              int64 `json:"rows"` // copies included
 	Files             int   `json:"files"`
@@ -79,6 +83,9 @@ type Receipt struct {
 	Mentions int64 `json:"mentions"`
 	// MentionsUncounted means that some files were read by hashes alone, which show no mention.
 	MentionsUncounted bool `json:"mentions_uncounted,omitempty"`
+	// Found says where the rows of a preview hold the value, and FoundPartial that it leaves some out.
+	Found        []Found `json:"found,omitempty"`
+	FoundPartial bool    `json:"found_partial,omitempty"`
 	// Problems lists what could not be read or removed.
 	Problems []*store.Problem `json:"problems"`
 }
@@ -98,7 +105,13 @@ func Run(ctx context.Context, a *archive.Archive, request Request) (Receipt, err
 	if err != nil {
 		return e.Report.Final(), err
 	}
-	report, err := job.Run(ctx, e.sweep.jobOf(e.Report))
+	sweeping := e.sweep.jobOf(e.Report)
+	if e.Report.Listed && !request.Preview { // the selector has nothing more to tell
+		if sweeping, err = e.Job(ctx, a); err != nil {
+			return e.Report.Final(), err
+		}
+	}
+	report, err := job.Run(ctx, sweeping)
 	if err != nil {
 		return report.Final(), err
 	}
@@ -135,6 +148,7 @@ func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, 
 	e.Marker = m.Key()
 	e.MarkerBytes = m.Object().Size
 	e.Report.Moment = m.Moment
+	e.Report.Listed = m.Listed
 	e.Report.Reference = request.Reference
 	e.Report.Redacted = m.Redact
 	if err := refusePaths(ctx, a, m, request); err != nil {
@@ -146,8 +160,9 @@ func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, 
 	if err := refuseUnnamed(ctx, a, m, &request); err != nil {
 		return e, err
 	}
+	var seen Receipt
 	if !request.Preview {
-		if err := storeMarker(ctx, a, m, &request); err != nil {
+		if seen, err = storeMarker(ctx, a, m, &request); err != nil {
 			return e, err
 		}
 		e.Report.Marker = a.Store().URL(m.Key())
@@ -158,6 +173,11 @@ func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, 
 	}
 	e.Report.Resumed = e.sweep.asked.twins != nil
 	e.Report.MentionsUncounted = e.Report.Resumed && m.SearchesWholeItem() && !m.Redacts()
+	if m.Listed {
+		if err := e.countWhatStays(ctx, seen, &request); err != nil {
+			return e, err
+		}
+	}
 	return e, e.sweep.records(ctx, request.Failures, &e.Report)
 }
 
@@ -201,7 +221,12 @@ func (e *Erasure) readMarker(ctx context.Context, a *archive.Archive) (*marker.M
 // End follows the job. If that has started over, its tombstones may identify more
 // records, and the erasure is finished only once those have gone too.
 func (e *Erasure) End(ctx context.Context, report Report) (Receipt, error) {
-	if report.Preview || report.Pass == 0 {
+	if report.Preview {
+		receipt := report.Final()
+		err := e.locate(ctx, report.Matched, &receipt)
+		return receipt, err
+	}
+	if report.Pass == 0 {
 		return report.Final(), nil
 	}
 	err := e.sweep.records(ctx, e.failures, &report)
@@ -299,46 +324,20 @@ func (s *sweep) markFinished(ctx context.Context, report *Report) error {
 
 // storeMarker puts an erasure in force. An archive of format 1 is raised first,
 // so that its ledger counts what this erasure removes.
-func storeMarker(ctx context.Context, a *archive.Archive, m *marker.Marker, request *Request) error {
+func storeMarker(ctx context.Context, a *archive.Archive, m *marker.Marker, request *Request) (Receipt, error) {
 	if err := a.BeginWriting(ctx); err != nil {
-		return err
+		return Receipt{}, err
 	}
 	if m.Format == format.LatestVersion {
 		if err := a.RaiseToFormat3(ctx); err != nil {
-			return err
+			return Receipt{}, err
 		}
 	}
-	if err := coverAhead(ctx, a, m, request); err != nil {
-		return err
+	seen, err := coverAhead(ctx, a, m, request)
+	if err != nil {
+		return seen, err
 	}
-	return a.PutMarker(ctx, m)
-}
-
-// coverAhead stores tombstones for the selected rows and records that are stored
-// already, but dated after the marker's moment. They come into force with the marker.
-func coverAhead(ctx context.Context, a *archive.Archive, m *marker.Marker, request *Request) error {
-	days := m.Days
-	if today := format.Today(m.Moment); days.From == nil || *days.From < today {
-		days.From = &today
-	}
-	if !days.Contain(*days.From) {
-		return nil
-	}
-	var tombstones marker.Tombstones
-	s := look(a, m, request, func(_ context.Context, c *query.Candidate) error {
-		if !m.Spans(c.Row) {
-			tombstones.Note(marker.Finding{Outcome: marker.Erased, By: m}, c.Row)
-		}
-		return nil
-	})
-	if err := s.records(ctx, request.Failures, new(Report)); err != nil {
-		return err
-	}
-	ahead := job.Job[Report]{Archive: a, Days: days, Phases: s.phases(), Preview: true}
-	if _, err := job.Run(ui.Quiet(ctx), ahead); err != nil {
-		return err
-	}
-	return tombstones.Put(ctx, a.Store())
+	return seen, a.PutMarker(ctx, m)
 }
 
 // look returns a sweep that finds nothing to erase, and shows see what a request selects,
@@ -349,10 +348,13 @@ func look(
 	s := newSweep(a, true)
 	s.asked = &question{marker: m, selector: &request.Selector}
 	s.asked.adjust = func(ctx context.Context, c *query.Candidate, finding marker.Finding) (marker.Finding, error) {
-		if finding.By != m && finding.Outcome != marker.Later && !slices.Contains(finding.Waiting, m) {
+		switch {
+		case finding.By == m || finding.Outcome == marker.Later || slices.Contains(finding.Waiting, m):
+			return marker.Finding{}, see(ctx, c)
+		case finding.Outcome == marker.Erased:
 			return marker.Finding{}, nil
 		}
-		return marker.Finding{}, see(ctx, c)
+		return finding, nil
 	}
 	return s
 }

@@ -143,6 +143,7 @@ func TestEraseRewritesOnlyFilesWithAMatch(t *testing.T) {
 		Rows:     3,
 		Files:    3,
 		Untested: 1,
+		Found:    []erase.Found{{Place: query.Place{Paths: []string{"user"}}, Rows: 3}},
 		Problems: []*store.Problem{},
 	}
 	got := mustErase(t, stored, e)
@@ -150,6 +151,7 @@ func TestEraseRewritesOnlyFilesWithAMatch(t *testing.T) {
 		t.Errorf("the preview gave %+v, want %+v and no change", got, want)
 	}
 	got = mustErase(t, stored, ofUser(nil))
+	want.Found = nil
 	if want.Preview, want.Marker = false, stored.URL(archivetest.Keys(t, stored,
 		format.ErasurePrefix)[0]); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)

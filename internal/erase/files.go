@@ -293,6 +293,9 @@ func (f *fileSweep) replace(ctx context.Context, inputs []archive.File) error {
 		if found.own.Changed() > 0 {
 			report.Files++
 		}
+		if f.asked != nil && !f.remover.isReal() {
+			report.Matched = append(report.Matched, file)
+		}
 		left.Add(staying(found.own))
 		report.wait(found.waiting...)
 		report.leave(file.Key(), marker.Tally{})

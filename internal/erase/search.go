@@ -111,7 +111,9 @@ func (s *search) isAskedAbout() bool {
 		return false
 	case s.day == anyDay:
 		return true
-	case !q.marker.Contain(s.day):
+	case q.marker.Listed && q.selector != nil && q.marker.Contain(s.day): // a twin knows only the rows that it saw
+		return true
+	case q.marker.Listed || !q.marker.Contain(s.day):
 		return s.erasures.TombstonesOn(s.day) != 0
 	}
 	// On a day that had ended by a twin's moment, the two cover the same rows.

@@ -25,6 +25,8 @@ type Report struct {
 	Receipt
 	// Steps are the replacements of data files.
 	Steps []archive.Step `json:"steps,omitempty"`
+	// Matched holds the data files in which a preview has found its rows.
+	Matched []archive.File `json:"matched,omitempty"`
 	// Left counts the selected rows that stay, by their object, so that one that is read twice counts once.
 	Left map[string]marker.Tally `json:"left,omitempty"`
 	// Unparsed holds the objects of records that could not be read to their end, and Strays what
@@ -57,6 +59,7 @@ func (r *Report) Add(other Report) {
 	r.Versions += other.Versions
 	r.Problems = append(r.Problems, other.Problems...)
 	r.Steps = append(r.Steps, other.Steps...)
+	r.Matched = append(r.Matched, other.Matched...)
 	r.Removed = r.Removed || other.Removed
 	r.Unchecked = r.Unchecked || other.Unchecked
 	r.wait(other.Waiting...)

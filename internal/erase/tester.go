@@ -128,7 +128,7 @@ func withKeysSwapped(row format.Row) *format.Row {
 // each image is tested as that of a removal.
 func (t *recordTester) judgeWrite(ctx context.Context, record *stream.Record) marker.Finding {
 	type change struct {
-		ApproximateCreationDateTime, Keys, OldImage, NewImage json.RawMessage `json:",omitempty"`
+		ApproximateCreationDateTime, SequenceNumber, Keys, OldImage, NewImage json.RawMessage `json:",omitempty"`
 	}
 	var saved struct {
 		change         // of a flat record

@@ -138,13 +138,26 @@ func (p Path) Typed() string {
 	return strings.Join(pieces, ".")
 }
 
-// WithPlainStars returns the path in which, to Each, every * is only a name.
-func (p Path) WithPlainStars() Path {
-	p.steps = slices.Clone(p.steps)
-	for i := range p.steps {
-		p.steps[i].quoted = true
+// WithPlainStars returns the path in which, to Each, every * is only a name, except at some steps.
+func (p Path) WithPlainStars(except ...int) Path {
+	plain := p
+	for i, step := range p.steps {
+		if !step.quoted && string(step.name) == "*" && !slices.Contains(except, i) {
+			plain.steps = slices.Clone(plain.steps)
+			plain.steps[i].quoted = true
+		}
 	}
-	return p
+	return plain
+}
+
+// SpreadingSteps returns the index of each step that Each takes for every element.
+func (p Path) SpreadingSteps() (indexes []int) {
+	for i, step := range p.steps {
+		if step.spreads() {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
 }
 
 // Split cuts text at each separator that no backslash escapes. The pieces keep

@@ -171,7 +171,7 @@ func (m *Mentions) Test(c *Candidate) Verdict {
 		return kind == item.S && slices.ContainsFunc(m.folded,
 			func(value []byte) bool { return bytes.Contains(text, value) })
 	})
-	if !inside && c.Unsearched() && m.whole.Test(c) != Yes {
+	if !inside && (c.item().Damaged || c.Unsearched()) && m.whole.Test(c) != Yes {
 		return Unknown
 	}
 	return verdictOf(inside && m.whole.Test(c) != Yes)
@@ -180,7 +180,7 @@ func (m *Mentions) Test(c *Candidate) Verdict {
 // OnlyMentioned reports whether a row would be selected, but that it holds a value
 // of Anywhere only inside longer text.
 func (s *Selector) OnlyMentioned(c *Candidate) bool {
-	if s.mentions == nil || s.mentions.Test(c) != Yes {
+	if s.mentions == nil || s.mentions.Test(c) != Yes || s.Others.Test(c) != Yes {
 		return false
 	}
 	return !slices.ContainsFunc(s.Terms, func(term Term) bool {

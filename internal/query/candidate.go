@@ -15,8 +15,10 @@ type Field struct {
 	Path item.Path `json:"path,omitzero"` // of an attribute
 	// OrPath is the second reading of a path that was typed with brackets or quotes.
 	OrPath item.Path `json:"or_path,omitzero"`
-	// Spreads means that a * in Path is also every element of a list or a set. In a marker it is only a name.
-	Spreads bool `json:"-"`
+	// Each and OrEach are the steps of those paths at which a * is also every element of a list or a set.
+	// Any other * is only a name.
+	Each   []int `json:"each,omitempty"`
+	OrEach []int `json:"or_each,omitempty"`
 	// Lengths are those of the values: in bytes for a prefix, and in parts
 	// between separators for OfAnywhere. They say which pieces of a row are tokens.
 	Lengths    []int `json:"lengths,omitempty"`
@@ -28,9 +30,12 @@ type Field struct {
 // Attribute returns the field for a path as it was typed.
 func Attribute(path item.Path) Field {
 	readings := path.Readings()
-	field := Field{Of: OfAttribute, Path: readings[0], Spreads: path.Spreads()}
+	field := Field{Of: OfAttribute, Path: readings[0], Each: path.SpreadingSteps()}
 	if len(readings) > 1 {
 		field.OrPath = readings[1]
+		if path.Spreads() {
+			field.OrEach = field.OrPath.SpreadingSteps()
+		}
 	}
 	return field
 }
@@ -38,13 +43,14 @@ func Attribute(path item.Path) Field {
 // Paths returns where an attribute's field looks, for item.Value.Each.
 func (f Field) Paths() iter.Seq[item.Path] {
 	return func(yield func(item.Path) bool) {
-		for _, path := range [...]item.Path{f.Path, f.OrPath} {
-			if path.Spreads() && !f.Spreads {
-				path = path.WithPlainStars()
+		visit := func(path item.Path, each []int) bool {
+			if path.Spreads() {
+				path = path.WithPlainStars(each...)
 			}
-			if path.String() != "" && !yield(path) {
-				return
-			}
+			return path.String() == "" || yield(path)
+		}
+		if visit(f.Path, f.Each) {
+			visit(f.OrPath, f.OrEach)
 		}
 	}
 }

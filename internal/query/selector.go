@@ -55,7 +55,7 @@ type Term struct {
 type Selector struct {
 	Days  format.Days
 	Terms []Term
-	// Others must hold too. Unlike Terms, they cannot go into an erasure marker.
+	// Others must hold too. Unlike Terms, they cannot be hashed for an erasure marker.
 	Others And
 
 	partitionKeys [][]byte

@@ -124,6 +124,9 @@ func (f *Filter) buildProbes() {
 			f.redacts = true
 			continue
 		}
+		if m.Listed {
+			continue
+		}
 		first := m.Terms[0]
 		id := probeID{field: idOf(first.Field), salt: m.Salt}
 		p := byID[id]

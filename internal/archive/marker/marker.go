@@ -10,7 +10,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -32,6 +31,8 @@ type Header struct {
 	// ByExpiry means that an imported row without a time of deletion is dated by its
 	// expiry, and that the lives of erased rows have tombstones. Every new marker has it.
 	ByExpiry bool `json:"by_expiry,omitzero"`
+	// Listed means that hashes could not express the selection, so that only the marker's tombstones cover rows.
+	Listed bool `json:"listed,omitzero"`
 	format.Days
 	// FromTime and ToTime, if set, narrow the first and the last of the days.
 	FromTime *item.Time `json:"from_ms,omitzero"`
@@ -46,8 +47,11 @@ type Header struct {
 	Holds []string `json:"holds,omitempty"`
 }
 
-// Spans reports whether a row is within the marker's range and not after its moment.
+// Spans reports whether a row is within the marker's range and not after its moment. A listed marker spans none.
 func (h *Header) Spans(row *format.Row) bool {
+	if h.Listed {
+		return false
+	}
 	deleted := row.DeletedAt
 	if h.ByExpiry && StandsForLife(row) {
 		deleted = row.ExpiresAt
@@ -63,21 +67,14 @@ func (h *Header) isInRange(row *format.Row) bool {
 	return h.Contain(row.Day()) && isLateEnough && isEarlyEnough
 }
 
-// narrow takes the times of a selector. A marker can hold no other condition but its terms.
-func (h *Header) narrow(others query.And) error {
-	for _, condition := range others {
-		period, isPeriod := condition.(query.Period)
-		if !isPeriod {
-			return errors.New("a marker cannot hold this selection")
-		}
-		if period.From != item.NoTime {
-			h.FromTime = &period.From
-		}
-		if period.To != item.NoTime {
-			h.ToTime = &period.To
-		}
+// narrow takes the times of a selector, if it has any.
+func (h *Header) narrow(period *query.Period) {
+	if period != nil && period.From != item.NoTime {
+		h.FromTime = &period.From
 	}
-	return nil
+	if period != nil && period.To != item.NoTime {
+		h.ToTime = &period.To
+	}
 }
 
 // Marker is erasures/<hash>.json, as it is kept in memory.
@@ -95,7 +92,7 @@ type Term struct {
 	Hashes []Hash `json:"hashes"`
 }
 
-// New returns the marker for a selector, which must have a term. With paths, it is a redaction of those.
+// New returns the marker for a selector, which must have a term if it is hashable. With paths, it is a redaction.
 func New(s *query.Selector, salt string, moment time.Time, reference string, paths ...item.Path) (*Marker, error) {
 	return NewUnder(nil, s, salt, moment, reference, paths...)
 }
@@ -112,8 +109,9 @@ func NewUnder(
 		Header
 		Terms []storedTerm `json:"terms"`
 	}
-	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return term.Field.Spreads }) {
-		return nil, errors.New("a marker cannot hold a * that stands for every element")
+	listed := !s.IsHashable()
+	if listed {
+		s = s.StandIn()
 	}
 	moment = moment.UTC().Truncate(time.Millisecond)
 	m := &Marker{Header: Header{
@@ -122,11 +120,10 @@ func NewUnder(
 	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return needsFormat2(term.Field) }) {
 		m.Format = format.Version
 	}
-	if err := m.narrow(s.Others); err != nil {
-		return nil, err
-	}
-	hasTwoPaths := func(term query.Term) bool { return term.Field.OrPath.String() != "" }
-	if m.FromTime != nil || m.ToTime != nil || slices.ContainsFunc(s.Terms, hasTwoPaths) {
+	m.Listed = listed
+	m.narrow(s.Bounds().Period)
+	hasNewPath := func(term query.Term) bool { return term.Field.OrPath.String() != "" || term.Field.Each != nil }
+	if listed || m.FromTime != nil || m.ToTime != nil || slices.ContainsFunc(s.Terms, hasNewPath) {
 		m.Format = format.LatestVersion
 	}
 	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return term.Field.Binaries }) {
@@ -217,6 +214,9 @@ func idOf(field query.Field) string {
 	id := fmt.Sprintf("%s %q %v %t", field.Of, field.Path, field.Lengths, field.IgnoreCase)
 	if field.Binaries {
 		id += " binaries"
+	}
+	if field.Each != nil {
+		id += fmt.Sprint(field.Each, field.OrEach)
 	}
 	return id + field.OrPath.String()
 }

@@ -148,11 +148,24 @@ func (s *Set) selectedBy(m *Marker, selector *query.Selector) Test {
 				finding.Outcome = Partial
 			}
 		}
+		if m.Listed {
+			return s.listedBy(ctx, m, c, finding)
+		}
 		if finding.Outcome == Kept && !StandsForLife(c.Row) {
 			return finding, nil
 		}
 		return s.consultTombstones(ctx, c, finding)
 	}
+}
+
+// listedBy revises what a listed marker's selector has found of a row, by the tombstones.
+func (s *Set) listedBy(ctx context.Context, m *Marker, c *query.Candidate, finding Finding) (Finding, error) {
+	buried, err := s.consultTombstones(ctx, c, finding)
+	goes := buried.Outcome == Erased && (finding.Outcome != Kept || m.isSame(buried.By))
+	if goes || slices.ContainsFunc(buried.Waiting, m.isSame) {
+		return buried, err
+	}
+	return finding, err
 }
 
 // SearchesWholeItem reports whether the marker looks for a value anywhere in an item.

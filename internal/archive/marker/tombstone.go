@@ -24,6 +24,7 @@ const tombstonePages = 256
 //
 //   - a row that is erased by an attribute, since a later copy can lack that attribute
 //   - a row that is dated after the marker's moment
+//   - every row of a listed marker
 //   - the row that an import would make of an erased row's life
 //
 // They are stored before the rows go. All but a few wait in a temporary file.

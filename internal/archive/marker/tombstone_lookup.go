@@ -37,12 +37,14 @@ type dayTombstones struct {
 	earliest item.Time
 	// redacts means that some are those of a redaction.
 	redacts bool
-	table   *lazy[tombstoneTable]
+	// listed means that some are those of a listed marker, and so may be of any row.
+	listed bool
+	table  *lazy[tombstoneTable]
 }
 
 // mayBuryUnmatched reports whether a tombstone may have a row that its marker's terms rule out.
 func (d *dayTombstones) mayBuryUnmatched(row *format.Row) bool {
-	return StandsForLife(row) || row.DeletedAt > d.earliest
+	return d.listed || StandsForLife(row) || row.DeletedAt > d.earliest
 }
 
 type tombstone struct {
@@ -95,6 +97,7 @@ func (s *Set) listTombstones(ctx context.Context, known *Set) error {
 		}
 		slices.SortStableFunc(d.objects, func(a, b tombstone) int { return cmp.Compare(a.moment(), b.moment()) })
 		d.earliest = d.objects[0].moment()
+		d.listed = slices.ContainsFunc(d.objects, func(t tombstone) bool { return t.of != nil && t.of.Listed })
 		d.table = newLazy(func(ctx context.Context) (*tombstoneTable, error) {
 			return readTombstones(ctx, archive, d.objects, file)
 		})
@@ -110,10 +113,10 @@ func (s *Set) TombstonesOn(day format.Day) Digest {
 	return 0
 }
 
-// mayBuryLaterRows reports whether a day's tombstones can be of rows that are dated after their marker's moment.
+// mayBuryLaterRows reports whether a day's tombstones can be of rows that their marker does not span.
 func (s *Set) mayBuryLaterRows(day format.Day) bool {
 	d := s.tombstones[day]
-	return d != nil && d.earliest < item.TimeOf((day+1).Start())
+	return d != nil && (d.listed || d.earliest < item.TimeOf((day+1).Start()))
 }
 
 // AllTombstones is TombstonesOn for all days.
