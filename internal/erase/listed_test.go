@@ -26,8 +26,8 @@ func byFilter(t *testing.T, failures store.Store, filter string) erase.Request {
 
 func TestAFilterErasesWhatMatchesNowAndStopsNothingElse(t *testing.T) {
 	stored, failures := everywhere(t)
-	r := mustErase(t, stored, byFilter(t, failures, startsLikeTheirs))
-	if r.Rows != 2 || r.QuarantineRecords != 1 || r.FailureRecords != 1 || r.Untested+r.Later != 0 || !r.Listed {
+	r := mustErase(t, stored, byFilter(t, failures, startsLikeTheirs)) // the damaged record of another is untested
+	if r.Rows != 2 || r.QuarantineRecords != 1 || r.FailureRecords != 1 || r.Untested != 1 || !r.Listed {
 		t.Errorf("got %+v", r)
 	}
 	expectFinished(t, stored, true)
