@@ -39,7 +39,7 @@ func TestAFilterErasesWhatMatchesNowAndStopsNothingElse(t *testing.T) {
 	deliver(t, stored, archivetest.Expiry(someDay, "a", theirs), archivetest.Expiry(someDay, "new", theirs))
 	archivetest.ExpectShown(t, stored, []string{"new", "tidy", "fresh", "failed"})
 	archivetest.Must(t, runMaintainer(t, stored, failures))
-	archivetest.ExpectStored(t, stored, "tidy", "fresh", "failed", "new")
+	archivetest.ExpectStored(t, stored, "new", "tidy", "fresh", "failed")
 }
 
 func TestAFilterTakesOnlyTheMatchingWritesOfAKey(t *testing.T) {
