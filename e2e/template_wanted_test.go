@@ -187,6 +187,9 @@ func (w wantedStack) grants() map[string][]string {
 			"state/* FailureBucket.Arn/*", ""},
 		{upkeepers, "s3:GetObject s3:PutObject", w.folder + format.ManifestKey, ""},
 		{upkeepers, "s3:GetObject", w.folder + format.ErasurePrefix + "*", ""},
+		{upkeepers + " " + worker, "s3:GetObject", w.folder + format.HoldPrefix + "*", ""},
+		{"OperatorPolicy", "s3:PutObject s3:GetObjectVersion", w.folder + format.HoldPrefix + "*", ""},
+		{"ReleasePolicy", "s3:PutObject", w.folder + format.ReleasePrefix + "*", ""},
 		{upkeepers, "s3:GetObject s3:PutObject", w.folder + format.TombstonePrefix + "*", ""},
 		{upkeepers, "s3:GetObject s3:PutObject", w.folder + format.LedgerPrefix + "*", ""},
 		{"MaintainerRole", "cloudformation:DescribeStacks", w.values["AWS::StackId"], ""},
@@ -480,6 +483,7 @@ func (w wantedStack) outputs() map[string]string {
 		"WorkGroup":            w.workGroup,
 		"QueryPolicyArn":       "QueryPolicy",
 		"OperatorPolicyArn":    "OperatorPolicy",
+		"ReleasePolicyArn":     "ReleasePolicy",
 		"FirstQuery": "SELECT deleted_at, pk, sk, item FROM " + w.database + "." + w.view + " " +
 			"WHERE dt >= CAST(current_date - INTERVAL '7' DAY AS varchar) ORDER BY deleted_at DESC LIMIT 10",
 	}

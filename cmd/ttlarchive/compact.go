@@ -156,12 +156,15 @@ func (c compaction) String() string {
 		}
 		text.WriteByte('\n')
 	}
+	if c.Held > 0 {
+		fmt.Fprintf(&text, "A hold keeps %s whole: rewrite again after its release.\n", ui.Count(c.Held, "row"))
+	}
 	return text.String() + c.summary()
 }
 
 func (c compaction) summary() string {
 	merges := ui.Count(len(c.Steps), "merge")
-	lossy := c.Loss != compact.Loss{}
+	lossy := c.Dropped+c.Redacted > 0
 	loss := fmt.Sprintf("%s, and attributes of %s", ui.Count(c.Dropped, "row"),
 		ui.Count(c.Redacted, "more row"))
 	switch {

@@ -50,6 +50,8 @@ type fate struct {
 	erased parts
 
 	mayBeErased bool
+	// wasHeld means that a hold may have kept it from a rewrite, from retention or from better evidence.
+	wasHeld bool
 	// mayBeRewritten means that a rewrite may have dropped the row.
 	mayBeRewritten bool
 	// yielded means that the row had to exist until better evidence came, or may have come.
@@ -65,7 +67,9 @@ type fate struct {
 // oracle knows which deletions must exist, and with what content. It knows nothing of files.
 type oracle struct {
 	choices
-	fates []*fate
+	fates   []*fate
+	holds   map[string]*modelHold // by reference
+	waiting []waitingErasure
 	// rewrittenSkip is the Skip of the last rewrite, until it changes. rewrittenOut is what any rewrite excluded.
 	rewrittenSkip string
 	rewrittenOut  parts
@@ -78,7 +82,7 @@ type oracle struct {
 }
 
 func newOracle() *oracle {
-	o := new(oracle)
+	o := &oracle{holds: map[string]*modelHold{}}
 	for _, l := range lives {
 		for from := range fromStream + 1 {
 			o.fates = append(o.fates, &fate{sighting: sighting{l, from}})
@@ -161,7 +165,7 @@ func (o *oracle) imported(batch []sighting) {
 			superseded := slices.DeleteFunc(slices.Clone(all[:s.from]), func(w *fate) bool { return !w.inSight() })
 			o.store(f, kept, kept)
 			for _, worse := range superseded {
-				if !f.mayBeErased && !o.damaged {
+				if !f.mayBeErased && !o.damaged && !f.wasHeld {
 					worse.may = 0
 				}
 			}
@@ -186,7 +190,7 @@ func (o *oracle) quarantined(s sighting, sure, possible parts) {
 func (o *oracle) replayed(succeeded bool) {
 	for _, f := range o.fates {
 		kept := o.keeps(f.sighting)
-		if f.waitMayBeAway || !succeeded {
+		if f.waitMayBeAway || !succeeded || f.wasHeld && kept != allParts {
 			o.store(f, 0, f.waitMay&kept)
 			f.waitMust &= kept
 			continue
@@ -222,7 +226,7 @@ func (o *oracle) rewritten(succeeded bool) {
 	for _, f := range o.fates {
 		lost := allParts &^ o.keeps(f.sighting)
 		f.mayBeRewritten = f.mayBeRewritten || lost&f.may&partRow != 0
-		if succeeded && !o.damaged && !f.mayBeAway {
+		if succeeded && !o.damaged && !f.mayBeAway && !f.wasHeld {
 			f.barred |= lost & f.may
 			f.may &^= lost
 		}
@@ -234,7 +238,7 @@ func (o *oracle) rewritten(succeeded bool) {
 func (o *oracle) retained(succeeded bool) {
 	for _, f := range o.fates {
 		if !o.retains(f.sighting) {
-			f.expired = succeeded && !o.damaged
+			f.expired = succeeded && !o.damaged && !o.isHeld(f.life)
 			f.mayBeExpired, f.mayBeAway, f.waitMayBeAway = true, true, true
 		}
 	}
@@ -273,7 +277,7 @@ func (o *oracle) erasedAsListed(l *life, e erasure) {
 func (o *oracle) erased(e erasure) {
 	o.hasErased = true
 	for _, l := range lives {
-		if !e.matches(l) {
+		if !e.matches(l) || o.postpone(e, l) {
 			continue
 		}
 		if e.listed {
@@ -344,6 +348,7 @@ func (o *oracle) undeleted(prefix string) {
 func (o *oracle) repaired() {
 	o.damaged = false
 	for _, f := range o.fates {
+		f.expired = f.expired && !o.isHeld(f.life)
 		if f.waitMayBeAway && f.mayBeRewritten { // a deleted record does not bring back what a rewrite took
 			f.waitMust = 0
 		}

@@ -56,7 +56,7 @@ func drawHistory(seed uint64) (steps []step) {
 	if d.oneIn(3) {
 		steps = append(steps, repair(true))
 	}
-	return withIndexAccidents(seed, steps)
+	return withHolds(seed, withIndexAccidents(seed, steps))
 }
 
 func single(draw func() step) func() []step { return func() []step { return []step{draw()} } }
@@ -282,7 +282,7 @@ func (d dice) erase() step {
 	return func(h *history) {
 		err := h.pipe(chosen.stdin, args...)
 		lacking := slices.ContainsFunc(h.fates, func(f *fate) bool { return f.lacked != 0 }) || h.rewrittenOut != 0
-		if h.settingsLost() || !testsAttributes || !lacking {
+		if h.settingsLost() || (!testsAttributes || !lacking) && len(h.holds) == 0 {
 			h.judgeWriter("erase", err)
 		}
 		if !h.settingsLost() {

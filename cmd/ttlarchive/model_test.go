@@ -120,6 +120,7 @@ func shrink(t *testing.T, seed uint64, failure *modelFailure) *modelFailure {
 
 // afterStep checks what must hold at all times.
 func (h *history) afterStep() {
+	h.keepHolds()
 	h.settle()
 	for _, prefix := range []string{format.ErasurePrefix, "tombstones/"} {
 		for _, key := range archivetest.Keys(h.t, h.bucket, prefix) {
@@ -130,6 +131,7 @@ func (h *history) afterStep() {
 	shown, err := h.find()
 	h.checkLookup(shown, err)
 	h.checkCount(shown, err)
+	h.checkHolds(shown)
 	for _, f := range h.fates {
 		if leaked := shown[f.sighting] & f.erased; leaked != 0 && !h.markerLost() {
 			h.fail("find shows what was erased", "%v: %v", f.sighting, leaked)
@@ -256,7 +258,7 @@ func (h *history) checkRows(shown shownRows) {
 		if owed && !open && len(rows) == 0 && !h.hasRewritten {
 			h.fail("a life has lost all its rows", "%s", l.name)
 		}
-		if len(rows) > 1 {
+		if len(rows) > 1 && !fates[0].wasHeld {
 			h.fail("a life has several rows", "%v", rows)
 		}
 	}

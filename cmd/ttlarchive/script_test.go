@@ -22,6 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	holdDelay = 0
 	testscript.Main(m, map[string]func(){"ttlarchive": main})
 }
 

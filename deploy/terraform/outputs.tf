@@ -72,3 +72,8 @@ output "operator_policy_arn" {
   description = "Attach this policy to those who may run ttlarchive, restore and erase included."
   value       = aws_cloudformation_stack.this.outputs["OperatorPolicyArn"]
 }
+
+output "release_policy_arn" {
+  description = "Attach this policy too, to the operators who may release a hold."
+  value       = aws_cloudformation_stack.this.outputs["ReleasePolicyArn"]
+}

@@ -103,6 +103,8 @@ type Dropped struct {
 	Removals   *ledger.Removals
 	// By is set if these settings have left out records or attributes.
 	By *settings.Settings
+	// Holds is set if a new hold would have kept any of it.
+	Holds *HoldCheck
 }
 
 // DeleteRecords deletes a quarantine object or a failure object, or a version of one. The caller
@@ -123,7 +125,7 @@ func (a *Archive) DeleteRecords(ctx context.Context, from store.Store, key strin
 			return err
 		}
 	}
-	return a.remove(ctx, from, key)
+	return dropped.Holds.Do(ctx, func(ctx context.Context) error { return a.remove(ctx, from, key) })
 }
 
 // DestroyVersion deletes a noncurrent version of a data file for good. First it keeps the rows that

@@ -10,6 +10,7 @@ import (
 
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 )
 
@@ -61,6 +62,25 @@ func (a *Archive) listHolds(ctx context.Context, markers *marker.Set) (*marker.H
 		a.holds.Store(holds)
 	}
 	return holds, err
+}
+
+// PlaceHold stores a hold, unless the same one is in force. Its rows are safe once HoldDelay has passed.
+func (a *Archive) PlaceHold(ctx context.Context, selector *query.Selector, reference string) (*marker.Hold, error) {
+	if err := a.RaiseToFormat3(ctx); err != nil {
+		return nil, err
+	}
+	holds, err := a.ListHolds(ctx)
+	if err != nil {
+		return nil, err
+	}
+	hold, err := holds.New(selector, a.Manifest.Salt, time.Now(), reference)
+	if err != nil {
+		return nil, err
+	}
+	if err := hold.Put(ctx, a.store); err != nil {
+		return nil, err
+	}
+	return hold, a.Ledger().Register(ctx, []string{hold.Key()}) // so that its loss is noticed
 }
 
 // MustHaveHolds returns a problem if a hold in force is missing or damaged.

@@ -31,6 +31,7 @@ type Overrides map[*settings.Field]string
 type Intake struct {
 	Settings *settings.Settings // the stored ones, with the overrides
 	Options  ingest.Options
+	Holds    *marker.Holds
 
 	archive    *archive.Archive
 	store      store.Store
@@ -63,6 +64,7 @@ func NewIntake(ctx context.Context, a *archive.Archive, overrides Overrides) (*I
 	if err != nil {
 		return nil, err
 	}
+	in.Holds = markers.Holds()
 	if !markers.Empty() {
 		all := markers.Pending(marker.Checked{})
 		guessing := markers.Only(func(m *marker.Marker) bool { return !m.ByExpiry })

@@ -35,8 +35,13 @@ func (r *run) checkIdle(ctx context.Context) error {
 	if err != nil && !store.IsDenied(err) { // which only makes lookups slower
 		return err
 	}
+	holds, err := a.Holds(ctx)
+	if err != nil {
+		return err
+	}
 	inputs := fmt.Appendln(nil, format.Today(time.Now()), r.RetentionDays, a.Manifest.Settings, ledgerTags,
 		r.swept.Began, r.report.QuarantineObjects, r.listing.Strays)
+	inputs = fmt.Appendln(inputs, holds.Digest())
 	for _, file := range r.listing.Files() {
 		inputs = fmt.Appendln(inputs, file.Key(), file.Tag)
 	}

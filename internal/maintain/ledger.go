@@ -83,7 +83,8 @@ func (r *run) checkLedger(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := l.Register(ctx, markers.Keys()); err != nil { // an erasure may have been killed before it could
+	keys := append(markers.Keys(), markers.Holds().Keys()...)
+	if err := l.Register(ctx, keys); err != nil { // a command may have been killed before it could
 		return err
 	}
 	if err := r.expireKept(ctx); err != nil {

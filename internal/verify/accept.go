@@ -56,7 +56,8 @@ func AcceptLoss(ctx context.Context, a *archive.Archive, options RepairOptions) 
 func refuseIfRepairable(a *archive.Archive, preview *Report) error {
 	for _, found := range preview.Repaired {
 		isProblem := slices.ContainsFunc(preview.Losses(), func(p *store.Problem) bool { return p.URL == found.URL })
-		isVital := strings.HasSuffix(found.URL, ".parquet") || found.URL == a.Store().URL(format.ManifestKey)
+		isVital := strings.HasSuffix(found.URL, ".parquet") || found.URL == a.Store().URL(format.ManifestKey) ||
+			strings.HasPrefix(found.URL, a.Store().URL(format.HoldPrefix))
 		if isProblem && isVital || found.From == fromEarlierLedger {
 			return refuse("%s can still be brought back from %s: run verify --repair first. "+
 				"To give it up on purpose, delete its versions", found.URL, found.From)

@@ -10,6 +10,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/job"
@@ -23,6 +24,8 @@ import (
 var (
 	errMarkerDeleted = fmt.Errorf("%w, so the rows that it erased can come back: ttlarchive verify --repair "+
 		"restores it, and --accept-loss makes its deletion final", archive.ErrMissing)
+	errHoldDeleted = fmt.Errorf("%w, so its rows may not be safe: ttlarchive verify --repair restores it",
+		archive.ErrMissing)
 	errLedgerObject = fmt.Errorf("%w in whole or in part, or is not the ledger's: ttlarchive verify --repair mends "+
 		"it, and --accept-loss starts it anew. Move away what ttlarchive did not write", archive.ErrMissing)
 )
@@ -37,13 +40,32 @@ func errRecordsDeleted(records int) error {
 		"and --accept-loss records that it was deleted on purpose", archive.ErrMissing, ui.Count(records, "record"))
 }
 
-// checkRegister names the markers that the ledger knows and the archive lacks.
+// checkRegister names the markers and holds that the ledger knows and the archive lacks.
 func (v *inspection) checkRegister(ctx context.Context) (err error) {
 	v.register, err = v.archive.Ledger().Erasures(ctx) // first, since a marker is stored before it is registered
-	if err != nil || len(v.register) == 0 {
+	if err != nil {
 		return err
 	}
-	return v.noteDeletedMarkers(ctx, format.ErasurePrefix, slices.Sorted(maps.Keys(v.register)))
+	v.holds, err = v.archive.Holds(ctx)
+	if err != nil {
+		return err
+	}
+	for _, key := range v.holds.Lost() {
+		v.report.deletedObjects = append(v.report.deletedObjects, key)
+		v.fail(key, archive.ErrHoldLost)
+	}
+	markers := slices.DeleteFunc(slices.Sorted(maps.Keys(v.register)), isHold)
+	return v.noteDeletedMarkers(ctx, format.ErasurePrefix, markers)
+}
+
+func isHold(key string) bool { return strings.HasPrefix(key, format.HoldPrefix) }
+
+// decisionPrefixes are the folders of what is stored like a marker. Holds come first, since they win.
+func decisionPrefixes(a *archive.Archive) []string {
+	if a.Manifest.Format < format.LatestVersion {
+		return []string{format.ErasurePrefix, format.TombstonePrefix}
+	}
+	return []string{format.HoldPrefix, format.ErasurePrefix, format.TombstonePrefix}
 }
 
 // noteDeletedMarkers reports those of some markers or tombstones that are not stored.
@@ -57,8 +79,14 @@ func (v *inspection) noteDeletedMarkers(ctx context.Context, prefix string, keys
 	}
 	for _, key := range keys {
 		_, isStored := slices.BinarySearch(stored, key)
-		if !isStored && v.register[key].Deleted.IsZero() && !slices.Contains(v.report.deletedObjects, key) {
-			v.report.deletedObjects = append(v.report.deletedObjects, key)
+		isKnownHold := isHold(key) && v.holds.Find(marker.IDOf(key)) != nil
+		if isStored || isKnownHold || !v.register[key].Deleted.IsZero() || slices.Contains(v.report.deletedObjects, key) {
+			continue
+		}
+		v.report.deletedObjects = append(v.report.deletedObjects, key)
+		if isHold(key) {
+			v.fail(key, errHoldDeleted)
+		} else {
 			v.fail(key, errMarkerDeleted)
 		}
 	}
@@ -108,7 +136,7 @@ func (v *inspection) checkWhatWasDeleted(ctx context.Context, survey *archive.Su
 	for _, key := range v.report.ledgerObjects {
 		v.fail(key, errLedgerObject)
 	}
-	for _, prefix := range []string{format.ErasurePrefix, format.TombstonePrefix} {
+	for _, prefix := range decisionPrefixes(v.archive) {
 		keys, err := markersIn(ctx, v.archive, prefix, v.archive.Store().Noncurrent())
 		if store.IsDenied(err) {
 			v.report.VersionsDenied = true

@@ -105,7 +105,14 @@ func (r *repairer) recoverMarkers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, prefix := range []string{format.ErasurePrefix, format.TombstonePrefix} {
+	holds, err := r.archive.Holds(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.bringBackObjects(ctx, holds.Lost()); err != nil { // a damaged one is stored, and so not found below
+		return err
+	}
+	for _, prefix := range decisionPrefixes(r.archive) {
 		copies, err := markersIn(ctx, r.archive, prefix, r.sources...)
 		if err != nil {
 			return err

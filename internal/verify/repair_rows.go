@@ -159,7 +159,7 @@ func (r *repairer) bringBackUnaccounted(ctx context.Context, place *archive.Arch
 	}
 	for _, day := range copies.Days {
 		record := survey.Ledger.Day(day.Day)
-		expired := r.staysExpired(day.Day, record)
+		expired := r.staysExpired(day.Day, record) && !r.erasures.Holds().Reach(day.Day)
 		for _, c := range r.arriving[day.Day] {
 			j.settled[c.Name()] = true
 		}
@@ -237,7 +237,7 @@ func (r *repairer) bringBackRecords(ctx context.Context, in store.Store) error {
 	done := map[string]bool{}
 	isDue := func(object store.Object) bool {
 		day, _ := format.DayOfKey(object.Key)
-		return !r.staysExpired(day, snapshot.Day(day))
+		return !r.staysExpired(day, snapshot.Day(day)) || r.erasures.Holds().Reach(day)
 	}
 	q := quarantineAccount{archive: a, days: r.Days, ledger: snapshot, isDue: isDue, arriving: r.arrivingOn}
 	return q.each(ctx, in, func(deleted deletedRecords) error {
@@ -258,7 +258,7 @@ func (r *repairer) bringBackRecords(ctx context.Context, in store.Store) error {
 			}
 			r.note(deleted.key, int64(len(records)), in.URL(deleted.version.Key))
 		}
-		if snapshot.Day(deleted.day).Retention == nil {
+		if record := snapshot.Day(deleted.day); record.Retention == nil || r.staysExpired(deleted.day, record) {
 			return nil
 		}
 		return a.Ledger().Update(ctx, deleted.day, func(record *ledger.Day) error {

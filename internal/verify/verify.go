@@ -13,6 +13,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/job"
@@ -200,6 +201,7 @@ func (v *verifier) phases() []job.Phase[Tally] {
 type inspection struct {
 	*verifier
 	register map[string]ledger.Erasure
+	holds    *marker.Holds
 
 	mu     sync.Mutex
 	report *Report

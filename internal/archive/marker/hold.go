@@ -108,7 +108,7 @@ func listReleases(ctx context.Context, archive store.Store) (map[string]time.Tim
 func newHolds(byID map[string]*Hold) *Holds {
 	h := &Holds{byID: byID}
 	var entries []entry
-	for _, hold := range h.All() {
+	for _, hold := range h.all() {
 		if !hold.InForce() {
 			continue
 		}
@@ -124,8 +124,31 @@ func newHolds(byID map[string]*Hold) *Holds {
 	return h
 }
 
-// All returns every hold, by id.
-func (h *Holds) All() (all []*Hold) {
+// New returns a hold that is yet to be stored, or else the one in force that differs only in its time.
+func (h *Holds) New(s *query.Selector, salt string, now time.Time, reference string) (*Hold, error) {
+	m, err := NewUnder(h, s, salt, now, reference)
+	if err != nil {
+		return nil, err
+	}
+	for _, hold := range h.current() {
+		if hold.Marker != nil && hold.Reference == reference && hold.SelectorDigest() == m.SelectorDigest() {
+			return hold, nil
+		}
+	}
+	m.MoveTo(format.HoldPrefix)
+	return &Hold{ID: IDOf(m.Key()), Marker: m}, nil
+}
+
+// ByAge returns every hold, the oldest first.
+func (h *Holds) ByAge() []*Hold {
+	placed := func(hold *Hold) time.Time { return cmp.Or(hold.Marker, new(Marker)).Moment }
+	all := h.all()
+	slices.SortStableFunc(all, func(a, b *Hold) int { return placed(a).Compare(placed(b)) })
+	return all
+}
+
+// all returns every hold, by id.
+func (h *Holds) all() (all []*Hold) {
 	if h == nil {
 		return nil
 	}
@@ -156,6 +179,14 @@ func (h *Holds) IDs() (ids []string) {
 		ids = append(ids, hold.ID)
 	}
 	return ids
+}
+
+// Keys returns the keys of the holds in force.
+func (h *Holds) Keys() (keys []string) {
+	for _, id := range h.IDs() {
+		keys = append(keys, HoldKey(id))
+	}
+	return keys
 }
 
 // Lost returns the keys of the holds in force that are missing or damaged.

@@ -22,7 +22,9 @@ func settledDays(a *archive.Archive, imported []format.Day, holds string) state.
 
 // Unsettle makes Settle start over once the progress is saved. It is for whoever
 // adds imported rows, since Settle may have passed the rows that outrank them.
-func Unsettle(ctx context.Context, a *archive.Archive) error { return settledDays(a, nil, "").Clear(ctx) }
+func Unsettle(ctx context.Context, a *archive.Archive) error {
+	return settledDays(a, nil, "").Clear(ctx)
+}
 
 // Settle drops the imported rows that the rows of some days outrank, as when the stream has brought the deletion of
 // an item that was imported. It reads only the days that have changed, and without imports it makes one request.

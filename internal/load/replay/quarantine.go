@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
@@ -34,7 +35,7 @@ func (r *Replayer) NewQuarantine(ctx context.Context) (left int, err error) {
 	if len(objects) == 0 {
 		return 0, err
 	}
-	scope := fmt.Sprintf("%s %q", ui.Version(), r.intake.Settings.Text)
+	scope := fmt.Sprintf("%s %q%s", ui.Version(), r.intake.Settings.Text, r.intake.Holds.Digest())
 	failed := state.NewTable[bool](r.archive.State, "replay", scope)
 	listed := map[format.Day][]string{}
 	for _, object := range objects {
@@ -77,6 +78,9 @@ func (r *Replayer) replayQuarantined(ctx context.Context, key string, content []
 	run := r.ingester.Start(ctx)
 	var record stream.Record
 	failing := slices.DeleteFunc(slices.Clone(entries), func(entry format.Quarantined) bool {
+		if r.wouldCutHeld(entry) {
+			return false
+		}
 		cause, err := run.Try(ingest.Restore(&record, entry))
 		done.stuck = cmp.Or(done.stuck, err)
 		return cause == "" && err == nil
@@ -91,4 +95,15 @@ func (r *Replayer) replayQuarantined(ctx context.Context, key string, content []
 		return done, nil
 	}
 	return done, sink.PutQuarantine(ctx, r.archive.Store(), day, failing)
+}
+
+// wouldCutHeld reports whether the settings would skip a held record, or take attributes from it. It then stays.
+func (r *Replayer) wouldCutHeld(entry format.Quarantined) bool {
+	s := r.intake.Settings
+	if r.intake.Holds.Digest() == "" || archive.HeldRecords(r.intake.Holds, s, []format.Quarantined{entry}) == nil {
+		return false
+	}
+	record := ingest.Restore(new(stream.Record), entry)
+	builder := ingest.NewBuilder(s)
+	return builder.Deletion(record) != nil && (!builder.Wanted() || ingest.Exclude(s.Exclude, &record.OldImage, nil) != nil)
 }

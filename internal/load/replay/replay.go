@@ -148,7 +148,7 @@ func (r *Replayer) dropped(summary ingest.Summary) archive.Dropped {
 	if s.Exclude == nil && summary.Skipped.Filtered+summary.Skipped.ApplicationDelete == 0 {
 		return archive.Dropped{}
 	}
-	return archive.Dropped{By: s}
+	return archive.Dropped{By: s, Holds: r.archive.CheckHolds(r.intake.Holds.IDs())}
 }
 
 func (r *Replayer) count(url string, done outcome) {

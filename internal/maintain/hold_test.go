@@ -1,0 +1,207 @@
+package maintain_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/erase"
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
+	"ttlarchive/internal/maintain"
+	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings"
+	"ttlarchive/internal/store"
+	"ttlarchive/internal/store/storetest"
+	"ttlarchive/internal/verify"
+)
+
+// heldArchive has the rows a and b, and in the quarantine the records qa and qb, all of a day long ago.
+type heldArchive struct {
+	*testing.T
+	bucket store.Store
+	parsed *settings.Settings
+}
+
+func heldRecord(key string) string {
+	return `{"eventID":"` + key + `","eventName":"REMOVE","userIdentity":{"type":"Service","principalId":` +
+		`"dynamodb.amazonaws.com"},"dynamodb":{"ApproximateCreationDateTime":1700000000,"Keys":{"PK":{"S":"` + key +
+		`"}},"OldImage":{"PK":{"S":"` + key + `"},"User":{"S":"` + key[len(key)-1:] + `"},"Note":{"S":"n"}}}}`
+}
+
+func newHeldArchive(t *testing.T, text settings.Text) *heldArchive {
+	h := &heldArchive{T: t, bucket: new(storetest.Versioned)}
+	var err error
+	h.parsed, err = settings.Parse(text)
+	archivetest.Must(t, err)
+	_, err = archive.UpdateManifest(t.Context(), h.bucket, func(m *archive.Manifest) error {
+		return m.Apply(t.Context(), h.bucket, h.parsed)
+	})
+	archivetest.Must(t, err)
+	archivetest.Must(t, archivetest.Deliver(t, h.bucket, text, heldRecord("a"), heldRecord("b")))
+	broken := strings.NewReplacer(`"REMOVE"`, `"UNKNOWN"`)
+	archivetest.Must(t, archivetest.Deliver(t, h.bucket, text,
+		broken.Replace(heldRecord("qa")), broken.Replace(heldRecord("qb"))))
+	return h
+}
+
+func (h *heldArchive) open() *archive.Archive {
+	a, err := archive.Open(h.Context(), h.bucket)
+	archivetest.Must(h, err)
+	return a
+}
+
+func heldPath(name string) item.Path {
+	path, _ := item.ParsePath(name)
+	return path
+}
+
+func ofUser(user string) (selector query.Selector) {
+	selector.Where(query.Attribute(heldPath("User")), user)
+	return selector
+}
+
+func (h *heldArchive) place(user string) *marker.Hold {
+	hold, err := h.open().PlaceHold(h.Context(), new(ofUser(user)), "")
+	archivetest.Must(h, err)
+	return hold
+}
+
+func (h *heldArchive) maintain() error {
+	m := &maintain.Maintainer{
+		Archive: h.bucket, Failures: new(storetest.Memory), RetentionDays: h.parsed.RetentionDays,
+		CheckStream: func(context.Context) (string, error) { return "", nil },
+	}
+	_, err := m.Run(h.Context())
+	return err
+}
+
+// expect compares the keys that readers show, and then those in the quarantine. A row without its Note has a minus.
+func (h *heldArchive) expect(want string) {
+	h.Helper()
+	var got []string
+	archivetest.Must(h, h.open().Find(h.Context(), new(archive.Query), func(row *format.Row) error {
+		got = append(got, string(row.PK)+strings.Repeat("-", len(row.Excluded)))
+		return nil
+	}))
+	for _, key := range archivetest.Keys(h, h.bucket, format.QuarantinePrefix) {
+		content, _, err := h.bucket.Get(h.Context(), key)
+		archivetest.Must(h, err)
+		got = append(got, slices.DeleteFunc([]string{"qa", "qb"}, func(pk string) bool {
+			return !strings.Contains(string(content), `"`+pk+`"`)
+		})...)
+	}
+	if strings.Join(got, " ") != want {
+		h.Fatalf("the archive has %q, want %q", got, want)
+	}
+}
+
+var retentions = map[string]settings.Text{
+	"days": {PartitionKey: "PK", RetentionDays: "30"},
+}
+
+func TestRetentionLeavesOnlyWhatIsHeld(t *testing.T) {
+	for name, text := range retentions {
+		t.Run(name, func(t *testing.T) {
+			h := newHeldArchive(t, text)
+			hold := h.place("a")
+			archivetest.Must(t, h.maintain())
+			h.expect("a qa")
+			files := archivetest.Keys(t, h.bucket, format.DataPrefix)
+			archivetest.Must(t, h.maintain())
+			if again := archivetest.Keys(t, h.bucket, format.DataPrefix); !slices.Equal(again, files) {
+				t.Errorf("another run has replaced %q by %q", files, again)
+			}
+			report, err := verify.Run(t.Context(), h.open(), verify.Options{})
+			if err != nil || len(report.Problems) > 0 {
+				t.Fatalf("verify: %v, %v", report, err)
+			}
+			archivetest.Must(t, hold.Release(t.Context(), h.bucket, time.Now()))
+			archivetest.Must(t, h.maintain())
+			h.expect("")
+		})
+	}
+}
+
+func TestRetentionStopsUntilAMissingHoldIsRepaired(t *testing.T) {
+	for name, text := range retentions {
+		t.Run(name, func(t *testing.T) {
+			h := newHeldArchive(t, text)
+			archivetest.Must(t, h.bucket.Delete(t.Context(), h.place("a").Key()))
+			if err := h.maintain(); !errors.Is(err, archive.ErrHoldLost) {
+				t.Errorf("the maintainer says %v", err)
+			}
+			h.expect("a b qa qb")
+			if _, err := verify.AcceptLoss(t.Context(), h.open(), verify.RepairOptions{Write: true}); err == nil {
+				t.Error("the loss was accepted, although the hold has a copy")
+			}
+			_, err := maintain.Repair(t.Context(), h.open(), verify.RepairOptions{Write: true})
+			archivetest.Must(t, errors.Join(err, h.maintain()))
+			h.expect("a qa")
+		})
+	}
+}
+
+func TestARepairRescuesHeldRowsThatRetentionHasJustDeleted(t *testing.T) {
+	for name, text := range retentions {
+		t.Run(name, func(t *testing.T) {
+			h := newHeldArchive(t, text)
+			archivetest.Must(t, h.maintain())
+			h.place("a")
+			h.expect("")
+			_, err := maintain.Repair(t.Context(), h.open(), verify.RepairOptions{Write: true})
+			archivetest.Must(t, errors.Join(err, h.maintain()))
+			h.expect("a qa")
+		})
+	}
+}
+
+func TestTheMaintainerFinishesAnErasureAfterTheRelease(t *testing.T) {
+	for after, redact := range map[string][]item.Path{"b qb": nil, "a- b qa qb": {heldPath("Note")}} {
+		h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
+		hold := h.place("a")
+		request := erase.Request{Selector: ofUser("a"), Moment: time.Now(), Redact: redact}
+		receipt, err := erase.Run(t.Context(), h.open(), request)
+		if err != nil || receipt.Held != 2 || receipt.Rows != 0 {
+			t.Fatalf("%+v, %v", receipt, err)
+		}
+		for _, want := range []string{"a b qa qb", after} {
+			archivetest.Must(t, h.maintain())
+			h.expect(want)
+			entries, err := erase.Register(t.Context(), h.open())
+			if err != nil || entries[0].Finished != (want == after) {
+				t.Fatalf("with %q: %+v, %v", want, entries, err)
+			}
+			archivetest.Must(t, hold.Release(t.Context(), h.bucket, time.Now()))
+		}
+	}
+}
+
+func TestARunningRewriteObeysANewHold(t *testing.T) {
+	h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
+	_, err := archive.UpdateManifest(t.Context(), h.bucket, func(m *archive.Manifest) error {
+		m.Settings.ExcludeAttributes = "Note"
+		return nil
+	})
+	archivetest.Must(t, err)
+	running := h.open()
+	listing, err := running.List(t.Context(), format.Days{})
+	archivetest.Must(t, err)
+	erasures, err := running.Erasures(t.Context())
+	archivetest.Must(t, err)
+	h.place("a")
+	request := archive.Replacement{Day: listing.Days[0].Day, Inputs: listing.Files(), Erasures: erasures, Confirmed: true}
+	if _, err := running.Replace(t.Context(), request); !errors.Is(err, archive.ErrHoldsChanged) {
+		t.Fatalf("the rewrite says %v", err)
+	}
+	h.expect("a b qa qb")
+	_, err = running.Replace(t.Context(), request)
+	archivetest.Must(t, err)
+	h.expect("a b- qa qb")
+}
