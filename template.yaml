@@ -415,8 +415,10 @@ Resources:
             Action: s3:GetObject
             Resource: !If
             - HasExistingBucket
-            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}erasures/*
-            - !Sub ${ArchiveBucket.Arn}/erasures/*
+            - - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}erasures/*
+              - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}holds/*
+            - - !Sub ${ArchiveBucket.Arn}/erasures/*
+              - !Sub ${ArchiveBucket.Arn}/holds/*
           # An erasure reads the earlier versions that a versioned bucket keeps, and deletes those that hold a match.
           # The daily check looks among them for what was deleted by mistake.
           - Sid: ListArchiveVersions
@@ -761,8 +763,10 @@ Resources:
             Resource: !If
             - HasExistingBucket
             - - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}erasures/*
+              - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}holds/*
               - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}quarantine/*
             - - !Sub ${ArchiveBucket.Arn}/erasures/*
+              - !Sub ${ArchiveBucket.Arn}/holds/*
               - !Sub ${ArchiveBucket.Arn}/quarantine/*
           - Sid: ListArchiveVersions
             Effect: Allow
@@ -1436,10 +1440,12 @@ Resources:
           - HasExistingBucket
           - - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}archive.json
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}erasures/*
+            - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}holds/*
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}tombstones/*
             - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}ledger/*
           - - !Sub ${ArchiveBucket.Arn}/archive.json
             - !Sub ${ArchiveBucket.Arn}/erasures/*
+            - !Sub ${ArchiveBucket.Arn}/holds/*
             - !Sub ${ArchiveBucket.Arn}/tombstones/*
             - !Sub ${ArchiveBucket.Arn}/ledger/*
         - Effect: Allow
@@ -1560,6 +1566,22 @@ Resources:
             Action: kms:DescribeKey
             Resource: "*"
             Condition: {"ForAnyValue:StringEquals": {"kms:ResourceAliases": alias/aws/dynamodb}}
+
+  # Nobody else can write to releases/, so whoever can erase cannot also end a hold.
+  ReleasePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Release holds on the archive of expired items. Attach it beside the operators' policy.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+        - Sid: ReleaseHolds
+          Effect: Allow
+          Action: s3:PutObject
+          Resource: !If
+          - HasExistingBucket
+          - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}releases/*
+          - !Sub ${ArchiveBucket.Arn}/releases/*
 
   # ---- Monitoring=essential: the maintainer looks for every fault, and two alarms watch the maintainer
 
@@ -2498,3 +2520,6 @@ Outputs:
   OperatorPolicyArn:
     Description: Attach this policy to those who may run ttlarchive, restore and erase included.
     Value: !Ref OperatorPolicy
+  ReleasePolicyArn:
+    Description: Attach this policy too, to the operators who may release a hold.
+    Value: !Ref ReleasePolicy

@@ -144,7 +144,7 @@ func (c *compaction) measureLoss(ctx context.Context, task job.Task) (result job
 
 // decide turns a rewrite that would lose what the user has not agreed to into a preview.
 func (c *compaction) decide(ctx context.Context, report *Report) error {
-	report.Preview = c.DryRun || report.Loss != Loss{}
+	report.Preview = c.DryRun || report.Dropped+report.Redacted > 0
 	if report.Preview {
 		return nil
 	}

@@ -115,7 +115,7 @@ func newHolds(byID map[string]*Hold) *Holds {
 		h.inForce = append(h.inForce, hold)
 		if hold.Marker != nil {
 			endless := &Marker{Header: hold.Header, Terms: hold.Terms, object: hold.object}
-			endless.Moment = time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)
+			endless.Moment = time.Date(9999, 12, 31, 23, 59, 59, 999e6, time.UTC) // no row is later
 			endless.Holds = nil
 			entries = append(entries, entryOf(endless))
 		}
