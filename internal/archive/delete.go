@@ -24,8 +24,19 @@ func (a *Archive) deleteFiles(ctx context.Context, day format.Day, holds *HoldCh
 	if err := a.Publish(ctx, day); err != nil {
 		return err
 	}
-	return holds.Do(ctx, func(ctx context.Context) error { return a.remove(ctx, a.store, keys...) })
+	if holds == nil {
+		return a.remove(ctx, a.store, keys...)
+	}
+	for some := range slices.Chunk(keys, keysPerCheck) {
+		if err := holds.Do(ctx, func(ctx context.Context) error { return a.remove(ctx, a.store, some...) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
+
+// keysPerCheck is what S3 deletes in one request, and so well within HoldDelay.
+const keysPerCheck = 1000
 
 func (a *Archive) remove(ctx context.Context, from store.Store, keys ...string) error {
 	if err := from.Delete(ctx, keys...); err != nil {
