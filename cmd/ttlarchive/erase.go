@@ -34,7 +34,8 @@ failure bucket and noncurrent S3 versions. Without --yes, only print a preview.
 
 A marker that holds hashes of the values keeps the rows from coming back. It
 covers what was deleted up to now: an item that is still in the table will be
-archived when it expires, so delete it there first.`,
+archived when it expires, so delete it there first. --filter and --mentions
+erase what matches now, and stop no other row that arrives later.`,
 		Example: `  ttlarchive erase --archive ./archive --where UserID=U001
   ttlarchive erase --archive ./archive --pk sess-1001 --yes
   ttlarchive erase --archive ./archive --anywhere ann@example.com --ignore-case
