@@ -351,6 +351,7 @@ Resources:
           FAILURE_URL: !Sub s3://${FailureBucket}
           # A day is deleted only if archive.json, which the catalog writes, agrees.
           RETENTION_DAYS: !Ref RetentionDays
+          RETENTION_RULES: !If [HasRetentionRules, !Ref RetentionRules, !Ref "AWS::NoValue"]
           # As in the bucket's lifecycle rule. That of an existing bucket is not known.
           UNDO_DAYS: !If [HasExistingBucket, "0", !If [HasUndo, !Ref UndoDays, "1"]]
           STACK_NAME: !Ref AWS::StackName
@@ -899,6 +900,7 @@ Resources:
       Only: !Ref Only
       Skip: !Ref Skip
       RetentionDays: !Ref RetentionDays
+      RetentionRules: !If [HasRetentionRules, !Ref RetentionRules, !Ref "AWS::NoValue"]
       Iceberg: !If [HasIceberg, !Ref Iceberg, !Ref "AWS::NoValue"]
       SharedDatabase: !If [MakesDatabase, !Ref "AWS::NoValue", "true"]
       TablePrefix: !If [HasTablePrefix, !Ref TablePrefix, !Ref "AWS::NoValue"]
@@ -2042,7 +2044,8 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         Retention deleted more than two days of rows in one run. Unless you meant RetentionDays to be ${RetentionDays},
-        correct it, deploy, and bring the files back while the bucket still keeps their versions. See
+        and RetentionRules to be as they are, correct them, deploy, and bring the rows back while the bucket still
+        keeps their versions. See
         docs/runbook.md#manydaysdeleted
       Namespace: TtlArchiver
       MetricName: ExpiredDays
@@ -2219,6 +2222,16 @@ Parameters:
     AllowedPattern: '^\d{1,6}$'
     ConstraintDescription: must be a whole number of days, such as 365, or 0 to keep rows for ever
     Description: Delete each day's rows once that day ended this many days ago. 0 keeps them for ever.
+  RetentionRules:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(|.*[^,]|.*\\,)$'
+    ConstraintDescription: must not end in a comma; write the list without spaces
+    # So that the maintainer's variables fit into Lambda's 4 KB.
+    MaxLength: 2000
+    Description: >-
+      Days for some kinds of row, in place of RetentionDays, such as Type=session:14,SK=ORDER#*:2555. 0 keeps them
+      for ever. Of the rules that match, the longest wins.
   UndoDays:
     Type: String
     Default: "7"
@@ -2379,7 +2392,7 @@ Metadata:
     - Label: {default: The table}
       Parameters: [StreamArn, PartitionKey, SortKey, TtlAttribute, Deletes]
     - Label: {default: What to keep}
-      Parameters: [Columns, ExcludeAttributes, Only, Skip, RetentionDays, UndoDays]
+      Parameters: [Columns, ExcludeAttributes, Only, Skip, RetentionDays, RetentionRules, UndoDays]
     - Label: {default: Monitoring}
       Parameters: [Monitoring, AlarmEmail, AlarmTopicArn, LogRetentionDays]
     - Label: {default: Big jobs}
@@ -2451,6 +2464,7 @@ Conditions:
   HasCatalogKmsKey: !Not [!Equals [!Ref CatalogKmsKeyArn, ""]]
   HasBucketAccount: !Not [!Equals [!Ref ExistingBucketAccount, ""]]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
+  HasRetentionRules: !Not [!Equals [!Ref RetentionRules, ""]]
   HasTablePrefix: !Not [!Equals [!Ref TablePrefix, ""]]
   UnderLakeFormation: !Not [!Equals [!Ref LakeFormation, "off"]]
   LocationIsRegistered: !Equals [!Ref LakeFormation, registered]

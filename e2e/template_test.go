@@ -48,7 +48,7 @@ var stackChoices = [][]struct{ name, values string }{
 		{
 			"own names",
 			"PartitionKey=Id SortKey=At TtlAttribute=Until Deletes=all Columns=a:string ExcludeAttributes=b " +
-				"Only=c=1 Skip=d=2 RetentionDays=365",
+				"Only=c=1 Skip=d=2 RetentionDays=365 RetentionRules=e=3:14",
 		},
 		{"existing table", "StreamArn=" + ordersStream + " PartitionKey=PK TtlAttribute=ttl Deletes=ttl"},
 		{"global table", "StreamArn=" + ordersStream + " PartitionKey=PK SortKey=SK TtlAttribute=ttl Deletes=inferred"},

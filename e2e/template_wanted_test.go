@@ -352,6 +352,7 @@ func (w wantedStack) properties() []wantedProperty {
 			"STATE_MACHINE_ARN":             cmp.Or(only(w.hasWorkers(), "JobStateMachine"), "<nil>"),
 			"STREAM_ARN":                    w.stream,
 			"UNDO_DAYS":                     w.versionDays(),
+			"RETENTION_RULES":               w.given("RetentionRules"),
 			settings.RetentionDays.Variable: retention,
 		})},
 		{"MaintainerFunctionHourly", "ScheduleExpression", "rate(1 hour)"},
@@ -367,6 +368,7 @@ func (w wantedStack) properties() []wantedProperty {
 		{"Catalog", "TableName", w.table},
 		{"Catalog", "StreamArn", w.stream},
 		{"Catalog", settings.RetentionDays.Parameter, retention},
+		{"Catalog", "RetentionRules", w.given("RetentionRules")},
 		{"FailureBucket", "LifecycleConfiguration.Rules", "[" + cleanUp("7") + "]"},
 		{"FailureBucket", "BucketEncryption.ServerSideEncryptionConfiguration", encryption},
 	}

@@ -114,13 +114,14 @@ func connect(cfg aws.Config) (*maintain.Maintainer, error) {
 		return nil, fmt.Errorf("setting UNDO_DAYS: it is not a number of days: %w", err)
 	}
 	m := &maintain.Maintainer{
-		RetentionDays: s.RetentionDays,
-		UndoDays:      undoDays,
-		Archive:       archive,
-		Failures:      failures,
-		Streams:       dynamodbstreams.NewFromConfig(cfg),
-		Kinesis:       kinesis.NewFromConfig(cfg),
-		Glue:          glue.NewFromConfig(cfg),
+		RetentionDays:  s.RetentionDays,
+		RetentionRules: s.RetentionRules,
+		UndoDays:       undoDays,
+		Archive:        archive,
+		Failures:       failures,
+		Streams:        dynamodbstreams.NewFromConfig(cfg),
+		Kinesis:        kinesis.NewFromConfig(cfg),
+		Glue:           glue.NewFromConfig(cfg),
 		Audit: audit.Options{
 			CloudWatch: cloudwatch.NewFromConfig(cfg),
 			DynamoDB:   dynamodb.NewFromConfig(cfg),

@@ -42,6 +42,9 @@ func logRun(ctx context.Context, log *slog.Logger, stack string, report maintain
 	if report.AuditWarning != "" {
 		warn(slog.String("audit", report.AuditWarning))
 	}
+	if report.ExpiredRows > 0 {
+		attrs = append(attrs, slog.Int64("expired_rows", report.ExpiredRows))
+	}
 	if report.Raised {
 		attrs = append(attrs, slog.Int("raised_to_format", format.Version))
 	}

@@ -13,6 +13,7 @@ type choices struct {
 	skip      string // a Kind
 	exclude   string // a list
 	retention int
+	rules     kindRules
 }
 
 // keeps returns what the settings let into the archive.
@@ -31,7 +32,8 @@ func (c choices) excluded() (excluded parts) {
 }
 
 func (c choices) retains(s sighting) bool {
-	return c.retention == 0 || s.day() > format.Today(time.Now()).LastExpired(c.retention)
+	days := c.rules.daysOf(s.life, c.retention)
+	return days == 0 || s.day() > format.Today(time.Now()).LastExpired(days)
 }
 
 // fate is what the oracle knows of one sighting. Where must and may differ, the product has latitude.
@@ -73,6 +75,9 @@ type oracle struct {
 	// rewrittenSkip is the Skip of the last rewrite, until it changes. rewrittenOut is what any rewrite excluded.
 	rewrittenSkip string
 	rewrittenOut  parts
+
+	// hasRules means that there have been RetentionRules.
+	hasRules bool
 
 	// damaged means that objects were deleted or put back by hand since the last repair. Commands may then fail.
 	damaged bool
@@ -216,6 +221,7 @@ func (o *oracle) changed(to choices) {
 	if to.skip != o.skip {
 		o.rewrittenSkip = ""
 	}
+	o.hasRules = o.hasRules || to.rules != nil
 	o.choices = to
 }
 

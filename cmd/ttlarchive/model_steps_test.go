@@ -56,7 +56,7 @@ func drawHistory(seed uint64) (steps []step) {
 	if d.oneIn(3) {
 		steps = append(steps, repair(true))
 	}
-	return withHolds(seed, withIndexAccidents(seed, steps))
+	return withHolds(seed, withIndexAccidents(seed, withRetentionRules(seed, steps)))
 }
 
 func single(draw func() step) func() []step { return func() []step { return []step{draw()} } }

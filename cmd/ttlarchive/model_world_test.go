@@ -75,7 +75,7 @@ func (h *history) log(line string, args ...any) {
 func (h *history) settings() settings.Text {
 	text := settings.Text{
 		PartitionKey: "PK", SortKey: "SK", Columns: "User:string,Kind:string",
-		ExcludeAttributes: h.exclude, RetentionDays: strconv.Itoa(h.retention),
+		ExcludeAttributes: h.exclude, RetentionDays: strconv.Itoa(h.retention), RetentionRules: h.rules.String(),
 	}
 	if h.skip != "" {
 		text.Skip = "Kind=" + h.skip
@@ -109,11 +109,14 @@ func (h *history) deliver(to store.Store, text settings.Text, batch []sighting) 
 }
 
 func (h *history) maintainer() *maintain.Maintainer {
+	rules, err := settings.ParseRules(h.rules.String())
+	archivetest.Must(h.t, err)
 	return &maintain.Maintainer{
-		Archive:       h.bucket,
-		Failures:      new(storetest.Memory),
-		RetentionDays: h.retention,
-		CheckStream:   func(context.Context) (string, error) { return "", nil },
+		Archive:        h.bucket,
+		Failures:       new(storetest.Memory),
+		RetentionDays:  h.retention,
+		RetentionRules: rules,
+		CheckStream:    func(context.Context) (string, error) { return "", nil },
 		Audit: audit.Options{
 			CloudWatch: cloudwatch.NewFromConfig(modelAWS),
 			DynamoDB:   dynamodb.NewFromConfig(modelAWS),

@@ -23,6 +23,7 @@ locals {
     Only                   = join(",", var.only)
     Skip                   = join(",", var.skip)
     RetentionDays          = var.retention_days
+    RetentionRules         = join(",", var.retention_rules)
     UndoDays               = var.undo_days
     Monitoring             = var.monitoring
     AlarmEmail             = var.alarm_email

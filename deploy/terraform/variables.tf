@@ -103,6 +103,13 @@ variable "retention_days" {
   default     = null
 }
 
+variable "retention_rules" {
+  description = "Days for some kinds of row, in place of retention_days, such as Type=session:14. The longest wins."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
 variable "undo_days" {
   description = <<-EOT
     For how many days a file that was deleted from the archive can be brought back. 0 turns versioning off. Has no

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 
@@ -128,7 +129,27 @@ func (c *claims) undoable(i int) rule.Decision {
 	if c.states[i] == lesser {
 		return from.undoableAttributes
 	}
+	// Undoing retention brings a row back as it last was, and so does not undo an earlier rewrite.
+	if from.undoable == rule.Retention && from.undoableAttributes == rule.Rewrite &&
+		c.lastCopy(i).excluded != from.excluded {
+		return rule.Rewrite
+	}
 	return from.undoable
+}
+
+// lastCopy returns the origin of the last copy that claims the same deletion. Copies come oldest first.
+func (c *claims) lastCopy(i int) origin {
+	last := c.origins[c.rows[i].origin]
+	first, _ := slices.BinarySearchFunc(c.rows, c.rows[i], compareIdentities)
+	for _, other := range c.rows[first:] {
+		if compareIdentities(other, c.rows[i]) != 0 {
+			break
+		}
+		if from := c.origins[other.origin]; from.copy > last.copy {
+			last = from
+		}
+	}
+	return last
 }
 
 // count fills in each copy's gap, and returns how many deletions undoing a rewrite would mend.

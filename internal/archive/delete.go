@@ -53,7 +53,7 @@ func (a *Archive) Expire(
 	ctx context.Context, day format.Day, listed []store.Object, retentionDays int, today format.Day,
 ) (deleted int, _ error) {
 	s, err := LoadSettings(ctx, a.store) // the owner may just have lengthened the retention to save this very day
-	if err != nil || !rule.Expires(day, today, retentionDays, s.RetentionDays) {
+	if err != nil || !rule.Expires(day, today, retentionDays, s.Retention().Longest()) {
 		return 0, err
 	}
 	if err := a.MustHaveLedger(); err != nil {

@@ -38,6 +38,11 @@ func (m *Manifest) Apply(ctx context.Context, archive store.Store, s *settings.S
 			)
 		}
 	}
+	if s.RetentionRules != nil {
+		if err := m.RaiseToFormat3(ctx, archive); err != nil {
+			return settings.RetentionRules.Errorf("%w", err)
+		}
+	}
 	m.Settings = s.Text
 	m.Columns = m.Columns.Union(s.Columns)
 	return nil

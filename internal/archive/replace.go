@@ -16,6 +16,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 )
 
@@ -37,7 +38,9 @@ type Replacement struct {
 	Complete func(row *format.Row, scratch *item.Item) error
 	// Watch, if set, is called once for an input. Its result is shown each stored row in turn, before the rule.
 	Watch func(File) func(context.Context, *query.Candidate) error
-	// OnlyIfErased leaves the inputs as they are, unless one holds an erased row.
+	// Thinning, if set, drops the rows that have outlived both this and the retention in archive.json.
+	Thinning *settings.Retention
+	// OnlyIfErased leaves the inputs as they are, unless one holds an erased row, or one that Thinning drops.
 	OnlyIfErased bool
 }
 
@@ -65,6 +68,7 @@ type Result struct {
 	Loss Loss
 	// Copies counts, by input, the erased rows that only a tombstone has identified, and Erased all of them.
 	Copies, Erased map[string]int64
+	Thinned        Thinned
 }
 
 // Loss is what today's exclusions and filters take from stored rows.
@@ -184,6 +188,9 @@ type replacer struct {
 
 	mu     sync.Mutex
 	inputs map[string]*input // by key
+	// expired counts the rows that retention drops.
+	expired ledger.File
+	thinned Thinned
 }
 
 // input is what reading an input has shown.
@@ -240,8 +247,8 @@ func (r *replacer) run(ctx context.Context, finish func(context.Context, []File)
 		return Result{Change: Change{Added: r.outputs.stored, Problems: problems}}, err
 	}
 	hasErased := func(file File) bool { return r.input(file).tally.Changed() > 0 }
-	if r.OnlyIfErased && r.outputs.stored == nil && !slices.ContainsFunc(taken, hasErased) {
-		return Result{}, nil
+	if r.OnlyIfErased && r.expired.Rows == 0 && r.outputs.stored == nil && !slices.ContainsFunc(taken, hasErased) {
+		return Result{Thinned: r.thinned}, nil
 	}
 	if r.outputs.pendingBytes() <= wholeBytes {
 		release() // what is left is waiting for the store, and needs little space
@@ -280,11 +287,12 @@ func (r *replacer) result(taken []File) Result {
 	step.Rows = r.rows
 	step.Duplicates = r.duplicates
 	result := Result{
-		Change: Change{Added: r.outputs.stored, Removed: taken},
-		Step:   step,
-		Loss:   r.loss,
-		Copies: map[string]int64{},
-		Erased: map[string]int64{},
+		Change:  Change{Added: r.outputs.stored, Removed: taken},
+		Step:    step,
+		Loss:    r.loss,
+		Thinned: r.thinned,
+		Copies:  map[string]int64{},
+		Erased:  map[string]int64{},
 	}
 	for _, file := range taken {
 		result.Copies[file.Key()] = r.input(file).copies
@@ -353,6 +361,7 @@ func (r *replacer) watchAndAdmit(file File) rowTest {
 // admit returns the test that puts each row of an input to the rule.
 func (r *replacer) admit(file File) rowTest {
 	source := sourceOf(file, r.Erasures.PendingFor(file))
+	source.Thinning = r.Thinning
 	if r.from != r.archive {
 		source = deletedSource(file, r.Erasures)
 	}
@@ -368,6 +377,11 @@ func (r *replacer) admit(file File) rowTest {
 			return false, err
 		}
 		in.tally.Count(verdict.Finding.Outcome)
+		if r.Thinning != nil {
+			r.mu.Lock()
+			r.thinned.note(verdict)
+			r.mu.Unlock()
+		}
 		if verdict.Finding.Waiting != nil {
 			r.waiting.Store(true)
 		}
@@ -414,6 +428,11 @@ func (r *replacer) noteDropped(row *format.Row, verdict rule.Verdict) {
 	}
 	if verdict.Drop == rule.Rewrite {
 		r.lossy.Store(true)
+	}
+	if verdict.Drop == rule.Retention {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.expired.Count(row)
 	}
 }
 
@@ -563,10 +582,17 @@ func (r *replacer) replaceInputs(ctx context.Context, inputs []File) error {
 			return err
 		}
 	}
+	retire := r.retire
+	if r.expired.Rows > 0 {
+		if err := r.archive.confirmRetention(ctx, r.decisions.Settings); err != nil {
+			return err
+		}
+		retire = r.retireThinned
+	}
 	if err := r.holdCheck().Confirm(ctx); err != nil {
 		return err
 	}
-	err := r.commit(ctx, func(record *ledger.Day) error { return r.retire(record, inputs) })
+	err := r.commit(ctx, func(record *ledger.Day) error { return retire(record, inputs) })
 	if err != nil {
 		return err
 	}

@@ -62,11 +62,12 @@ func checkIcebergReadable(p Properties) error {
 // maxEnvironment is Lambda's limit on a function's variables, in bytes of JSON.
 const maxEnvironment = 4096
 
-// ArchiverEnvironment returns the variables that the template gives the archiver. No other function has long ones.
+// ArchiverEnvironment returns the variables that the template gives the archiver. Those of the
+// maintainer always fit, since the template limits the length of RetentionRules.
 func (p Properties) ArchiverEnvironment(stack arn.ARN) map[string]string {
 	variables := map[string]string{"ARCHIVE_URL": p.ArchiveURL, "STACK_NAME": nameOf(stack), "LOCAL_ARCHIVE_URL": ""}
 	for _, field := range settings.Fields {
-		if field.Variable != "" && field != settings.RetentionDays {
+		if field.Variable != "" && field != settings.RetentionDays && field != settings.RetentionRules {
 			variables[field.Variable] = *field.In(&p.Settings)
 		}
 	}
@@ -89,7 +90,7 @@ func checkEnvironment(stack arn.ARN, p Properties) error {
 		return err
 	}
 	longest := slices.MaxFunc(settings.Fields, func(a, b *settings.Field) int {
-		return cmp.Compare(len(*a.In(&p.Settings)), len(*b.In(&p.Settings)))
+		return cmp.Compare(len(variables[a.Variable]), len(variables[b.Variable]))
 	})
 	return fmt.Errorf("the settings come to %d bytes of the archiver's environment, and Lambda takes %d: "+
 		"shorten Columns, ExcludeAttributes, Only and Skip by %d bytes in all; the longest is %s",

@@ -39,7 +39,7 @@ func (r *run) checkIdle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	inputs := fmt.Appendln(nil, format.Today(time.Now()), r.RetentionDays, a.Manifest.Settings, ledgerTags,
+	inputs := fmt.Appendln(nil, format.Today(time.Now()), r.retention(), a.Manifest.Settings, ledgerTags,
 		r.swept.Began, r.report.QuarantineObjects, r.listing.Strays)
 	inputs = fmt.Appendln(inputs, holds.Digest())
 	for _, file := range r.listing.Files() {

@@ -38,6 +38,7 @@ func (r *run) jobs(ctx context.Context) []chore {
 		{"idle check", 0.1, r.onceRaised(r.checkIdle)},
 		{"retention", 0.5, r.ifDue(r.retain)},
 		{"audit", 0.3, r.audit},
+		{"retention by kind", 0.5, r.ifDue(r.thin)},
 		{"tidying", 0.1, r.tidyJobs},
 		{compactionJob, compactionShare, r.onceRaised(r.compact)},
 		{"imports", 0.5, r.ifDue(r.settleImports)},
@@ -156,7 +157,7 @@ func (r *run) sweepRecords(ctx context.Context) error {
 }
 
 func (r *run) retain(ctx context.Context) error {
-	expired, err := Retain(ctx, r.archive, r.RetentionDays, format.Today(time.Now()))
+	expired, err := Retain(ctx, r.archive, r.retention().Longest(), format.Today(time.Now()))
 	r.report.Expired.Days += expired.Days
 	r.report.Expired.Objects += expired.Objects
 	return err

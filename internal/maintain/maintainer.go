@@ -17,6 +17,7 @@ import (
 	"ttlarchive/internal/catalog/iceberg"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/load/replay"
+	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/verify/audit"
 )
@@ -40,6 +41,8 @@ type Maintainer struct {
 	Audit audit.Options
 	// RetentionDays is how long rows are kept, or 0 for ever.
 	RetentionDays int
+	// RetentionRules give some kinds of row other days.
+	RetentionRules settings.Rules
 	// UndoDays is how long the archive's bucket keeps a version, or 0 if that is not known.
 	UndoDays int
 	// Workers, if set, are handed what a run cannot finish.
@@ -54,6 +57,7 @@ type Report struct {
 	QuarantineObjects int
 	StreamBroken      string
 	Expired           Expired
+	ExpiredRows       int64 // of days that stay
 	Merges            int
 	// MissesExpiries means that the table is global, and Deletes is ttl.
 	MissesExpiries bool

@@ -174,15 +174,16 @@ type Filter struct{ tree And }
 func NewFilter(only, skip []item.Match) Filter {
 	var f Filter
 	if len(skip) > 0 {
-		f.tree = append(f.tree, Not{anyOf(skip)})
+		f.tree = append(f.tree, Not{AnyOf(skip...)})
 	}
 	if len(only) > 0 {
-		f.tree = append(f.tree, anyOf(only))
+		f.tree = append(f.tree, AnyOf(only...))
 	}
 	return f
 }
 
-func anyOf(matches []item.Match) Or {
+// AnyOf returns the condition that an item has one of some matches.
+func AnyOf(matches ...item.Match) Or {
 	var terms Or
 	for _, match := range matches {
 		term := Term{Field: Attribute(match.Path)}

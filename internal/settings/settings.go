@@ -29,6 +29,7 @@ type Text struct {
 	Only              string `json:"only"`
 	Skip              string `json:"skip"`
 	RetentionDays     string `json:"retention_days"`
+	RetentionRules    string `json:"retention_rules,omitempty"`
 	Iceberg           string `json:"iceberg"`
 }
 
@@ -61,6 +62,7 @@ type Settings struct {
 	Only, Skip            []item.Match
 	Filter                query.Filter // Only and Skip, ready to test
 	RetentionDays         int          // 0 keeps rows for ever
+	RetentionRules        Rules
 	Iceberg               bool
 }
 
@@ -90,9 +92,13 @@ func Parse(text Text) (*Settings, error) {
 		return nil, DeletesField.Errorf("%q is none of ttl, inferred and all", text.Deletes)
 	}
 	s.RetentionDays, err = strconv.Atoi(text.RetentionDays)
-	if err != nil || s.RetentionDays < 0 || s.RetentionDays > 999_999 {
+	if err != nil || s.RetentionDays < 0 || s.RetentionDays > maxRetentionDays {
 		return nil, RetentionDays.Errorf("%q is not a number of days from 0 (keep for ever) to 999999",
 			text.RetentionDays)
+	}
+	s.RetentionRules, err = ParseRules(text.RetentionRules)
+	if err != nil {
+		return nil, RetentionRules.Errorf("%w", err)
 	}
 	if text.Iceberg != On && text.Iceberg != Off {
 		return nil, Iceberg.Errorf("%q is neither on nor off", text.Iceberg)
@@ -164,7 +170,9 @@ func parseColumns(list string) (format.Columns, error) {
 	return format.ParseColumns(list)
 }
 
-func parseList[Entry item.Path | item.Match](list string, parse func(string) (Entry, error)) ([]Entry, error) {
+func parseList[Entry item.Path | item.Match | RetentionRule](
+	list string, parse func(string) (Entry, error),
+) ([]Entry, error) {
 	if list == "" {
 		return nil, nil
 	}
@@ -274,6 +282,11 @@ var (
 		Example: "365",
 		In:      func(t *Text) *string { return &t.RetentionDays },
 	}
+	RetentionRules = &Field{
+		Parameter: "RetentionRules", Variable: "RETENTION_RULES",
+		Example: "Type=session:14,SK=ORDER#*:2555",
+		In:      func(t *Text) *string { return &t.RetentionRules },
+	}
 	Iceberg = &Field{
 		Parameter: "Iceberg", Flag: "iceberg",
 		Help:    "whether compaction keeps an Iceberg table over the merged files, `on|off`",
@@ -285,5 +298,6 @@ var (
 
 // Fields lists every setting.
 var Fields = []*Field{
-	PartitionKey, SortKey, TTLAttribute, Columns, DeletesField, ExcludeAttributes, Only, Skip, RetentionDays, Iceberg,
+	PartitionKey, SortKey, TTLAttribute, Columns, DeletesField, ExcludeAttributes, Only, Skip,
+	RetentionDays, RetentionRules, Iceberg,
 }

@@ -41,6 +41,7 @@ func TestBadSettingNamesItselfAndGivesAnExample(t *testing.T) {
 		settings.ExcludeAttributes: {"a,", "a,,b", "a..b", "x,id"},
 		settings.Only:              {"a", "a=1,", "=1"},
 		settings.Skip:              {`a=\`},
+		settings.RetentionRules:    {"a=b", "a=b:", "a:1", "14", "a=b:-1", "a=b:1d", "a=b:1000000", "a=b:1,", `a=b\:1`},
 		settings.RetentionDays:     {"-1", "1.5", "30d", "1000000"},
 		settings.Iceberg:           {"true", "On"},
 	} {

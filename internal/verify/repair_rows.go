@@ -98,7 +98,8 @@ func (r *repairer) bringBackFiles(ctx context.Context, before *Report, copies ma
 
 func (r *repairer) staysExpired(day format.Day, record *ledger.Day) bool {
 	s, err := r.archive.Manifest.Parse()
-	return err == nil && record.Retention != nil && rule.Expires(day, format.Today(time.Now()), s.RetentionDays)
+	return err == nil && record.Retention != nil &&
+		rule.Expires(day, format.Today(time.Now()), s.Retention().Longest())
 }
 
 // bringBackFile uses the first copy that is sound.

@@ -17,7 +17,8 @@ type Day struct {
 	// Retired names the merged files that have been replaced. They may still
 	// exist. A retired name is never added again, since a slow process may yet delete it.
 	Retired []string `json:"retired,omitempty"`
-	// Lossless means that each retired file's rows went whole into its successors, unless they were erased.
+	// Lossless means that each retired file's rows went whole into its successors, unless they were erased
+	// or are in Thinning.
 	// Without it, a name in Retired proves nothing of that file's rows.
 	Lossless bool `json:"lossless,omitzero"`
 	// Rewrite is the last confirmed rewrite that took rows or attributes out.
@@ -27,6 +28,7 @@ type Day struct {
 	// Removed counts the deletions that were taken out on purpose, by their Cause.
 	Removed   map[Cause]Counts `json:"removed,omitempty"`
 	Retention *Retention       `json:"retention,omitempty"`
+	Thinning  *Thinning        `json:"thinning,omitempty"`
 	Losses    []Loss           `json:"losses,omitempty"`
 	Audit     *Audit           `json:"audit,omitempty"`
 	// Lost means that an earlier record of the day is gone, so that this one may lack files.

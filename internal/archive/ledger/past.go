@@ -88,6 +88,7 @@ func (p *past) noteAdded(record *Day) {
 // takeGrowing takes in the fields of which the greater value is always the truer.
 func (d *Day) takeGrowing(other *Day) {
 	d.SetRemoved(other.Removed)
+	d.takeThinning(other.Thinning)
 	d.HasSuperseded = d.HasSuperseded || other.HasSuperseded
 	if other.RetentionUndone != nil {
 		d.undoRetention(*other.RetentionUndone)

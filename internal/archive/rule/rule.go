@@ -50,6 +50,8 @@ type Verdict struct {
 	Held bool
 	// Drop is the decision that drops it.
 	Drop Decision
+	// Period is the number of days that the row has outlived, if thinning drops it.
+	Period int
 	// Without holds the paths to take out of a row that stays.
 	Without []item.Path
 	// Redact holds those that erasures take out for good, also of a row that is dropped but may come back.
@@ -88,6 +90,8 @@ type Source struct {
 	Confirmed bool
 	// Expiring means that retention is deleting its whole day.
 	Expiring bool
+	// Thinning is the retention that the maintainer was given, if it is applying that to the rows.
+	Thinning *settings.Retention
 }
 
 // Rule judges the rows of one source. It may be used concurrently.
@@ -97,6 +101,7 @@ type Rule struct {
 
 	// expired and rewritten say whether such a decision was made about this source.
 	expired, rewritten bool
+	thinnings          []pastThinning
 	// mustExist means that it was current after the last rewrite, which so has no say over it.
 	mustExist bool
 	retired   bool
@@ -117,6 +122,7 @@ func (d *Day) For(source Source) *Rule {
 	if r.gone {
 		// An archive of format 1 had no ledger in which retention could have said so.
 		r.expired = d.isExpired() || record.Retention != nil && (deletedByRetention || predates(record.Retention.At))
+		r.thinnings = d.thinningsOf(predates)
 	}
 	r.rewritten = record.Rewrite != nil && !r.mustExist && predates(record.Rewrite.At)
 	switch {
@@ -170,16 +176,19 @@ func (r *Rule) decide(ctx context.Context, c *query.Candidate) (v Verdict, err e
 	case r.isSuperseded(c.Row, removedBy):
 		v.Drop = Superseded
 		v.Count = ledger.Superseded
-	case r.undoable(removedBy) != None && r.day.isExpired(): // after a rewrite, retention may have found no file
-		v.Drop = Retention
 	case r.source.Expiring:
+		v.Drop = Retention
+	case r.thins(c):
+		v.Drop = Retention
+		v.Period = r.day.Settings.Retention().DaysOf(c)
+	case r.undoable(c, removedBy) != None && r.day.isDue(c): // after a rewrite, retention may have found no file
 		v.Drop = Retention
 	case r.isRewriteInForce(removedBy) && c.Row.Item != nil && !r.day.Settings.Filter.Keeps(c):
 		v.Drop = Rewrite
 		v.Count = ledger.Rewrite
 	default:
 		v.Without = r.without
-		v.Undoable = r.undoable(removedBy)
+		v.Undoable = r.undoable(c, removedBy)
 		if v.Undoable == Rewrite { // it is stored anew, so the exclusions govern it as they do any new row
 			v.Without = r.day.Settings.Exclude
 		}
@@ -214,13 +223,13 @@ func (r *Rule) isRewriteInForce(removedBy ledger.Cause) bool {
 // mayBeRewritten is true as well where the time of a rewrite is not on record.
 func (r *Rule) mayBeRewritten() bool { return r.rewritten || r.day.Record.Rewrite == nil }
 
-func (r *Rule) undoable(removedBy ledger.Cause) Decision {
+func (r *Rule) undoable(c *query.Candidate, removedBy ledger.Cause) Decision {
 	switch {
 	case !r.source.Deleted:
 		return None
 	case removedBy == ledger.Rewrite && !r.mustExist && r.mayBeRewritten():
 		return Rewrite
-	case r.expired:
+	case r.expired || r.wasThinned(c):
 		return Retention
 	}
 	return None
@@ -228,9 +237,11 @@ func (r *Rule) undoable(removedBy ledger.Cause) Decision {
 
 // KeepsAll reports whether Judge would keep each row whole, so that nobody need ask.
 func (r *Rule) KeepsAll() bool {
+	if r.source.Thinning != nil || r.gone {
+		return false
+	}
 	noRecords := r.day.Removed == nil && r.day.Superseded == nil
-	return noRecords && r.source.Erasures == nil && !r.source.Confirmed && !r.source.Expiring &&
-		!r.expired && r.without == nil
+	return noRecords && r.source.Erasures == nil && !r.source.Confirmed && !r.source.Expiring && r.without == nil
 }
 
 // UndoableAttributes is the decision that explains why a current row lacks attributes that the source has.
@@ -259,7 +270,7 @@ func (d *Day) evidenceOf(row *format.Row) ledger.Verdict {
 	return d.Superseded(row)
 }
 
-func (d *Day) isExpired() bool { return Expires(d.Day, d.Today, d.Settings.RetentionDays) }
+func (d *Day) isExpired() bool { return Expires(d.Day, d.Today, d.Settings.Retention().Longest()) }
 
 // Expires reports whether retention may delete a day. It goes by dt, and spares undated rows.
 // Of several sources of the setting, the longest counts, and 0 means for ever.
@@ -271,6 +282,6 @@ func Expires(day, today format.Day, retentionDays ...int) bool {
 // Absorbed reports whether the ledger alone accounts for the rows of a file, so that it need not be read.
 // That holds only while none of the files that the ledger lists for the day is missing or damaged.
 func Absorbed(record *ledger.Day, name string) bool {
-	whole := !record.Lost && record.Losses == nil && record.Retention == nil
+	whole := !record.Lost && record.Losses == nil && record.Retention == nil && record.Thinning == nil
 	return whole && record.Lossless && record.IsRetired(name)
 }

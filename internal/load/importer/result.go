@@ -10,6 +10,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/query"
 	"ttlarchive/internal/stream"
 	"ttlarchive/internal/ui"
 )
@@ -158,6 +159,9 @@ func (j *job) count(row *format.Row) {
 	today := format.Today(j.Now)
 	day := row.Day()
 	retention := j.settings.RetentionDays
+	if j.settings.RetentionRules != nil {
+		retention = j.settings.Retention().DaysOf(new(query.Candidate).Stored(row))
+	}
 	switch {
 	case day == format.Undated:
 		r.undated++
@@ -205,8 +209,7 @@ func (j *job) warnings() (warnings []string) {
 		{r.castErrors, "had a value that did not fit its typed column: see cast_errors; the value is still in item"},
 		{r.undated, "had no TTL, so dt is 1970-01-01"},
 		{r.future, "will expire in the future, so dt lies past tomorrow"},
-		{r.beyondRetention, fmt.Sprintf("expired more than %d days ago, so a stack's maintainer deletes them in its "+
-			"next run: raise RetentionDays to keep them", j.settings.RetentionDays)},
+		{r.beyondRetention, j.retentionWarning()},
 		{r.ignoredByTTL, "expired more than five years ago, and DynamoDB's TTL never deletes such an item"},
 	} {
 		if warning.n > 0 {
@@ -217,6 +220,14 @@ func (j *job) warnings() (warnings []string) {
 }
 
 // cutShortWarning cannot be sure of a gap, since nothing in a page says which page it follows.
+func (j *job) retentionWarning() string {
+	const effect = ", so a stack's maintainer deletes them in its next run: raise "
+	if j.settings.RetentionRules != nil {
+		return "are older than the retention of their kind" + effect + "it to keep them"
+	}
+	return fmt.Sprintf("expired more than %d days ago"+effect+"RetentionDays to keep them", j.settings.RetentionDays)
+}
+
 func cutShortWarning(files []string) string {
 	subject := slices.Min(files) + " ends"
 	if others := len(files) - 1; others > 0 {

@@ -9,7 +9,7 @@ import (
 	"ttlarchive/internal/settings"
 )
 
-// SettingsSurvey is a Survey of the paths in ExcludeAttributes, Columns, Only and Skip.
+// SettingsSurvey is a Survey of the paths in ExcludeAttributes, Columns, Only, Skip and RetentionRules.
 type SettingsSurvey struct {
 	*Survey
 	entries []entry
@@ -45,6 +45,9 @@ func ForSettings(s *settings.Settings) *SettingsSurvey {
 	}
 	for _, match := range s.Skip {
 		add(settings.Skip, match.Path, everyMember, "that entry skips nothing")
+	}
+	for _, rule := range s.RetentionRules {
+		add(settings.RetentionRules, rule.Match.Path, everyMember, "that rule applies to nothing")
 	}
 	return &SettingsSurvey{Survey: survey, entries: entries}
 }

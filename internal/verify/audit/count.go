@@ -87,6 +87,7 @@ func (r *auditor) count(ctx context.Context, t *tally) error {
 		return err
 	}
 	r.countExpired(t, c.record)
+	countThinned(t, c.record)
 	t.damaged = c.damaged || c.record.Lost
 	t.lossAccepted = hasLostRows(c.record)
 	t.unfinished = t.day >= r.today
@@ -114,7 +115,8 @@ func (r *auditor) takeCensus(ctx context.Context, day format.Day) (*census, erro
 		if err != nil {
 			return nil, err
 		}
-		if reflect.DeepEqual(now.Removed, c.record.Removed) && reflect.DeepEqual(now.Retention, c.record.Retention) {
+		if reflect.DeepEqual(now.Removed, c.record.Removed) && reflect.DeepEqual(now.Retention, c.record.Retention) &&
+			reflect.DeepEqual(now.Thinning, c.record.Thinning) {
 			return c, nil
 		}
 		c, err = r.newCensus(ctx, day, now)

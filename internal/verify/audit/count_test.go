@@ -142,6 +142,40 @@ func TestRetention(t *testing.T) {
 	f.expectText(f.expect(someDay, "unknown").Reason, "retention")
 }
 
+func TestRowsThatARuleTook(t *testing.T) {
+	f := newFixture(t, format.Version)
+	keys := f.feedMerged(someDay, 10)
+	f.deleted(someDay, 10)
+	text := settings.Text{RetentionRules: "id=" + keys[0] + ":1,id=" + keys[1] + ":1"}
+	archivetest.StoreSettings(t, f.store, text)
+	s, err := settings.Parse(text)
+	f.must(err)
+	thin := func() {
+		_, err := compact.Run(t.Context(), f.open(), compact.Options{})
+		f.must(err)
+		a := f.open()
+		erasures, err := a.Erasures(t.Context())
+		f.must(err)
+		_, err = a.Replace(t.Context(), archive.Replacement{
+			Day: someDay, Inputs: archivetest.Files(t, f.store), Erasures: erasures, Thinning: new(s.Retention()),
+		})
+		f.must(err)
+	}
+	thin()
+	f.expect(someDay, "complete archived=8 expired=2")
+	if read := f.requested(format.LedgerPrefix + "removed/"); len(read) > 0 {
+		t.Errorf("counts should be enough, but it asked for %q", read)
+	}
+
+	f.feed(someDay, 0, 1) // a late copy counts once, before and after it goes
+	f.expect(someDay, "complete archived=9 expired=1")
+	thin()
+	f.expect(someDay, "complete archived=8 expired=2")
+
+	f.deleted(someDay, 11)
+	f.expect(someDay, "short archived=8 expired=2 missing=1")
+}
+
 func TestRowsDroppedByARewrite(t *testing.T) {
 	f := newFixture(t, format.Version)
 	keys := f.feedMerged(someDay, 10)

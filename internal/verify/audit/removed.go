@@ -135,6 +135,29 @@ func (r *auditor) countExpired(t *tally, record *ledger.Day) {
 	t.importedRemoved += max(imported.Total()-twice.Total()-t.importedStored, 0)
 }
 
+// countThinned counts the rows that retention has taken from among others. Where more have been taken than the
+// day can lack, the rest have come back, or were taken twice.
+func countThinned(t *tally, record *ledger.Day) {
+	thinning := record.Thinning
+	if thinning == nil {
+		return
+	}
+	elsewhere := t.archived
+	elsewhere.Add(t.erased)
+	elsewhere.Add(t.expired)
+	dropped := thinning.Dropped.Of(format.ReasonTTL)
+	gone := overlap(dropped, without(thinning.Peak.Of(format.ReasonTTL), elsewhere))
+	t.storedAgain += dropped.Total() - gone.Total()
+	t.expired.Add(gone)
+	unpeaked := t.quarantined // any of these may be a copy of a row that is gone
+	unpeaked.Add(t.dropped)
+	t.doubtful.Add(overlap(gone, unpeaked))
+	t.knownWhole = storedVerdict(record) == Complete && !hasLostRows(record) && !record.Lost
+
+	lacking := importedOf(thinning.Peak) - t.importedStored - t.importedRemoved
+	t.importedRemoved += min(importedOf(thinning.Dropped), max(lacking, 0))
+}
+
 // deletedUnread reports whether retention has deleted objects whose rows nobody had counted.
 func deletedUnread(retention *ledger.Retention) bool {
 	return len(retention.Quarantine) > 0 ||

@@ -60,6 +60,9 @@ func (r *auditor) whyUncounted(day format.Day, record *ledger.Day) string {
 			return "retention is deleting this day"
 		}
 	}
+	if record.Thinning != nil && record.Thinning.Uncounted {
+		return "retention took rows or records of this day that had not been counted"
+	}
 	// The settings, or the table, may have changed since.
 	if stored := record.Audit; stored != nil && Verdict(stored.Verdict) == Unknown && hadMetric(stored) {
 		return "the maintainer could not compare this day when it was recent, as with Only, Skip or a global table"
@@ -68,14 +71,14 @@ func (r *auditor) whyUncounted(day format.Day, record *ledger.Day) string {
 }
 
 func (r *auditor) expiredWithoutLedger(day format.Day, record *ledger.Day) bool {
-	days := r.settings.RetentionDays
+	days := r.settings.Retention().Longest()
 	if days == 0 {
 		return false
 	}
 	if !r.archive.HasLedger() {
 		return day <= r.today.LastExpired(days)
 	}
-	unrecorded := record.Retention == nil && len(record.Files) == 0 && !hasLostRows(record)
+	unrecorded := record.Retention == nil && record.Thinning == nil && len(record.Files) == 0 && !hasLostRows(record)
 	return unrecorded && day <= format.Today(r.survey.Ledger.Created).LastExpired(days)
 }
 

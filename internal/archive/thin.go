@@ -1,0 +1,132 @@
+package archive
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"ttlarchive/internal/archive/ledger"
+	"ttlarchive/internal/archive/rule"
+	"ttlarchive/internal/filter"
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/ingest"
+	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings"
+	"ttlarchive/internal/sink"
+	"ttlarchive/internal/store"
+	"ttlarchive/internal/stream"
+)
+
+// To thin a day is to take out the rows and records whose retention has ended, while others stay.
+
+// Thinned is what thinning has made of an object.
+type Thinned struct {
+	// Rows counts what it has dropped, and Periods has the numbers of days that those had outlived.
+	Rows    int64
+	Periods []int
+	// Held means that a hold has kept some.
+	Held bool
+}
+
+func (t *Thinned) note(verdict rule.Verdict) {
+	t.Held = t.Held || verdict.Held
+	if verdict.Drop != rule.Retention {
+		return
+	}
+	t.Rows++
+	if !slices.Contains(t.Periods, verdict.Period) {
+		t.Periods = append(t.Periods, verdict.Period)
+	}
+}
+
+func thinnedBy(s *settings.Settings) ledger.Thinned {
+	return ledger.Thinned{At: time.Now().UTC(), Days: s.RetentionDays, Rules: s.RetentionRules.String()}
+}
+
+// confirmRetention reads archive.json again, since the owner may just have corrected it to save these very rows.
+func (a *Archive) confirmRetention(ctx context.Context, used *settings.Settings) error {
+	latest, err := LoadSettings(ctx, a.store)
+	if err != nil {
+		return err
+	}
+	if latest.RetentionDays != used.RetentionDays || latest.Text.RetentionRules != used.Text.RetentionRules {
+		return ErrSettingsChanged
+	}
+	return nil
+}
+
+// retireThinned is retire for inputs of which retention has dropped rows.
+func (r *replacer) retireThinned(record *ledger.Day, inputs []File) error {
+	// An input may have been replaced meanwhile, or have expired unread before a repair fetched it.
+	uncounted := slices.ContainsFunc(inputs, func(file File) bool { return !record.HasCounted(file.Name()) })
+	if err := r.retire(record, inputs); err != nil {
+		return err
+	}
+	by := thinnedBy(r.decisions.Settings)
+	if uncounted {
+		record.ThinUncounted(by)
+	} else {
+		record.ThinRows(by, r.expired.Counts)
+	}
+	return nil
+}
+
+// ThinQuarantine stores a quarantine object again without the records that have outlived both given and the
+// retention in archive.json. It returns the key of what stays, if anything does. What cannot be read stays.
+func (a *Archive) ThinQuarantine(
+	ctx context.Context, object store.Content, given settings.Retention,
+) (restKey string, _ Thinned, _ error) {
+	day, entries, unreadable := ingest.ReadQuarantine(object.Key, object.Bytes)
+	if unreadable != nil {
+		return object.Key, Thinned{}, nil //nolint:nilerr // replay reports it
+	}
+	decisions, err := a.decisions(ctx, day)
+	if err != nil {
+		return "", Thinned{}, err
+	}
+	judge := decisions.For(rule.Source{Name: object.Key, Stored: object.Stored, Thinning: &given})
+	rest, thinned, err := unexpired(ctx, judge, ingest.NewBuilder(decisions.Settings), entries)
+	if err != nil || thinned.Rows == 0 {
+		return object.Key, thinned, err
+	}
+	if err := a.confirmRetention(ctx, decisions.Settings); err != nil {
+		return "", Thinned{}, err
+	}
+	err = a.Ledger().Update(ctx, day, func(record *ledger.Day) error {
+		record.ThinUncounted(thinnedBy(decisions.Settings))
+		return nil
+	})
+	if err == nil && len(rest) > 0 {
+		restKey = format.QuarantineKey(day, format.EncodeQuarantine(rest))
+		err = sink.PutQuarantine(ctx, a.store, day, rest)
+	}
+	if err != nil {
+		return "", Thinned{}, err
+	}
+	return restKey, thinned, a.CheckHolds(decisions.Holds.IDs()).Do(ctx, func(ctx context.Context) error {
+		return a.DeleteRecords(ctx, a.store, object.Key, Dropped{})
+	})
+}
+
+// unexpired returns the entries that retention keeps. It tests each as the row that it would become.
+func unexpired(
+	ctx context.Context, judge *rule.Rule, builder *ingest.Builder, entries []format.Quarantined,
+) (rest []format.Quarantined, thinned Thinned, _ error) {
+	var record stream.Record
+	var candidate query.Candidate
+	for _, entry := range entries {
+		row := builder.Identify(ingest.Restore(&record, entry))
+		if builder.Guessed() { // so that no hold is tested against the wrong key
+			row.PK = nil
+		}
+		verdict, err := judge.Judge(ctx, candidate.Decoded(row, filter.OfRecord(&record)))
+		if err != nil {
+			return nil, Thinned{}, err
+		}
+		thinned.note(verdict)
+		if verdict.Drop != rule.Retention {
+			rest = append(rest, entry)
+		}
+	}
+	return rest, thinned, nil
+}
