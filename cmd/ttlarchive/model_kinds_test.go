@@ -60,7 +60,7 @@ func (d dice) kindRules() (rules kindRules) {
 
 // withRetentionRules spreads rules, the runs that apply them, and mostly their correction over some histories.
 func withRetentionRules(seed uint64, steps []step) []step {
-	if seed%5 > 4 {
+	if seed%5 != 0 {
 		return steps
 	}
 	d := dice{rand.New(rand.NewPCG(seed, 26))}

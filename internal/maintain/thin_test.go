@@ -210,6 +210,26 @@ func TestRulesApplyToTheQuarantine(t *testing.T) {
 	expectWaiting("cart14", "order14", "unknown14")
 }
 
+func TestAHoldKeepsARowFromItsRuleUntilItIsReleased(t *testing.T) {
+	archivetest.Simulate(t, func(t *testing.T) {
+		text := settings.Text{RetentionRules: "Type=session:1,Type=cart:1"}
+		stored := withKinds(t, text, 14)
+		a := archivetest.Open(t, stored)
+		archivetest.Must(t, a.RaiseToFormat3(t.Context()))
+		holds, err := a.ListHolds(t.Context())
+		archivetest.Must(t, err)
+		hold, err := holds.New(new(archivetest.ByKeys("session14")), a.Manifest.Salt, time.Now(), "case 1")
+		archivetest.Must(t, err)
+		archivetest.Must(t, hold.Put(t.Context(), stored))
+		mustMaintain(t, stored, text)
+		expectKinds(t, stored, "order14 session14 unknown14")
+
+		archivetest.Must(t, hold.Release(t.Context(), stored, time.Now()))
+		mustMaintain(t, stored, text)
+		expectKinds(t, stored, "order14 unknown14")
+	})
+}
+
 func TestEveryFaultInThinningIsSafe(t *testing.T) {
 	text := settings.Text{RetentionRules: "Type=session:14"}
 	s, err := settings.Parse(text)

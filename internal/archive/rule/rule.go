@@ -237,7 +237,7 @@ func (r *Rule) undoable(c *query.Candidate, removedBy ledger.Cause) Decision {
 
 // KeepsAll reports whether Judge would keep each row whole, so that nobody need ask.
 func (r *Rule) KeepsAll() bool {
-	if r.source.Thinning != nil || r.gone {
+	if r.source.Thinning != nil || r.expired || r.gone && r.day.Settings.RetentionRules != nil {
 		return false
 	}
 	noRecords := r.day.Removed == nil && r.day.Superseded == nil
