@@ -125,7 +125,7 @@ func TestEveryFaultInAnErasureByFilterIsMadeGood(t *testing.T) {
 			t.Error(err)
 		}
 		if archivetest.Keys(t, stored, format.ErasurePrefix) == nil { // it never began
-			archivetest.ExpectShown(t, stored, []string{"a", "b", "tidy", "fresh"})
+			archivetest.ExpectShown(t, stored, []string{"a", "tidy", "b", "fresh"})
 			mustErase(t, stored, byFilter(t, failures, startsLikeTheirs))
 		}
 		archivetest.ExpectShown(t, stored, []string{"tidy", "fresh"})
