@@ -52,3 +52,27 @@ func (m *Manifest) RaiseToFormat3(ctx context.Context, archive store.Store) erro
 	}
 	return errNoLedger
 }
+
+// MendFormat raises an archive again whose archive.json is from before its first hold, since
+// readers look for holds only in format 3. The stack was known to read that when the hold was placed.
+func (a *Archive) MendFormat(ctx context.Context) error {
+	if a.Manifest.Format != format.Version {
+		return nil
+	}
+	if found, err := hasHolds(ctx, a.store); !found {
+		return err
+	}
+	_, err := a.UpdateManifest(ctx, func(m *Manifest) error {
+		m.Format = format.LatestVersion
+		return nil
+	})
+	if err == nil {
+		_, err = a.ListHolds(ctx)
+	}
+	return err
+}
+
+func hasHolds(ctx context.Context, archive store.Store) (bool, error) {
+	holds, err := store.Collect(archive.List(ctx, format.HoldPrefix))
+	return len(holds) > 0, err
+}

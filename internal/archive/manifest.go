@@ -78,6 +78,13 @@ func firstManifest(ctx context.Context, archive store.Store) (*Manifest, error) 
 	if hasLedger || len(days) == 0 {
 		m.Format = format.Version
 	}
+	if err != nil || len(days) == 0 && !hasLedger {
+		return m, err
+	}
+	held, err := hasHolds(ctx, archive)
+	if held { // archive.json was lost
+		m.Format = format.LatestVersion
+	}
 	return m, err
 }
 

@@ -143,7 +143,7 @@ func (a *Archive) StartSettingsAnew(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	m.Format = format.Version
+	m.Format = max(m.Format, format.Version)
 	text := settings.Text{}
 	layout, err := storedLayout(ctx, s)
 	if layout != nil {

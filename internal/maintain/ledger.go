@@ -74,6 +74,9 @@ func (r *run) checkLedger(ctx context.Context) error {
 	if last, _ := lastSound.Get(state.NoDay, ""); last == today {
 		return nil
 	}
+	if err := r.archive.MendFormat(ctx); err != nil {
+		return err
+	}
 	if r.archive.WantsTable() { // compaction publishes only the days that it works on
 		if _, err := r.archive.SyncTable(ctx, archive.SyncOptions{AllDays: true}); err != nil {
 			return err

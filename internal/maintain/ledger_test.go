@@ -217,3 +217,45 @@ func TestAStacksArchiveMayBecomeFormat3OnceItsDeployHasSettled(t *testing.T) {
 		t.Errorf("the format is %d", manifest)
 	}
 }
+
+func TestAnArchiveWithAHoldKeepsFormat3(t *testing.T) {
+	ctx := t.Context()
+	putBack := func(stored store.Store, older []byte) {
+		archivetest.Must(t, store.Update(ctx, stored, format.ManifestKey, func([]byte) ([]byte, error) {
+			return older, nil
+		}))
+	}
+	for name, mend := range map[string]func(stored store.Store, older []byte) error{
+		"an older archive.json, and the maintainer": func(stored store.Store, older []byte) error {
+			putBack(stored, older)
+			_, err := quietMaintainer(stored).Run(ctx)
+			return err
+		},
+		"an older archive.json, and a repair": func(stored store.Store, older []byte) error {
+			putBack(stored, older)
+			_, err := maintain.Repair(ctx, archivetest.Open(t, stored), verify.RepairOptions{Write: true})
+			return err
+		},
+		"none, and a deploy": func(stored store.Store, _ []byte) error {
+			archivetest.Must(t, stored.Delete(ctx, format.ManifestKey))
+			_, err := archive.UpdateManifest(ctx, stored, func(*archive.Manifest) error { return nil })
+			return err
+		},
+		"none, and an accepted loss": func(stored store.Store, _ []byte) error {
+			archivetest.Must(t, stored.Delete(ctx, format.ManifestKey))
+			return archivetest.Open(t, stored).StartSettingsAnew(ctx)
+		},
+	} {
+		stored := new(storetest.Memory)
+		held := archivetest.ByKeys(archivetest.Feed(t, stored, someDay, 0, 1)...)
+		archivetest.Must(t, archivetest.Open(t, stored).Raise(ctx))
+		older, _, err := stored.Get(ctx, format.ManifestKey)
+		archivetest.Must(t, err)
+		_, err = archivetest.Open(t, stored).PlaceHold(ctx, &held, "")
+		archivetest.Must(t, err)
+		archivetest.Must(t, mend(stored, older))
+		if manifest, _ := formatsIn(t, stored); manifest != 3 {
+			t.Errorf("%s: the format is %d", name, manifest)
+		}
+	}
+}

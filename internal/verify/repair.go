@@ -103,6 +103,9 @@ func (r *repairer) repair(ctx context.Context) (report *Report, _ error) {
 	if r.archive.SettingsLost() != nil {
 		return checkCurrent(ctx, r.archive, r.Options)
 	}
+	if err := r.archive.MendFormat(ctx); err != nil {
+		return nil, err
+	}
 	// A stack's archive of format 1 still takes back whole objects. Only writing a file anew is refused.
 	if err := r.archive.BeginWriting(ctx); err != nil && !errors.Is(err, archive.ErrRedeployFirst) {
 		return nil, err
