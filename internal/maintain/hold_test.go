@@ -16,6 +16,7 @@ import (
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/maintain"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/query/partiql"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
@@ -25,8 +26,8 @@ import (
 // heldArchive has the rows a and b, and in the quarantine the records qa and qb, all of a day long ago.
 type heldArchive struct {
 	*testing.T
-	bucket store.Store
-	parsed *settings.Settings
+	bucket, failures store.Store
+	parsed           *settings.Settings
 }
 
 func heldRecord(key string) string {
@@ -36,7 +37,7 @@ func heldRecord(key string) string {
 }
 
 func newHeldArchive(t *testing.T, text settings.Text) *heldArchive {
-	h := &heldArchive{T: t, bucket: new(storetest.Versioned)}
+	h := &heldArchive{T: t, bucket: new(storetest.Versioned), failures: new(storetest.Memory)}
 	var err error
 	h.parsed, err = settings.Parse(text)
 	archivetest.Must(t, err)
@@ -75,7 +76,7 @@ func (h *heldArchive) place(user string) *marker.Hold {
 
 func (h *heldArchive) maintain() error {
 	m := &maintain.Maintainer{
-		Archive: h.bucket, Failures: new(storetest.Memory), RetentionDays: h.parsed.RetentionDays,
+		Archive: h.bucket, Failures: h.failures, RetentionDays: h.parsed.RetentionDays,
 		CheckStream: func(context.Context) (string, error) { return "", nil },
 	}
 	_, err := m.Run(h.Context())
@@ -163,10 +164,23 @@ func TestARepairRescuesHeldRowsThatRetentionHasJustDeleted(t *testing.T) {
 }
 
 func TestTheMaintainerFinishesAnErasureAfterTheRelease(t *testing.T) {
-	for after, redact := range map[string][]item.Path{"b qb": nil, "a- b qa qb": {heldPath("Note")}} {
+	condition, err := partiql.Parse(`"User" = 'a'`)
+	archivetest.Must(t, err)
+	var filter query.Selector
+	filter.Filter(condition)
+	for _, test := range []struct {
+		request erase.Request
+		after   string
+	}{
+		{erase.Request{Selector: ofUser("a")}, "b qb"},
+		{erase.Request{Selector: filter}, "b qb"},
+		{erase.Request{Selector: ofUser("a"), Redact: []item.Path{heldPath("Note")}}, "a- b qa qb"},
+		{erase.Request{Selector: filter, Redact: []item.Path{heldPath("Note")}}, "a- b qa qb"},
+	} {
 		h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
 		hold := h.place("a")
-		request := erase.Request{Selector: ofUser("a"), Moment: time.Now(), Redact: redact}
+		request, after := test.request, test.after
+		request.Moment = time.Now()
 		receipt, err := erase.Run(t.Context(), h.open(), request)
 		if err != nil || receipt.Held != 2 || receipt.Rows != 0 {
 			t.Fatalf("%+v, %v", receipt, err)
@@ -204,4 +218,24 @@ func TestARunningRewriteObeysANewHold(t *testing.T) {
 	_, err = running.Replace(t.Context(), request)
 	archivetest.Must(t, err)
 	h.expect("a b- qa qb")
+}
+
+func TestFailureObjectsKeepHeldRecordsFromAnErasure(t *testing.T) {
+	h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
+	hold := h.place("a")
+	failures := new(storetest.Memory)
+	batch := `{"DDBStreamBatchInfo":{"shardId":"s","batchSize":2},"payload":{"Records":[` +
+		heldRecord("fa") + "," + heldRecord("fb") + `]}}`
+	archivetest.Must(t, failures.Create(t.Context(), "aws/lambda/1", strings.NewReader(batch)))
+	request := erase.Request{Moment: time.Now(), Failures: failures}
+	request.Selector.Where(query.Attribute(heldPath("Note")), "n")
+	receipt, err := erase.Run(t.Context(), h.open(), request)
+	if err != nil || receipt.Held != 3 || receipt.FailureRecords != 1 {
+		t.Fatalf("%+v, %v", receipt, err)
+	}
+	h.failures = failures
+	archivetest.Must(t, h.maintain())
+	h.expect("a fa qa")
+	archivetest.Must(t, errors.Join(hold.Release(t.Context(), h.bucket, time.Now()), h.maintain()))
+	h.expect("")
 }
