@@ -153,7 +153,8 @@ func checkErasures(ctx context.Context, r *Report, a *archive.Archive) {
 		return
 	}
 	r.add("erasures", Finding, "%s unfinished, the oldest of %s, so Athena may still show erased rows: "+
-		"run the same ttlarchive erase again, or wait for the maintainer; ttlarchive erasures lists them",
+		"run the same ttlarchive erase again, or wait for the maintainer; ttlarchive erasures lists them, "+
+		"and those that wait for a hold",
 		ui.Count(len(moments), "erasure"), moment(slices.MinFunc(moments, time.Time.Compare)))
 }
 

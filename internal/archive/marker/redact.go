@@ -74,7 +74,7 @@ func (s *Set) historyOf(ctx context.Context, c *query.Candidate) (h history, _ e
 			continue
 		}
 		if s.holds.Spare(m, c) {
-			if _, changed := view.Without(m.Redact); changed {
+			if mayChange(m, view) {
 				h.waiting = append(h.waiting, m)
 			}
 			continue
@@ -84,6 +84,12 @@ func (s *Set) historyOf(ctx context.Context, c *query.Candidate) (h history, _ e
 		h.steps = append(h.steps, step)
 	}
 	return h, nil
+}
+
+// mayChange reports whether a redaction has something to take out. A record may have more than has been decoded.
+func mayChange(m *Marker, c *query.Candidate) bool {
+	_, changed := c.Without(m.Redact)
+	return changed || c.Row.Item == nil
 }
 
 func (m *Marker) isSame(other *Marker) bool { return m.Key() == other.Key() }
@@ -192,7 +198,7 @@ func (s *Set) asRedaction(m *Marker, test Test) Test {
 			return Finding{}, err
 		}
 		h, err := s.historyOf(ctx, c)
-		if err != nil || finding.Outcome == Kept && h.steps == nil {
+		if err != nil || finding.Outcome == Kept && h.steps == nil && h.waiting == nil {
 			return Finding{}, err
 		}
 		own := slices.IndexFunc(h.steps, func(step redactionStep) bool { return step.by.isSame(m) })
@@ -205,10 +211,10 @@ func (s *Set) asRedaction(m *Marker, test Test) Test {
 		rest, changed := c.Without(m.Redact)
 		switch {
 		case (covered || slices.ContainsFunc(h.waiting, m.isSame)) && s.holds.Spare(m, c):
-			finding = Finding{}
-			if changed {
-				finding = s.Covered(m, c)
+			if mayChange(m, c) {
+				return s.Covered(m, c), err
 			}
+			finding = Finding{}
 		case covered:
 			finding = m.Covering()
 			finding.Unreached = rest.HoldsAny(m.Redact)
