@@ -15,6 +15,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/erase"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/stepfn"
@@ -39,6 +40,7 @@ erase what matches now, and stop no other row that arrives later.`,
 		Example: `  ttlarchive erase --archive ./archive --where UserID=U001
   ttlarchive erase --archive ./archive --pk sess-1001 --yes
   ttlarchive erase --archive ./archive --anywhere ann@example.com --ignore-case
+  ttlarchive erase --archive ./archive --where Gift.To=ann@example.com --redact Gift
   ttlarchive erase --stack sessions --keys keys.txt --yes`,
 		Args: noArgs,
 	}
@@ -47,6 +49,8 @@ erase what matches now, and stop no other row that arrives later.`,
 	addFailuresFlag(cmd)
 	reference := cmd.Flags().String("reference", "",
 		"`text` to keep with the erasure in the clear, such as a ticket number; never the erased value")
+	redact := cmd.Flags().StringArray("redact", nil,
+		"remove only these `paths`, separated by commas, and keep the selected rows")
 	yes := cmd.Flags().Bool("yes", false, "erase, and do not just preview")
 	isRemote := remoteFlag(cmd)
 	asJSON := jsonFlag(cmd, "print the receipt as one JSON object")
@@ -62,6 +66,10 @@ erase what matches now, and stop no other row that arrives later.`,
 		}
 		if len(*reference) > maxReferenceBytes || !utf8.ValidString(*reference) {
 			return usagef("--reference must be UTF-8 text of at most %d bytes", maxReferenceBytes)
+		}
+		redacted, err := parseRedacted(*redact)
+		if err != nil {
+			return err
 		}
 		client, err := a.jobClientIf(ctx, *isRemote)
 		if err != nil {
@@ -85,7 +93,7 @@ erase what matches now, and stop no other row that arrives later.`,
 		paths := pathcheck.ForSelector(&picked)
 		request := erase.Request{
 			Selector: picked, Reference: *reference, Moment: time.Now(), Failures: failures, Preview: !*yes,
-			Named: selection.namedRows(),
+			Named: selection.namedRows(), Redact: redacted,
 		}
 		defer a.sayIfRaised(opened, opened.HasLedger())
 		if client != nil && request.Preview && !picked.IsHashable() {
@@ -113,6 +121,20 @@ erase what matches now, and stop no other row that arrives later.`,
 		return a.printErasure(shown, *asJSON, err)
 	})
 	return cmd
+}
+
+// parseRedacted refuses an empty list, which must never come to mean whole rows.
+func parseRedacted(lists []string) (paths []item.Path, _ error) {
+	for _, list := range lists {
+		for _, text := range item.Split(list, ',') {
+			path, err := item.ParsePath(text)
+			if err != nil {
+				return nil, usagef("--redact: %w", err)
+			}
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
 }
 
 // refuseImpossible keeps an erasure that could never match from being recorded as finished.
@@ -148,7 +170,7 @@ func (a *app) printErasure(done receipt, asJSON bool, err error) error {
 	case errors.Is(err, erase.ErrUnnamedRows):
 		return usagef("%w. An erasure takes every row of a key: look at them with find --pk, and add --whole-keys "+
 			"if they may go too. Or narrow the erasure with --from, --to or --where. Nothing was changed", err)
-	case errors.Is(err, pathcheck.ErrMisspelled):
+	case errors.Is(err, pathcheck.ErrMisspelled), errors.Is(err, erase.ErrNotRedactable):
 		return usagef("%w. Nothing was changed", err)
 	case errors.Is(err, archive.ErrRedeployFirst), errors.Is(err, archive.ErrStackTooOld),
 		errors.Is(err, archive.ErrHoldLost):
@@ -159,7 +181,7 @@ func (a *app) printErasure(done receipt, asJSON bool, err error) error {
 		return fmt.Errorf("%w\nThis is a preview, so nothing was changed", err)
 	case isAdvised(err):
 		return fmt.Errorf("%w\nThe marker is stored, so the erasure is in force and cannot be undone: "+
-			"no command shows its rows. Athena shows them until they are removed", err)
+			"no command shows %s. Athena shows them until they are removed", err, whatGoes(done.Receipt))
 	case err != nil:
 		return fmt.Errorf("%w\n%s", err, unfinishedErasure(done.Receipt))
 	}
@@ -178,12 +200,22 @@ func endsWithinAName(prefix string) bool {
 	return unicode.IsLetter(last) || unicode.IsDigit(last)
 }
 
+func whatGoes(r erase.Receipt) string {
+	if r.Redacted != nil {
+		return "its attributes"
+	}
+	return "its rows"
+}
+
 func unfinishedErasure(r erase.Receipt) string {
 	switch {
 	case r.Preview:
 		return "Nothing was changed, and the preview is not complete: run the command again"
 	case r.Marker == "":
 		return "No row was removed, and the marker may not be stored: run the command again"
+	case r.Redacted != nil:
+		return "The erasure is in force and cannot be undone: no command shows its attributes. " +
+			"Some may still be stored, where Athena shows them: run the command again to remove them"
 	}
 	return fmt.Sprintf("The erasure is in force and cannot be undone: no command shows its rows, and %s removed. "+
 		"Others may still be stored, where Athena shows them: run the command again to remove them",
@@ -205,6 +237,9 @@ func shortfall(r erase.Receipt) (err error) {
 		err = errors.Join(err, fmt.Errorf("%s could not be searched, for a binary that is %s: find, with the "+
 			"same selection, names such rows. Look at them, and erase by key those that must go",
 			ui.Count(r.Unsearched, "row"), whyUnopened))
+	}
+	if r.Untested > 0 && r.Redacted != nil {
+		err = fmt.Errorf("%w. Or a path of --redact leads into a set or a string of JSON: redact that as a whole", err)
 	}
 	if r.Later > 0 {
 		err = errors.Join(err, fmt.Errorf("%s arrived during the erasure, dated after it, and stayed: "+
@@ -255,10 +290,18 @@ func newReceipt(r erase.Receipt, sweptFailures bool) receipt {
 
 func (r receipt) String() string {
 	var text strings.Builder
+	only := ""
+	if r.Redacted != nil {
+		names := make([]string, len(r.Redacted))
+		for i, path := range r.Redacted {
+			names[i] = pathcheck.Quote(path)
+		}
+		only = " only " + strings.Join(names, ", ") + " from"
+	}
 	if r.Preview {
-		text.WriteString("Nothing was changed. With --yes, this would erase:\n")
+		fmt.Fprintf(&text, "Nothing was changed. With --yes, this would erase%s:\n", only)
 	} else {
-		fmt.Fprintf(&text, "Erased, of what was deleted up to %s:\n", r.Moment.Format(time.RFC3339))
+		fmt.Fprintf(&text, "Erased%s what was deleted up to %s:\n", cmp.Or(only, ", of"), r.Moment.Format(time.RFC3339))
 	}
 	fmt.Fprintf(&text, "  %s in %s\n", ui.Count(r.Rows, "row"), ui.Count(r.Files, "file"))
 	fmt.Fprintf(&text, "  %s in %s\n", ui.Count(r.QuarantineRecords, "record"),

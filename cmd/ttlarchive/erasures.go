@@ -73,6 +73,9 @@ func leftBy(e erase.Entry) string {
 			parts = append(parts, ui.NumberOrDash(count)+" "+what)
 		}
 	}
+	if e.Redacted != nil {
+		parts = append(parts, "the redacted rows")
+	}
 	add(e.Held, "held")
 	add(e.Mentioned, "mentioned")
 	add(e.Untested, "untested")

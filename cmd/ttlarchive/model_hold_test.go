@@ -95,7 +95,8 @@ func (o *oracle) postpone(e erasure, l *life) bool {
 	if o.isHeld(l) {
 		o.waiting = append(o.waiting, waitingErasure{erasure: e, life: l, at: time.Now()})
 		for _, f := range o.fatesOf(l) {
-			f.mayBeErased = true // checkHolds knows better, for as long as it is held
+			f.mayBeErased = f.mayBeErased || e.only == 0 // checkHolds knows better, for as long as it is held
+			f.mayBeRedacted |= e.only
 		}
 	}
 	return o.isHeld(l)
@@ -106,7 +107,7 @@ func (o *oracle) released() {
 	for _, w := range o.waiting {
 		for _, f := range o.fatesOf(w.life) {
 			if !o.isHeld(w.life) && w.days.Contain(f.day()) && !f.time().After(w.at) {
-				f.erased |= w.by
+				f.erased |= w.surelyTakes()
 			}
 		}
 	}

@@ -51,9 +51,14 @@ type fate struct {
 	// erased is what no reader may see, and no object may keep.
 	erased parts
 
+	// mayBeRedacted is what a redaction may have taken. What it must have is in erased.
+	mayBeRedacted parts
+
 	mayBeErased bool
 	// wasHeld means that a hold may have kept it from a rewrite, from retention or from better evidence.
 	wasHeld bool
+	// spared means that an erasure would have taken the row, but for a redaction before it.
+	spared bool
 	// mayBeRewritten means that a rewrite may have dropped the row.
 	mayBeRewritten bool
 	// yielded means that the row had to exist until better evidence came, or may have come.
@@ -82,8 +87,9 @@ type oracle struct {
 	// damaged means that objects were deleted or put back by hand since the last repair. Commands may then fail.
 	damaged bool
 	// forgetful means that the ledger was tampered with, so a decision that only it recorded may be gone.
-	forgetful               bool
-	hasErased, hasRewritten bool
+	forgetful                bool
+	hasErased, hasRewritten  bool
+	hasRedacted, lostMarkers bool
 }
 
 func newOracle() *oracle {
@@ -256,6 +262,8 @@ type erasure struct {
 	// by is the part of a row that the selection tests.
 	by   parts
 	days format.Days
+	// only is the parts that a redaction takes.
+	only parts
 	// listed means that it takes only what is stored now.
 	listed bool
 }
@@ -264,7 +272,7 @@ type erasure struct {
 func (o *oracle) erasedAsListed(l *life, e erasure) {
 	seen, perhapsSeen := false, false
 	for _, f := range o.fatesOf(l) {
-		if !e.days.Contain(f.day()) || (f.may|f.undoMay|f.waited)&e.by == 0 {
+		if !e.days.Contain(f.day()) || (f.may|f.undoMay|f.waited)&e.by == 0 || o.spares(f, e) {
 			continue
 		}
 		f.mayBeErased, perhapsSeen = true, true
@@ -282,6 +290,10 @@ func (o *oracle) erasedAsListed(l *life, e erasure) {
 
 func (o *oracle) erased(e erasure) {
 	o.hasErased = true
+	if e.only != 0 {
+		o.redacted(e)
+		return
+	}
 	for _, l := range lives {
 		if !e.matches(l) || o.postpone(e, l) {
 			continue
@@ -293,6 +305,9 @@ func (o *oracle) erased(e erasure) {
 		seen, covered := false, false
 		for _, f := range o.fatesOf(l) {
 			if !e.days.Contain(f.day()) || f.time().After(time.Now()) {
+				continue
+			}
+			if o.spares(f, e) {
 				continue
 			}
 			covered = true
@@ -324,6 +339,9 @@ func (o *oracle) vandalized(prefix string) {
 		return
 	}
 	o.damaged = true
+	if touches(format.ErasurePrefix) || touches(format.TombstonePrefix) {
+		o.forgetRedactions()
+	}
 	o.forgetful = o.forgetful || touches("ledger/")
 	for _, f := range o.fates {
 		f.mayBeAway = f.mayBeAway || touches(format.DataPrefix)
@@ -380,7 +398,7 @@ func (o *oracle) undone() {
 func (o *oracle) settle() {
 	for _, f := range o.fates {
 		// Of two copies a merge need not keep an attribute that one lacks, and the settings still exclude.
-		thinned := f.lacked & o.excluded()
+		thinned := f.lacked&o.excluded() | f.mayBeRedacted
 		f.must &^= thinned
 		f.undoMust &^= thinned
 		f.waitMust &^= thinned

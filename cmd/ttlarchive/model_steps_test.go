@@ -56,7 +56,7 @@ func drawHistory(seed uint64) (steps []step) {
 	if d.oneIn(3) {
 		steps = append(steps, repair(true))
 	}
-	return withHolds(seed, withIndexAccidents(seed, withRetentionRules(seed, steps)))
+	return withHolds(seed, withIndexAccidents(seed, withRetentionRules(seed, withRedactions(seed, steps))))
 }
 
 func single(draw func() step) func() []step { return func() []step { return []step{draw()} } }
@@ -248,7 +248,10 @@ type erasureFlags struct {
 	matches      func(*life) bool
 }
 
-func (d dice) erase() step {
+func (d dice) erase() step { return d.eraseOnly("") }
+
+// eraseOnly draws a redaction of a list of attributes, or without any an erasure of rows.
+func (d dice) eraseOnly(redact string) step {
 	of := lives[d.IntN(len(lives))]
 	sameKey := func(l *life) bool { return l.pk == of.pk && l.sk == of.sk }
 	sameUser := func(l *life) bool { return l.user == of.user }
@@ -269,6 +272,10 @@ func (d dice) erase() step {
 	e := erasure{matches: chosen.matches, by: chosen.by}
 	e.listed = strings.HasPrefix(chosen.flags, "--filter") || strings.HasPrefix(chosen.flags, "--mentions")
 	args := append([]string{"erase", "--yes"}, strings.Fields(chosen.flags)...)
+	if redact != "" {
+		e.only = choices{exclude: redact}.excluded()
+		args = append(args, "--redact", redact)
+	}
 	if d.oneIn(3) {
 		e.days.From = new(format.Today(of.deleted))
 		args = append(args, "--from", e.days.From.String())
@@ -320,7 +327,7 @@ func (d dice) export() step {
 		expired := slices.DeleteFunc(slices.Clone(items), func(s sighting) bool { return s.expires.After(time.Now()) })
 		err := h.run("import", "s3://inputs/"+name)
 		// Only the ledger can tell which of two exports is the later, and only for a row as it was imported.
-		cannotTell := (h.forgetful || h.rewrittenOut != 0) && from.isFullExport()
+		cannotTell := (h.forgetful || h.rewrittenOut != 0 || h.hasRedacted) && from.isFullExport()
 		conflict := cannotTell && strings.Contains(h.lastOutput, "conflict")
 		if err != nil && conflict || !h.judgeWriter("import", err) {
 			if !h.settingsLost() {

@@ -276,7 +276,7 @@ func (h *history) checkNothingErasedIsKept() {
 					if f.erased == 0 || !strings.Contains(record, f.String()) {
 						continue
 					}
-					if f.erased&partRow != 0 || strings.Contains(record, f.email()) {
+					if f.erased&f.partsIn(record) != 0 {
 						h.fail("an object keeps what was erased", "%s has %v", key, f.sighting)
 					}
 				}

@@ -223,6 +223,8 @@ func (s *Set) asRedaction(m *Marker, test Test) Test {
 			}
 		case finding.Copy:
 			return Finding{}, err
+		case finding.Outcome == Later:
+			finding.By = m // it needs its tombstone, even if this copy has nothing to take out
 		}
 		finding.Mention = false
 		if !changed {
