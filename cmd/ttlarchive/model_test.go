@@ -389,8 +389,9 @@ func (h *history) checkAudit(shown shownRows) {
 		accounted := day.Archived + day.Erased + day.Quarantined + day.Expired + day.Dropped
 		// Retention keeps only counts, so audit cannot always tell those deletions from others. It must say so.
 		doubted := day.Expired > 0 && day.Verdict == audit.Unknown
-		// Nor can it tell them from those that a rewrite or the quarantine counts. A day that is short even so is short.
-		doubted = doubted || h.hasRules && day.Expired > 0 && day.Dropped+day.Quarantined > 0 && day.Verdict == audit.Short
+		// Nor can it tell them from those that a rewrite or the quarantine counts, but short is still short.
+		mayOverlap := h.hasRules && day.Expired > 0 && day.Dropped+day.Quarantined > 0
+		doubted = doubted || mayOverlap && day.Verdict == audit.Short
 		switch {
 		case day.Archived != archived || day.Quarantined < waiting:
 			h.fail("audit miscounts what is stored", "%d are archived and %d wait, but: %s", archived, waiting, line)

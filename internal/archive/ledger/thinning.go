@@ -75,7 +75,8 @@ func (d *Day) takeThinning(other *Thinning) {
 		t.By = slices.Clone(t.By)
 	}
 	for _, by := range other.By {
-		i := slices.IndexFunc(t.By, func(known Thinned) bool { return known.Days == by.Days && known.Rules == by.Rules })
+		isSame := func(known Thinned) bool { return known.Days == by.Days && known.Rules == by.Rules }
+		i := slices.IndexFunc(t.By, isSame)
 		if i < 0 {
 			t.By = append(t.By, by)
 		} else if by.At.After(t.By[i].At) {
