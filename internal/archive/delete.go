@@ -28,7 +28,8 @@ func (a *Archive) deleteFiles(ctx context.Context, day format.Day, holds *HoldCh
 		return a.remove(ctx, a.store, keys...)
 	}
 	for some := range slices.Chunk(keys, keysPerCheck) {
-		if err := holds.Do(ctx, func(ctx context.Context) error { return a.remove(ctx, a.store, some...) }); err != nil {
+		err := holds.Do(ctx, func(ctx context.Context) error { return a.remove(ctx, a.store, some...) })
+		if err != nil {
 			return err
 		}
 	}

@@ -173,7 +173,8 @@ type replacer struct {
 	layouts    layoutCache
 	// lossy means that rows or attributes are left out which the settings could call back.
 	lossy atomic.Bool
-	// holdable means that something is left out which a new hold would keep, and waiting that a hold keeps an erased row.
+	// holdable means that something is left out which a new hold would keep.
+	// waiting means that a hold keeps a row from an erasure.
 	holdable, waiting atomic.Bool
 	// expiring means that only the held rows stay.
 	expiring bool

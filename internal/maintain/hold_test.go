@@ -210,7 +210,9 @@ func TestARunningRewriteObeysANewHold(t *testing.T) {
 	erasures, err := running.Erasures(t.Context())
 	archivetest.Must(t, err)
 	h.place("a")
-	request := archive.Replacement{Day: listing.Days[0].Day, Inputs: listing.Files(), Erasures: erasures, Confirmed: true}
+	request := archive.Replacement{
+		Day: listing.Days[0].Day, Inputs: listing.Files(), Erasures: erasures, Confirmed: true,
+	}
 	if _, err := running.Replace(t.Context(), request); !errors.Is(err, archive.ErrHoldsChanged) {
 		t.Fatalf("the rewrite says %v", err)
 	}

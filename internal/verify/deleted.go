@@ -80,7 +80,8 @@ func (v *inspection) noteDeletedMarkers(ctx context.Context, prefix string, keys
 	for _, key := range keys {
 		_, isStored := slices.BinarySearch(stored, key)
 		isKnownHold := isHold(key) && v.holds.Find(marker.IDOf(key)) != nil
-		if isStored || isKnownHold || !v.register[key].Deleted.IsZero() || slices.Contains(v.report.deletedObjects, key) {
+		isAccepted := !v.register[key].Deleted.IsZero()
+		if isStored || isKnownHold || isAccepted || slices.Contains(v.report.deletedObjects, key) {
 			continue
 		}
 		v.report.deletedObjects = append(v.report.deletedObjects, key)

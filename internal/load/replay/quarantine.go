@@ -105,5 +105,8 @@ func (r *Replayer) wouldCutHeld(entry format.Quarantined) bool {
 	}
 	record := ingest.Restore(new(stream.Record), entry)
 	builder := ingest.NewBuilder(s)
-	return builder.Deletion(record) != nil && (!builder.Wanted() || ingest.Exclude(s.Exclude, &record.OldImage, nil) != nil)
+	if builder.Deletion(record) == nil {
+		return false
+	}
+	return !builder.Wanted() || ingest.Exclude(s.Exclude, &record.OldImage, nil) != nil
 }
