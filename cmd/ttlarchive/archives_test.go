@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -17,7 +18,10 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"ttlarchive/internal/archive"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/maintain"
+	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
 )
 
@@ -27,7 +31,7 @@ func fixtureOf(version int) string {
 
 // TestEveryFormatOpens runs each fixture's script on a copy of that fixture.
 func TestEveryFormatOpens(t *testing.T) {
-	for version := 1; version <= format.Version; version++ {
+	for version := 1; version <= format.LatestVersion; version++ {
 		fixture := fixtureOf(version)
 		t.Run(filepath.Base(fixture), func(t *testing.T) {
 			var stored struct{ Format int }
@@ -44,9 +48,10 @@ func TestEveryFormatOpens(t *testing.T) {
 					return os.CopyFS(env.WorkDir, os.DirFS(fixture))
 				},
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
-					"exits":   command("CODE PROGRAM [ARG...]", exits),
-					"holds":   command("FILE", holds),
-					"columns": command("ARCHIVE", parquetColumns),
+					"exits":    command("CODE PROGRAM [ARG...]", exits),
+					"holds":    command("FILE", holds),
+					"columns":  command("ARCHIVE", parquetColumns),
+					"maintain": command("ARCHIVE", maintainDirectory),
 				},
 			})
 		})
@@ -98,6 +103,20 @@ func holds(ts *testscript.TestScript, args []string) {
 			}
 		}
 	}
+}
+
+// maintainDirectory does the hourly run, with the archive's own retention rules.
+func maintainDirectory(ts *testscript.TestScript, args []string) {
+	ctx := context.Background()
+	stored := store.Dir(ts.MkAbs(args[0]))
+	s, err := archive.LoadSettings(ctx, stored)
+	ts.Check(err)
+	m := &maintain.Maintainer{
+		Archive: stored, Failures: new(storetest.Memory), RetentionRules: s.RetentionRules,
+		CheckStream: func(context.Context) (string, error) { return "", nil },
+	}
+	_, err = m.Run(ctx)
+	ts.Check(err)
 }
 
 // formatDetails are what formats 1 and 2 may differ in, and engines read alike: field ids, and the unit of time.
