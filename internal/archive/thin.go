@@ -59,14 +59,19 @@ func (a *Archive) confirmRetention(ctx context.Context, used *settings.Settings)
 func (r *replacer) retireThinned(record *ledger.Day, inputs []File) error {
 	// An input may have been replaced meanwhile, or have expired unread before a repair fetched it.
 	uncounted := slices.ContainsFunc(inputs, func(file File) bool { return !record.HasCounted(file.Name()) })
+	_, hadExpired := record.Retention.File(inputs[0].Name())
 	if err := r.retire(record, inputs); err != nil {
 		return err
+	}
+	others := record.Files
+	if hadExpired { // the current files may hold copies of its rows, as of those that a hold has kept
+		others = slices.Concat(r.outputs.entries, record.Retention.Files)
 	}
 	by := thinnedBy(r.decisions.Settings)
 	if uncounted {
 		record.ThinUncounted(by)
 	} else {
-		record.ThinRows(by, r.expired.Counts)
+		record.ThinRows(by, r.expired.Counts, others)
 	}
 	return nil
 }

@@ -27,8 +27,8 @@ type Thinned struct {
 	Rules string    `json:"retention_rules"`
 }
 
-// ThinRows records that a replacement has left out some rows. Call it after Replace.
-func (d *Day) ThinRows(by Thinned, dropped Counts) {
+// ThinRows records that a replacement has left out some rows. Others holds the files with the day's other rows.
+func (d *Day) ThinRows(by Thinned, dropped Counts, others []File) {
 	total := Counts{}
 	peak := Counts{}
 	total.addAll(dropped)
@@ -36,13 +36,8 @@ func (d *Day) ThinRows(by Thinned, dropped Counts) {
 	if d.Thinning != nil {
 		total.addAll(d.Thinning.Dropped)
 	}
-	for _, file := range d.Files {
+	for _, file := range others {
 		peak.addAll(file.Counts)
-	}
-	if d.Retention != nil {
-		for _, file := range d.Retention.Files {
-			peak.addAll(file.Counts)
-		}
 	}
 	for cause, counts := range d.Removed {
 		if cause.isFinal() {
