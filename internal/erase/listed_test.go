@@ -9,6 +9,7 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
 	"ttlarchive/internal/query/partiql"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
@@ -115,6 +116,22 @@ func TestOnlyTheSameFilterResumesAndItTakesWhatHasArrivedSince(t *testing.T) {
 		t.Errorf("the same filter gave %+v", r)
 	}
 	archivetest.ExpectStored(t, stored, "tidy", "fresh")
+}
+
+func TestARedactionByFilterKeepsItsRowsAndReachesTheirLaterCopies(t *testing.T) {
+	stored := new(storetest.Memory)
+	deliver(t, stored, archivetest.Expiry(someDay, "a", theirs), archivetest.Expiry(someDay, "b", others))
+	request := byFilter(t, nil, startsLikeTheirs)
+	request.Redact = []item.Path{item.NewPath("user")}
+	if r := mustErase(t, stored, request); r.Rows != 1 || r.Untested != 0 {
+		t.Errorf("got %+v", r)
+	}
+	deliver(t, stored, archivetest.Expiry(someDay, "a", theirs))
+	archivetest.Must(t, compactAll(t, stored))
+	archivetest.ExpectStored(t, stored, "a", "b")
+	if rows := shownRows(t, stored); strings.Contains(rows[0], secret) || !strings.Contains(rows[1], "other") {
+		t.Errorf("the rows are %q", rows)
+	}
 }
 
 func TestEveryFaultInAnErasureByFilterIsMadeGood(t *testing.T) {

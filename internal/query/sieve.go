@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"ttlarchive/internal/format"
@@ -101,11 +102,27 @@ func (v *Sieve) Pass(rows []format.Row) (passed []*format.Row) {
 	}
 	for i := range rows {
 		row := &rows[i]
-		if may == nil || row.Item == nil || row.Excluded != nil || may(row) || hasUnicodeEscape(row.Item) {
+		if !may.rulesOut(row) {
 			passed = append(passed, row)
 		}
 	}
 	return passed
+}
+
+// SiftedTest returns Test for a caller that must see every row. It parses no item that a Sieve would rule out.
+func (s *Selector) SiftedTest() func(*Candidate) Verdict {
+	if !s.NeedsItem() || s.notesKeys() || s.SearchesWholeItem() { // whose byteTest is for one goroutine
+		return s.Test
+	}
+	var sampling sync.Once
+	var may byteTest
+	return func(c *Candidate) Verdict {
+		sampling.Do(func() { may = newSearch([]format.Row{*c.Row}).testOf(s.Tree()) })
+		if !c.decoded && !s.isWatching() && may.rulesOut(c.Row) {
+			return No
+		}
+		return s.Test(c)
+	}
 }
 
 // notesKeys reports whether Test keeps track of the keys of rows, even of those that it rejects.
@@ -137,6 +154,10 @@ func hasUnicodeEscape(text []byte) bool {
 // A byteTest is false only if a condition is No for a row whose item is whole and has no \u escape.
 // A nil byteTest rules nothing out.
 type byteTest func(*format.Row) bool
+
+func (may byteTest) rulesOut(row *format.Row) bool {
+	return may != nil && row.Item != nil && row.Excluded == nil && !may(row) && !hasUnicodeEscape(row.Item)
+}
 
 func allOf(tests ...byteTest) byteTest {
 	tests = slices.DeleteFunc(tests, func(test byteTest) bool { return test == nil })

@@ -150,8 +150,13 @@ func TestTheSieveDropsOnlyRowsThatAreNotSelected(t *testing.T) {
 			s, described := d.selector(t)
 			passed := s.Sieve().Pass(rows)
 			dropped += len(rows) - len(passed)
+			sifted := s.SiftedTest()
 			for i := range rows {
-				if s.Test(candidate.Stored(&rows[i])) == query.No {
+				verdict := s.Test(candidate.Stored(&rows[i]))
+				if got := sifted(candidate.Stored(&rows[i])); got != verdict {
+					t.Fatalf("%s: sifting gives %v for %s, want %v", described, got, rows[i].Item, verdict)
+				}
+				if verdict == query.No {
 					continue
 				}
 				selected++

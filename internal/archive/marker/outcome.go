@@ -125,7 +125,7 @@ func (s *Set) selectedBy(m *Marker, selector *query.Selector) Test {
 	anywhere := m.SearchesWholeItem()
 	selects := m.testByHashes()
 	if selector != nil {
-		selects = selector.Test
+		selects = selector.SiftedTest()
 	}
 	return func(ctx context.Context, c *query.Candidate) (Finding, error) {
 		var finding Finding
