@@ -258,9 +258,9 @@ func shortfall(r erase.Receipt) (err error) {
 
 type receipt struct {
 	erase.Receipt
-	// Mentioned is Mentions, under the name that erasures gives it.
-	Mentioned  int64    `json:"mentioned"`
 	NotCovered []string `json:"not_covered"`
+	// Mentioned is Mentions, under the name that erasures gives it.
+	Mentioned int64 `json:"mentioned"`
 	// explain, if set, says on stderr which parts of the selector no row has met.
 	explain func()
 }
