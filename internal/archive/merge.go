@@ -67,7 +67,7 @@ func newMerge(ctx context.Context, limits mergeLimits) *merge {
 func (m *merge) open(a *Archive, files []File, o *ReadOptions) error {
 	m.fewFiles = len(files) <= maxStreams
 	files = slices.Clone(files)
-	// The largest come first, to be streamed. The small ones keep their order, so those that are left out are neighbours.
+	// The largest come first, to be streamed. Small ones keep their order, so that a merge takes neighbours.
 	slices.SortStableFunc(files, func(a, b File) int {
 		return cmp.Compare(max(b.Size, wholeBytes), max(a.Size, wholeBytes))
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/marker"
@@ -42,7 +43,7 @@ func coverAhead(ctx context.Context, a *archive.Archive, m *marker.Marker, reque
 	if err != nil {
 		return seen, err
 	}
-	if problems := append(records.Final().Problems, seen.Problems...); m.Listed && len(problems) > 0 {
+	if problems := slices.Concat(records.Final().Problems, seen.Problems); m.Listed && len(problems) > 0 {
 		return seen, fmt.Errorf("%w, and %s could not be read. The first is %w",
 			ErrUnlistable, ui.Count(len(problems), "object"), problems[0])
 	}

@@ -68,8 +68,8 @@ func ofUser(user string) (selector query.Selector) {
 	return selector
 }
 
-func (h *heldArchive) place(user string) *marker.Hold {
-	hold, err := h.open().PlaceHold(h.Context(), new(ofUser(user)), "")
+func (h *heldArchive) place() *marker.Hold {
+	hold, err := h.open().PlaceHold(h.Context(), new(ofUser("a")), "")
 	archivetest.Must(h, err)
 	return hold
 }
@@ -111,7 +111,7 @@ func TestRetentionLeavesOnlyWhatIsHeld(t *testing.T) {
 	for name, text := range retentions {
 		t.Run(name, func(t *testing.T) {
 			h := newHeldArchive(t, text)
-			hold := h.place("a")
+			hold := h.place()
 			archivetest.Must(t, h.maintain())
 			h.expect("a qa")
 			files := archivetest.Keys(t, h.bucket, format.DataPrefix)
@@ -134,7 +134,7 @@ func TestRetentionStopsUntilAMissingHoldIsRepaired(t *testing.T) {
 	for name, text := range retentions {
 		t.Run(name, func(t *testing.T) {
 			h := newHeldArchive(t, text)
-			archivetest.Must(t, h.bucket.Delete(t.Context(), h.place("a").Key()))
+			archivetest.Must(t, h.bucket.Delete(t.Context(), h.place().Key()))
 			if err := h.maintain(); !errors.Is(err, archive.ErrHoldLost) {
 				t.Errorf("the maintainer says %v", err)
 			}
@@ -154,7 +154,7 @@ func TestARepairRescuesHeldRowsThatRetentionHasJustDeleted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := newHeldArchive(t, text)
 			archivetest.Must(t, h.maintain())
-			h.place("a")
+			h.place()
 			h.expect("")
 			_, err := maintain.Repair(t.Context(), h.open(), verify.RepairOptions{Write: true})
 			archivetest.Must(t, errors.Join(err, h.maintain()))
@@ -178,7 +178,7 @@ func TestTheMaintainerFinishesAnErasureAfterTheRelease(t *testing.T) {
 		{erase.Request{Selector: filter, Redact: []item.Path{heldPath("Note")}}, "a- b qa qb"},
 	} {
 		h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
-		hold := h.place("a")
+		hold := h.place()
 		request, after := test.request, test.after
 		request.Moment = time.Now()
 		receipt, err := erase.Run(t.Context(), h.open(), request)
@@ -209,7 +209,7 @@ func TestARunningRewriteObeysANewHold(t *testing.T) {
 	archivetest.Must(t, err)
 	erasures, err := running.Erasures(t.Context())
 	archivetest.Must(t, err)
-	h.place("a")
+	h.place()
 	request := archive.Replacement{
 		Day: listing.Days[0].Day, Inputs: listing.Files(), Erasures: erasures, Confirmed: true,
 	}
@@ -224,7 +224,7 @@ func TestARunningRewriteObeysANewHold(t *testing.T) {
 
 func TestFailureObjectsKeepHeldRecordsFromAnErasure(t *testing.T) {
 	h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
-	hold := h.place("a")
+	hold := h.place()
 	failures := new(storetest.Memory)
 	batch := `{"DDBStreamBatchInfo":{"shardId":"s","batchSize":2},"payload":{"Records":[` +
 		heldRecord("fa") + "," + heldRecord("fb") + `]}}`
