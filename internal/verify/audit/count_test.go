@@ -172,8 +172,13 @@ func TestRowsThatARuleTook(t *testing.T) {
 	thin()
 	f.expect(someDay, "complete archived=8 expired=2")
 
-	f.deleted(someDay, 11)
-	f.expect(someDay, "short archived=8 expired=2 missing=1")
+	f.deleted(someDay, 11) // counts cannot tell whether that was a copy
+	f.expect(someDay, "unknown archived=8 expired=3")
+	f.deleted(someDay, 12)
+	f.expect(someDay, "short archived=8 expired=3 missing=1")
+
+	f.feed(someDay, 10, 12) // nor whether these are
+	f.expect(someDay, "unknown archived=10 expired=3")
 }
 
 func TestRowsDroppedByARewrite(t *testing.T) {
