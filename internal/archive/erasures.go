@@ -53,10 +53,8 @@ func (a *Archive) erasuresOf(set *marker.Set) *Erasures {
 
 // PutMarker stores a new marker, and keeps it in memory for Erasures.
 func (a *Archive) PutMarker(ctx context.Context, m *marker.Marker) error {
-	if err := a.CheckHolds(m.Holds).Confirm(ctx); err != nil { // it would outrank a hold that it does not name
-		return err
-	}
-	if err := m.Put(ctx, a.store); err != nil {
+	put := func(ctx context.Context) error { return m.Put(ctx, a.store) }
+	if err := a.CheckHolds(m.Holds).Do(ctx, put); err != nil { // it would outrank a hold that it does not name
 		return err
 	}
 	a.markers.Store(marker.Known(m))

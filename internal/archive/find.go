@@ -82,6 +82,7 @@ func (q *Query) report(ctx context.Context, problems []*store.Problem, err error
 // stays for now, as it may be the copy that wins over one that has it.
 func (q *Query) readOptions(erasures *Erasures) *ReadOptions {
 	keepPartial := q.SearchesWholeItem()
+	lacksHold := erasures.Holds().Lost() != nil
 	keepIn := func(file File) rowTest {
 		pending := erasures.PendingFor(file)
 		if q.SelectsAll() && pending.Empty() {
@@ -98,7 +99,8 @@ func (q *Query) readOptions(erasures *Erasures) *ReadOptions {
 			if err == nil && finding.Outcome == marker.Redacted { // it is partial now, so selects tests it again
 				err = rule.Redact(c.Row, finding.Without)
 			}
-			return finding.Outcome != marker.Erased, err
+			mayBeErased := lacksHold && finding.Waiting != nil // begin reports that
+			return finding.Outcome != marker.Erased && !mayBeErased, err
 		}
 	}
 	options := &ReadOptions{Bounds: q.Bounds(), OnOpen: new(layoutCache).share, keepIn: keepIn}
@@ -164,7 +166,11 @@ func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, erro
 	if err := erasures.Load(ctx, Dates(survey.Days)...); err != nil {
 		return nil, Listing{}, err
 	}
-	return erasures, survey.Listing, q.report(ctx, a.gapsForReader(survey), nil)
+	problems := a.gapsForReader(survey)
+	if erasures.NamedHolds() != nil { // without the hold, nothing tells which rows those markers have erased
+		problems = append(problems, a.lostHolds(erasures.Holds())...)
+	}
+	return erasures, survey.Listing, q.report(ctx, problems, nil)
 }
 
 // reportGaps reports a file that has gone during the read, unless it was replaced.

@@ -85,10 +85,17 @@ func (a *Archive) PlaceHold(ctx context.Context, selector *query.Selector, refer
 
 // MustHaveHolds returns a problem if a hold in force is missing or damaged.
 func (a *Archive) MustHaveHolds(holds *marker.Holds) error {
-	if lost := holds.Lost(); lost != nil {
-		return &store.Problem{URL: a.store.URL(lost[0]), Cause: ErrHoldLost}
+	if lost := a.lostHolds(holds); lost != nil {
+		return lost[0]
 	}
 	return nil
+}
+
+func (a *Archive) lostHolds(holds *marker.Holds) (problems []*store.Problem) {
+	for _, key := range holds.Lost() {
+		problems = append(problems, &store.Problem{URL: a.store.URL(key), Cause: ErrHoldLost})
+	}
+	return problems
 }
 
 // HoldCheck confirms that there are no holds but those under which a removal was decided.

@@ -241,3 +241,48 @@ func TestFailureObjectsKeepHeldRecordsFromAnErasure(t *testing.T) {
 	archivetest.Must(t, errors.Join(hold.Release(t.Context(), h.bucket, time.Now()), h.maintain()))
 	h.expect("")
 }
+
+func TestAMissingHoldThatTookOverStillKeepsItsRowsFromAnErasure(t *testing.T) {
+	h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
+	first := h.place()
+	_, err := erase.Run(t.Context(), h.open(), erase.Request{Selector: ofUser("a"), Moment: time.Now()})
+	archivetest.Must(t, err)
+	second, err := h.open().PlaceHold(t.Context(), new(ofUser("a")), "another case")
+	archivetest.Must(t, err)
+	archivetest.Must(t, first.Release(t.Context(), h.bucket, time.Now()))
+	archivetest.Must(t, h.bucket.Delete(t.Context(), second.Key()))
+	t.Log(h.maintain())
+	_, err = maintain.Repair(t.Context(), h.open(), verify.RepairOptions{Write: true})
+	archivetest.Must(t, errors.Join(err, h.maintain()))
+	h.expect("a b qa qb")
+}
+
+// slowMarkers takes so long over a marker that a hold is placed meanwhile, and its command returns.
+type slowMarkers struct {
+	store.Store
+	meanwhile func()
+}
+
+func (s slowMarkers) Create(ctx context.Context, key string, content store.Body) error {
+	if strings.HasPrefix(key, format.ErasurePrefix) {
+		s.meanwhile()
+		time.Sleep(archive.HoldDelay + time.Second)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return s.Store.Create(ctx, key, content)
+}
+
+func TestASlowMarkerDoesNotOvertakeAHold(t *testing.T) {
+	archivetest.Simulate(t, func(t *testing.T) {
+		h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
+		slow := archivetest.Open(t, slowMarkers{Store: h.bucket, meanwhile: func() { h.place() }})
+		_, err := erase.Run(t.Context(), slow, erase.Request{Selector: ofUser("a"), Moment: time.Now()})
+		if err == nil || !strings.Contains(err.Error(), "a hold may have been placed") {
+			t.Errorf("the erasure says %v", err)
+		}
+		archivetest.Must(t, h.maintain())
+		h.expect("a b qa qb")
+	})
+}

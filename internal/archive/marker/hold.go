@@ -272,7 +272,10 @@ func (h *Holds) Spare(m *Marker, c *query.Candidate) bool {
 		if !h.covers(hold, c) {
 			return false
 		}
-		return slices.Contains(m.Holds, id) || hold.Marker != nil && slices.ContainsFunc(hold.Holds, reachesBack)
+		if hold.Marker == nil { // it may have taken over from any
+			return true
+		}
+		return slices.Contains(m.Holds, id) || slices.ContainsFunc(hold.Holds, reachesBack)
 	}
 	return slices.ContainsFunc(h.IDs(), reachesBack)
 }
