@@ -239,7 +239,8 @@ func shortfall(r erase.Receipt) (err error) {
 			ui.Count(r.Unsearched, "row"), whyUnopened))
 	}
 	if r.Untested > 0 && r.Redacted != nil {
-		err = fmt.Errorf("%w. Or a path of --redact leads into a set or a string of JSON: redact that as a whole", err)
+		err = fmt.Errorf("%w. Or a path of --redact leads into a set, a binary or a string of JSON: "+
+			"redact that as a whole", err)
 	}
 	if r.Later > 0 {
 		err = errors.Join(err, fmt.Errorf("%s arrived during the erasure, dated after it, and stayed: "+
@@ -259,8 +260,6 @@ func shortfall(r erase.Receipt) (err error) {
 type receipt struct {
 	erase.Receipt
 	NotCovered []string `json:"not_covered"`
-	// Mentioned is Mentions, under the name that erasures gives it.
-	Mentioned int64 `json:"mentioned"`
 	// explain, if set, says on stderr which parts of the selector no row has met.
 	explain func()
 }
@@ -285,7 +284,7 @@ func newReceipt(r erase.Receipt, sweptFailures bool) receipt {
 		}
 		notCovered = append(notCovered, unswept)
 	}
-	return receipt{Receipt: r, Mentioned: r.Mentions, NotCovered: notCovered}
+	return receipt{Receipt: r, NotCovered: notCovered}
 }
 
 func (r receipt) String() string {

@@ -172,7 +172,7 @@ func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, 
 		return e, err
 	}
 	e.Report.Resumed = e.sweep.asked.twins != nil
-	e.Report.MentionsUncounted = e.Report.Resumed && m.SearchesWholeItem() && !m.Redacts()
+	e.Report.MentionsUncounted = e.Report.Resumed && m.SearchesWholeItem()
 	if m.Listed {
 		if err := e.countWhatStays(ctx, seen, &request); err != nil {
 			return e, err
@@ -207,7 +207,7 @@ func (e *Erasure) Job(ctx context.Context, a *archive.Archive) (job.Job[Report],
 		return job.Job[Report]{}, err
 	}
 	start := e.Report
-	start.MentionsUncounted = m.SearchesWholeItem() && !m.Redacts()
+	start.MentionsUncounted = m.SearchesWholeItem()
 	return s.jobOf(start), nil
 }
 

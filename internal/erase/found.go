@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/store"
 )
@@ -43,7 +44,7 @@ func (e *Erasure) locate(ctx context.Context, matched []archive.File, receipt *R
 	problems, err := archive.EachFile(ctx, files, func(ctx context.Context, file archive.File) error {
 		options := archive.ReadOptions{Bounds: selector.Bounds()}
 		return e.sweep.archive.Visit(ctx, file, options, func(c *query.Candidate) error {
-			if selector.Test(c) != query.Yes {
+			if selector.Test(c) != query.Yes || !wouldChange(e.sweep.asked.marker, c) {
 				return nil
 			}
 			mu.Lock()
@@ -63,4 +64,13 @@ func (e *Erasure) locate(ctx context.Context, matched []archive.File, receipt *R
 		return cmp.Or(cmp.Compare(b.Rows, a.Rows), strings.Compare(a.String(), b.String()))
 	})
 	return nil
+}
+
+// wouldChange reports whether a marker has anything to take from a selected row.
+func wouldChange(m *marker.Marker, c *query.Candidate) bool {
+	if !m.Redacts() {
+		return true
+	}
+	_, had := c.Without(m.Redact)
+	return had
 }

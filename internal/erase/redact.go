@@ -15,7 +15,8 @@ import (
 // ErrNotRedactable refuses a path of Request.Redact.
 var ErrNotRedactable = errors.New("cannot be redacted")
 
-// refusePaths refuses to redact what every row keeps in a column of its own, or what looks misspelled.
+// refusePaths refuses to redact what every row keeps in a column of its own, what looks misspelled,
+// or a path that would itself store the value.
 func refusePaths(ctx context.Context, a *archive.Archive, m *marker.Marker, request Request) error {
 	if !m.Redacts() {
 		return nil
@@ -30,6 +31,10 @@ func refusePaths(ctx context.Context, a *archive.Archive, m *marker.Marker, requ
 	}
 	keys := []string{s.PartitionKey, s.SortKey, stored.Partition.Name, stored.Sort.Name}
 	for _, path := range m.Redact {
+		if slices.ContainsFunc(path.Names(), request.Selector.SearchesFor) {
+			return fmt.Errorf("a path that names the value %w, since the marker and each row keep the path "+
+				"in the clear: redact the map that has this name, or erase the whole rows", ErrNotRedactable)
+		}
 		if name := path.Names()[0]; name != "" && slices.Contains(keys, name) {
 			return fmt.Errorf("%q is a key, and so %w: erase the whole rows instead", name, ErrNotRedactable)
 		}

@@ -179,16 +179,28 @@ func (c *Candidate) Without(paths []item.Path) (_ *Candidate, had bool) {
 	return new(Candidate).Decoded(c.Row, known), had || known.Damaged
 }
 
-// HoldsAny reports whether one of some paths leads to a value, if need be through a set or a string of JSON.
+// HoldsAny reports whether one of some paths leads to a value, if need be through a set or a string
+// of JSON, or leads into a binary, which may hold one.
 func (c *Candidate) HoldsAny(paths []item.Path) (found bool) {
 	image := c.item().Image
 	isValue := func(value item.Value) bool { return value.Type() != item.NULL }
 	var walker item.Walker
 	for _, path := range paths {
 		walker.Walk(image, path, func(at item.Found) { found = found || isValue(at.Value) })
-		found = found || image.Each(path, isValue)
+		found = found || image.Each(path, isValue) || leadsIntoBinary(image, path)
 	}
 	return found
+}
+
+func leadsIntoBinary(image item.Value, path item.Path) bool {
+	isBinary := func(value item.Value) bool { return value.Type() == item.B || value.Type() == item.BS }
+	names := path.Names()
+	for end := 1; end < len(names); end++ {
+		if image.Each(item.NewPath(names[:end]...), isBinary) {
+			return true
+		}
+	}
+	return false
 }
 
 // item decodes the row's item on first use.

@@ -54,6 +54,13 @@ func (s *Selector) Locator() *Locator {
 	return l
 }
 
+// SearchesFor reports whether a name holds a value that the selector looks for everywhere.
+func (s *Selector) SearchesFor(name string) bool {
+	l := s.Locator()
+	isValue := slices.ContainsFunc(l.values, func(value []byte) bool { return bytes.EqualFold(value, []byte(name)) })
+	return isValue || l.holds(item.Keys(item.Scalar{Type: item.S, Text: []byte(name)}))
+}
+
 // Place returns that of a selected row.
 func (l *Locator) Place(c *Candidate) Place {
 	row := c.Row

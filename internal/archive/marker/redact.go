@@ -182,12 +182,22 @@ func (s *Set) afterRedactions(m *Marker, test Test) Test {
 		if err != nil || view == c {
 			return finding, err
 		}
-		finding, err = test(ctx, view)
+		finding, err = retest(ctx, test, view, finding)
 		if finding.Outcome == Kept {
 			finding.Outcome = Partial
 		}
 		return finding, err
 	}
+}
+
+// retest revises a finding by what redactions leave of the row. A redacted value selects no row, but
+// neither does its absence: a filter such as NOT Paid = true must not take a row that was paid.
+func retest(ctx context.Context, test Test, view *query.Candidate, first Finding) (Finding, error) {
+	second, err := test(ctx, view)
+	if first.Outcome == Untested && second.Outcome != Kept && second.Outcome != Partial {
+		return first, err
+	}
+	return second, err
 }
 
 // asRedaction turns the test of which rows a marker would drop into that of what it takes out of them.
@@ -198,14 +208,14 @@ func (s *Set) asRedaction(m *Marker, test Test) Test {
 			return Finding{}, err
 		}
 		h, err := s.historyOf(ctx, c)
-		if err != nil || finding.Outcome == Kept && h.steps == nil && h.waiting == nil {
+		if err != nil || finding.Outcome == Kept && !finding.Mention && h.steps == nil && h.waiting == nil {
 			return Finding{}, err
 		}
 		own := slices.IndexFunc(h.steps, func(step redactionStep) bool { return step.by.isSame(m) })
 		// A run that was cut short has left its rows to this one.
 		repeats := finding.Outcome == Erased && slices.ContainsFunc(h.steps, m.isRepeatOf)
 		if view := h.before(m, c); view != c && own < 0 && !repeats {
-			finding, err = test(ctx, view)
+			finding, err = retest(ctx, test, view, finding)
 		}
 		covered := own >= 0 || repeats || finding.Outcome == Erased && !finding.Copy
 		rest, changed := c.Without(m.Redact)
@@ -226,8 +236,8 @@ func (s *Set) asRedaction(m *Marker, test Test) Test {
 		case finding.Outcome == Later:
 			finding.By = m // it needs its tombstone, even if this copy has nothing to take out
 		}
-		finding.Mention = false
 		if !changed {
+			finding.Mention = false
 			finding.Outcome = Kept
 			if c.IsPartial() {
 				finding.Outcome = Partial
