@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -77,7 +78,8 @@ func (h *heldArchive) place() *marker.Hold {
 func (h *heldArchive) maintain() error {
 	m := &maintain.Maintainer{
 		Archive: h.bucket, Failures: h.failures, RetentionDays: h.parsed.RetentionDays,
-		CheckStream: func(context.Context) (string, error) { return "", nil },
+		RetentionRules: h.parsed.RetentionRules,
+		CheckStream:    func(context.Context) (string, error) { return "", nil },
 	}
 	_, err := m.Run(h.Context())
 	return err
@@ -105,6 +107,7 @@ func (h *heldArchive) expect(want string) {
 
 var retentions = map[string]settings.Text{
 	"days": {PartitionKey: "PK", RetentionDays: "30"},
+	"rule": {PartitionKey: "PK", RetentionRules: "Note=n:30"},
 }
 
 func TestRetentionLeavesOnlyWhatIsHeld(t *testing.T) {
@@ -285,4 +288,36 @@ func TestASlowMarkerDoesNotOvertakeAHold(t *testing.T) {
 		archivetest.Must(t, h.maintain())
 		h.expect("a b qa qb")
 	})
+}
+
+func TestAHoldThatComesDuringRetentionKeepsItsRow(t *testing.T) {
+	for name, text := range retentions {
+		for at, placed := 1, true; placed; at++ {
+			archivetest.Simulate(t, func(t *testing.T) {
+				time.Sleep(time.Until(time.Unix(1800000000, 0))) // its day has expired by then
+				h := newHeldArchive(t, text)
+				running := *h
+				var requests atomic.Int64
+				placed = false
+				running.bucket = storetest.Hooked{Store: h.bucket, Before: func(_ storetest.Op, key string) error {
+					if strings.HasPrefix(key, format.LedgerPrefix+"months/") && requests.Add(1) == int64(at) {
+						shown, err := archivetest.ShownKeys(t, h.bucket)
+						archivetest.Must(t, err)
+						placed = slices.Contains(shown, "a")
+						h.place()
+						time.Sleep(archive.HoldDelay)
+					}
+					return nil
+				}}
+				t.Log(name, at, running.maintain())
+				if !placed {
+					return
+				}
+				archivetest.Must(t, errors.Join(h.maintain(), h.maintain()))
+				if shown, err := archivetest.ShownKeys(t, h.bucket); !slices.Equal(shown, []string{"a"}) {
+					t.Errorf("%s, at request %d: readers see %q and %v", name, at, shown, err)
+				}
+			})
+		}
+	}
 }

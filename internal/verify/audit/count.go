@@ -32,6 +32,8 @@ type tally struct {
 	doubtful ledger.Hours
 	// storedAgain is how many were taken to be copies of deletions that retention had deleted.
 	storedAgain int64
+	// mayBeNew has those of them that may as well have come for the first time, after a rule had run.
+	mayBeNew ledger.Hours
 	// knownMissing is what the maintainer found missing, on a day whose counts can hide it now.
 	knownMissing int64
 	// knownWhole means that it found an expired day complete, and that nothing has been lost since.
@@ -54,6 +56,16 @@ func (t *tally) accounted() (hours ledger.Hours) {
 		hours.Add(part)
 	}
 	return hours
+}
+
+// mayLackNothing reports whether the day is whole, if what came after a rule had run was new.
+func (t *tally) mayLackNothing() bool {
+	if t.table == nil || t.damaged || t.lossAccepted {
+		return false
+	}
+	most := t.accounted()
+	most.Add(t.mayBeNew)
+	return t.mayBeNew.Total() > 0 && without(*t.table, most) == ledger.Hours{}
 }
 
 func (t *tally) hasImported() bool { return t.importedStored+t.importedRemoved > 0 }

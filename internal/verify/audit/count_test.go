@@ -173,12 +173,12 @@ func TestRowsThatARuleTook(t *testing.T) {
 	f.expect(someDay, "complete archived=8 expired=2")
 
 	f.deleted(someDay, 11) // counts cannot tell whether that was a copy
-	f.expect(someDay, "unknown archived=8 expired=3")
+	f.expect(someDay, "unknown archived=8 expired=2")
 	f.deleted(someDay, 12)
-	f.expect(someDay, "short archived=8 expired=3 missing=1")
+	f.expect(someDay, "short archived=8 expired=2 missing=2")
 
 	f.feed(someDay, 10, 12) // nor whether these are
-	f.expect(someDay, "unknown archived=10 expired=3")
+	f.expect(someDay, "unknown archived=10")
 }
 
 func TestRowsDroppedByARewrite(t *testing.T) {

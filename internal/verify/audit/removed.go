@@ -136,7 +136,7 @@ func (r *auditor) countExpired(t *tally, record *ledger.Day) {
 }
 
 // countThinned counts the rows that retention has taken from among others. Where more have been taken than the
-// day was seen to lack, the rest are in doubt: they have come back or were taken twice, or else new ones came late.
+// day was seen to lack, the rest have come back or were taken twice, unless new ones came late.
 func countThinned(t *tally, record *ledger.Day) {
 	thinning := record.Thinning
 	if thinning == nil {
@@ -147,8 +147,9 @@ func countThinned(t *tally, record *ledger.Day) {
 	elsewhere.Add(t.expired)
 	dropped := thinning.Dropped.Of(format.ReasonTTL)
 	gone := overlap(dropped, without(thinning.Peak.Of(format.ReasonTTL), elsewhere))
-	t.expired.Add(dropped)
-	t.doubtful.Add(without(dropped, gone))
+	t.mayBeNew = without(dropped, gone)
+	t.storedAgain += t.mayBeNew.Total()
+	t.expired.Add(gone)
 	unpeaked := t.quarantined // any of these may be a copy of a row that is gone
 	unpeaked.Add(t.dropped)
 	t.doubtful.Add(overlap(gone, unpeaked))

@@ -110,6 +110,8 @@ func (r *auditor) judge(t *tally, differences ledger.Hours, standIns int64) Day 
 		day.Reason = "the archive was not yet running: of that time it holds only what was imported"
 	case missing > 0 && t.uncounted != "" && t.knownMissing == 0:
 		day.Reason = t.uncounted
+	case missing > 0 && t.mayLackNothing():
+		day.Reason = "deletions came after a rule had taken others, and counts cannot tell new ones from copies"
 	case missing > 0:
 		day.Verdict = Short
 		day.Missing = missing
