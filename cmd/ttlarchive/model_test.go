@@ -56,7 +56,7 @@ func TestModelOfAUsersSteps(t *testing.T) {
 }
 
 func TestHistoriesThatFewSeedsDraw(t *testing.T) {
-	for _, seed := range []uint64{2386, 3893, 10251, 10706, 10734, 16027, 17592} {
+	for _, seed := range []uint64{100292, 2386, 3893, 10251, 10706, 10734, 16027, 17592} {
 		if failure := play(t, seed, drawHistory(seed)); failure != nil {
 			t.Errorf("-seed %d -histories 1: %s\n%s", seed, failure.kind, failure.detail)
 		}

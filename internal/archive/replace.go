@@ -588,7 +588,13 @@ func (r *replacer) replaceInputs(ctx context.Context, inputs []File) error {
 		if err := r.archive.confirmRetention(ctx, r.decisions.Settings); err != nil {
 			return err
 		}
-		retire = r.retireThinned
+		listing, err := r.archive.List(ctx, format.OneDay(r.Day))
+		if err != nil {
+			return err
+		}
+		retire = func(record *ledger.Day, inputs []File) error {
+			return r.retireThinned(record, inputs, Names(listing.Files()))
+		}
 	}
 	if err := r.holdCheck().Confirm(ctx); err != nil {
 		return err

@@ -55,15 +55,17 @@ func (a *Archive) confirmRetention(ctx context.Context, used *settings.Settings)
 	return nil
 }
 
-// retireThinned is retire for inputs of which retention has dropped rows.
-func (r *replacer) retireThinned(record *ledger.Day, inputs []File) error {
+// retireThinned is retire for inputs of which retention has dropped rows. Stored names the day's current files.
+func (r *replacer) retireThinned(record *ledger.Day, inputs []File, stored []string) error {
 	// An input may have been replaced meanwhile, or have expired unread before a repair fetched it.
 	uncounted := slices.ContainsFunc(inputs, func(file File) bool { return !record.HasCounted(file.Name()) })
 	_, hadExpired := record.Retention.File(inputs[0].Name())
 	if err := r.retire(record, inputs); err != nil {
 		return err
 	}
-	others := record.Files
+	// A missing file was not compared with the inputs, and may have had the same rows.
+	isMissing := func(file ledger.File) bool { return !slices.Contains(stored, file.Name) }
+	others := slices.DeleteFunc(slices.Clone(record.Files), isMissing)
 	if hadExpired { // the current files may hold copies of its rows, as of those that a hold has kept
 		others = slices.Concat(r.outputs.entries, record.Retention.Files)
 	}
