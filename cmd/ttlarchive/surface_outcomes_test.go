@@ -57,6 +57,7 @@ var situations = []struct{ name, command string }{
 	{"a damaged file", "erase --archive damaged --pk twice --yes --json"},
 	{"success", "erase --archive format2/archive --pk twice --reference T-1 --yes --json"},
 	{"success", "erase --archive format2/archive --pk twice --redact Note --yes --json"},
+	{"a preview", "erase --archive format2/archive --pk twice --mentions twi --json"},
 	{"success", "erasures --archive format2/archive --json"},
 	{"a preview", "hold --archive format2/archive --pk twice --json"},
 	{"success", "hold --archive format2/archive --pk twice --yes --json"},
