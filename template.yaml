@@ -43,8 +43,8 @@ Resources:
   ArchiverMapping:
     Type: AWS::Lambda::EventSourceMapping
     # A bucket with rows cannot be rolled back, so a first deploy makes what it can before any row is written.
-    DependsOn: [FailureBucketPolicy, MaintainerRole, QueryPolicy, ItemHistoryQuery, ExpiriesByDayQuery, ExpiryLagQuery,
-      NestedAttributeQuery]
+    DependsOn: [FailureBucketPolicy, MaintainerRole, QueryPolicy, ReleasePolicy, ItemHistoryQuery, ExpiriesByDayQuery,
+      ExpiryLagQuery, NestedAttributeQuery]
     Properties:
       FunctionName: !Ref ArchiverFunction
       EventSourceArn: !If [MakesTable, !GetAtt SessionsTable.StreamArn, !Sub "${StreamArn}${KinesisStreamArn}"]

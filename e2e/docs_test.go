@@ -43,6 +43,8 @@ var notRun = map[string]string{
 var refused = map[string]string{
 	// The table has rejected no item to retry.
 	`grep '^{"pk"' restore.out`: "it holds no keys",
+	// An id comes from the hold that the reader has placed.
+	"ttlarchive hold --stack": "no hold has the id",
 	// readerEnv makes a table that has TTL and no stack.
 	"ttlarchive check --all": "no stack in this account and Region archives it",
 }

@@ -69,6 +69,7 @@ func undeployedStack(t *testing.T, database string) *stack {
 	}
 	s.parameters = map[string]string{
 		"ArchiveUrl": s.url, "Database": s.database, "TableName": "Sessions", "PartitionKey": "SessionID",
+		"ReadsFormat": "3",
 	}
 	moto(t).createBucket(t, bucket)
 	return s
