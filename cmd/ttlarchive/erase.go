@@ -235,7 +235,8 @@ func shortfall(r erase.Receipt) (err error) {
 	}
 	if r.Unsearched > 0 {
 		err = errors.Join(err, fmt.Errorf("%s could not be searched, for a binary that is %s: find, with the "+
-			"same selection, names such rows. Look at them, and erase by key those that must go",
+			"same selection, names those outside the quarantine and the failure bucket. "+
+			"Look at them, and erase by key those that must go",
 			ui.Count(r.Unsearched, "row"), whyUnopened))
 	}
 	if r.Untested > 0 && r.Redacted != nil {
