@@ -89,18 +89,11 @@ func (a *app) runJob(ctx context.Context, client *stepfn.Client, task stepfn.Tas
 
 func describeEstimate(e stepfn.Estimate) string {
 	text := fmt.Sprintf("the job starts with %s: %s, %s. Estimated cost: %s",
-		ui.Count(e.Tasks, "unit"), ui.Count(e.Files, "file"), ui.Size(e.Bytes), dollars(e.Dollars))
-	if most := dollars(e.MostDollars); most != dollars(e.Dollars) {
+		ui.Count(e.Tasks, "unit"), ui.Count(e.Files, "file"), ui.Size(e.Bytes), ui.Dollars(e.Dollars))
+	if most := ui.Dollars(e.MostDollars); most != ui.Dollars(e.Dollars) {
 		text += ", or up to " + most + " with the work that can follow"
 	}
 	return text
-}
-
-func dollars(amount float64) string {
-	if amount < 0.01 {
-		return "under $0.01"
-	}
-	return fmt.Sprintf("$%.2f", amount)
 }
 
 // waitForJob shows a line for each round of a job, and on a terminal a bar for its units.

@@ -2,28 +2,20 @@ package check
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
-	json "github.com/go-json-experiment/json/v1"
 
+	"ttlarchive/internal/aws/tablesurvey"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/item/scan"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/settings/pathcheck"
 )
 
-const (
-	// segments spread the sample over the table, where one scan would stay with a few partition keys.
-	segments = 10
-	pageSize = 100
-	// A TTL from minMilliseconds up is taken for milliseconds: as seconds it would lie after the year 5000.
-	minMilliseconds = 1e11
-)
+// A TTL from minMilliseconds up is taken for milliseconds: as seconds it would lie after the year 5000.
+const minMilliseconds = 1e11
 
 // Sample counts the items read, and those of them that can never expire.
 type Sample struct {
@@ -57,52 +49,13 @@ func (s *Sample) count(ttl types.AttributeValue, now time.Time) {
 	}
 }
 
-// scan passes items to visit until it has read SampleSize of them, or done returns
-// true. It takes a page of each segment in turn. It also bounds the number of pages,
-// because a large item costs its whole size even if only one attribute is asked for.
-func (c Checker) scan(
-	ctx context.Context,
-	request dynamodb.ScanInput,
-	visit func(map[string]types.AttributeValue) error,
-	done func() bool,
-) (wholeTable bool, err error) {
-	var queue []dynamodb.ScanInput
-	request.TotalSegments = new(int32(segments))
-	for segment := range int32(segments) {
-		request.Segment = &segment
-		queue = append(queue, request)
-	}
-	client := dynamodb.NewFromConfig(c.AWS)
-	itemsLeft := c.SampleSize
-	for range segments + c.SampleSize/pageSize {
-		if len(queue) == 0 || itemsLeft <= 0 || done() {
-			break
-		}
-		input := queue[0]
-		queue = queue[1:]
-		input.Limit = new(int32(min(pageSize, itemsLeft)))
-		page, err := client.Scan(ctx, &input)
-		if err != nil {
-			return false, err
-		}
-		for _, attributes := range page.Items {
-			if err := visit(attributes); err != nil {
-				return false, err
-			}
-		}
-		itemsLeft -= len(page.Items)
-		if len(page.LastEvaluatedKey) > 0 {
-			input.ExclusiveStartKey = page.LastEvaluatedKey
-			queue = append(queue, input)
-		}
-	}
-	return len(queue) == 0, nil
+func (c Checker) sampler(table string) tablesurvey.Sampler {
+	return tablesurvey.Sampler{Client: dynamodb.NewFromConfig(c.AWS), Table: table, Size: c.SampleSize}
 }
 
 // sampleTTL reads the TTL attribute of a sample of the items.
 func (c Checker) sampleTTL(ctx context.Context, table, attribute string) (*Sample, error) {
 	request := dynamodb.ScanInput{
-		TableName:                &table,
 		ProjectionExpression:     new("#ttl"),
 		ExpressionAttributeNames: map[string]string{"#ttl": attribute},
 	}
@@ -112,7 +65,7 @@ func (c Checker) sampleTTL(ctx context.Context, table, attribute string) (*Sampl
 		sample.count(attributes[attribute], now)
 		return nil
 	}
-	wholeTable, err := c.scan(ctx, request, count, func() bool { return false })
+	wholeTable, err := c.sampler(table).Scan(ctx, request, count, tablesurvey.Never)
 	if err != nil {
 		return nil, err
 	}
@@ -206,43 +159,6 @@ func (c Checker) checkPaths(ctx context.Context, r *Report, text settings.Text) 
 // surveyItems shows whole items to the survey, within the bounds of the TTL
 // sample. It stops as soon as more items can change nothing.
 func (c Checker) surveyItems(ctx context.Context, table string, survey *pathcheck.Survey) error {
-	add := func(attributes map[string]types.AttributeValue) error {
-		image, err := decodeItem(attributes)
-		if err != nil {
-			return err
-		}
-		survey.Add(image)
-		return nil
-	}
-	_, err := c.scan(ctx, dynamodb.ScanInput{TableName: &table}, add, survey.Settled)
+	_, err := c.sampler(table).Items(ctx, survey.Add, survey.Settled)
 	return err
-}
-
-// decodeItem converts an item from the SDK's types, by way of DynamoDB JSON.
-func decodeItem(attributes map[string]types.AttributeValue) (item.Value, error) {
-	text, err := sortedJSON(attributes)
-	if err != nil {
-		return nil, err
-	}
-	var scanner scan.Scanner
-	scanner.Reset(text, 0)
-	var image item.Item
-	if fault := image.Decode(&scanner); fault.Cause != "" {
-		return nil, errors.New(fault.Cause)
-	}
-	return image.Root(), nil
-}
-
-// sortedJSON returns an item as DynamoDB JSON, with the attributes in the order of
-// their names. In attributevalue's random order, the advice could differ between runs.
-func sortedJSON(attributes map[string]types.AttributeValue) ([]byte, error) {
-	text, err := attributevalue.MarshalMapJSON(attributes)
-	if err != nil {
-		return nil, err
-	}
-	var members map[string]any // numbers are strings in DynamoDB JSON, so none is rounded
-	if err := json.Unmarshal(text, &members); err != nil {
-		return nil, err
-	}
-	return json.Marshal(members)
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/kms"
 	kmstypes "github.com/aws/aws-sdk-go-v2/service/kms/types"
-	"github.com/aws/aws-sdk-go-v2/service/lambda"
 
 	"ttlarchive/internal/aws/alarm"
 	"ttlarchive/internal/aws/denial"
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/aws/tablesurvey"
 	"ttlarchive/internal/settings"
 )
 
@@ -170,21 +170,10 @@ func (c Checker) checkGlobal(r *Report, described *types.TableDescription) bool 
 
 // checkReaders reports whether the stream has too many readers, counting the archiver.
 func (c Checker) checkReaders(ctx context.Context, r *Report, t table) (crowded bool) {
-	var names []string
-	input := &lambda.ListEventSourceMappingsInput{EventSourceArn: &t.streamARN}
-	pages := lambda.NewListEventSourceMappingsPaginator(lambda.NewFromConfig(c.AWS), input)
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			r.lookUpFailed("readers", Unknown, "lambda:ListEventSourceMappings", err)
-			return false
-		}
-		for _, mapping := range page.EventSourceMappings {
-			if aws.ToString(mapping.State) != "Disabled" {
-				_, name, _ := strings.Cut(aws.ToString(mapping.FunctionArn), ":function:")
-				names = append(names, name)
-			}
-		}
+	names, err := tablesurvey.Readers(ctx, c.AWS, t.streamARN)
+	if err != nil {
+		r.lookUpFailed("readers", Unknown, "lambda:ListEventSourceMappings", err)
+		return false
 	}
 	found := fmt.Sprintf("%d in Lambda (%s); other kinds cannot be listed", len(names), strings.Join(names, ", "))
 	if len(names) == 0 {
@@ -194,10 +183,7 @@ func (c Checker) checkReaders(ctx context.Context, r *Report, t table) (crowded 
 		found += ", nor those in the table's own account"
 	}
 	readers := len(names)
-	// CloudFormation names a function after its stack and its logical id.
-	archived := c.deployed || slices.ContainsFunc(names, func(name string) bool {
-		return strings.Contains(name, "-ArchiverFunction-")
-	})
+	archived := c.deployed || slices.ContainsFunc(names, tablesurvey.IsArchiver)
 	if !archived {
 		readers++
 	}

@@ -41,6 +41,14 @@ func Size(bytes int64) string {
 	return fmt.Sprintf("%.*f %s", min(unit, 1), size, []string{"B", "kB", "MB", "GB", "TB", "PB", "EB"}[unit])
 }
 
+// Dollars formats an amount of money.
+func Dollars(amount float64) string {
+	if amount < 0.01 {
+		return "under $0.01"
+	}
+	return fmt.Sprintf("$%.2f", amount)
+}
+
 var plainWord = regexp.MustCompile(`^[\w.:/-]+$`)
 
 // ShellQuote makes text one word for a POSIX shell, in the way that reads best.
