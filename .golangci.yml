@@ -133,7 +133,7 @@ linters:
             - ttlarchive/internal/catalog
         jobs:
           list-mode: lax
-          files: ["**/internal/{compact,erase,verify,load,restore,check}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{compact,erase,verify,load,restore,check,backfill}/**", "!$test", "!**/*test/*.go"]
           deny: *upward
           allow:
             - ttlarchive/internal/format
@@ -156,6 +156,7 @@ linters:
             - ttlarchive/internal/load
             - ttlarchive/internal/restore
             - ttlarchive/internal/check
+            - ttlarchive/internal/backfill
         services:
           list-mode: lax
           files: ["**/internal/{maintain,stepfn}/**", "!$test", "!**/*test/*.go"]
@@ -181,32 +182,37 @@ linters:
             - ttlarchive/internal/load
             - ttlarchive/internal/restore
             - ttlarchive/internal/check
+            - ttlarchive/internal/backfill
             - ttlarchive/internal/maintain
             - ttlarchive/internal/stepfn
         job-compact:
           list-mode: lax
-          files: ["**/internal/{erase,verify,load,restore,check}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{erase,verify,load,restore,check,backfill}/**", "!$test", "!**/*test/*.go"]
           deny: [{pkg: ttlarchive/internal/compact, desc: a job never imports another job}]
         job-erase:
           list-mode: lax
-          files: ["**/internal/{compact,verify,load,restore,check}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{compact,verify,load,restore,check,backfill}/**", "!$test", "!**/*test/*.go"]
           deny: [{pkg: ttlarchive/internal/erase, desc: a job never imports another job}]
         job-verify:
           list-mode: lax
-          files: ["**/internal/{compact,erase,load,restore,check}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{compact,erase,load,restore,check,backfill}/**", "!$test", "!**/*test/*.go"]
           deny: [{pkg: ttlarchive/internal/verify, desc: a job never imports another job}]
         job-load:
           list-mode: lax
-          files: ["**/internal/{compact,erase,verify,restore,check}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{compact,erase,verify,restore,check,backfill}/**", "!$test", "!**/*test/*.go"]
           deny: [{pkg: ttlarchive/internal/load, desc: a job never imports another job}]
         job-restore:
           list-mode: lax
-          files: ["**/internal/{compact,erase,verify,load,check}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{compact,erase,verify,load,check,backfill}/**", "!$test", "!**/*test/*.go"]
           deny: [{pkg: ttlarchive/internal/restore, desc: a job never imports another job}]
         job-check:
           list-mode: lax
-          files: ["**/internal/{compact,erase,verify,load,restore}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{compact,erase,verify,load,restore,backfill}/**", "!$test", "!**/*test/*.go"]
           deny: [{pkg: ttlarchive/internal/check, desc: a job never imports another job}]
+        job-backfill:
+          list-mode: lax
+          files: ["**/internal/{compact,erase,verify,load,restore,check}/**", "!$test", "!**/*test/*.go"]
+          deny: [{pkg: ttlarchive/internal/backfill, desc: a job never imports another job}]
         unplaced:
           list-mode: lax
           files:
@@ -217,7 +223,7 @@ linters:
             - "!**/internal/archive/**"
             - "!**/internal/job/**"
             - "!**/internal/catalog/**"
-            - "!**/internal/{compact,erase,verify,load,restore,check}/**"
+            - "!**/internal/{compact,erase,verify,load,restore,check,backfill}/**"
             - "!**/internal/{maintain,stepfn}/**"
           deny: [{pkg: ttlarchive/, desc: give the new room a layer in .golangci.yml and docs/architecture.md}]
         archiver:

@@ -130,3 +130,12 @@ func (s Step) mayBe(name string) bool {
 		return name == s.Name
 	}
 }
+
+// AttributesOf returns the names of the attributes that a filter reads.
+func AttributesOf(filter Condition) []string {
+	var names []string
+	for _, path := range pathsIn(filter) {
+		names = append(names, path[0].Name)
+	}
+	return names
+}

@@ -1,0 +1,152 @@
+package backfill
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
+	"ttlarchive/internal/query"
+)
+
+// Outcome is what becomes of an item.
+type Outcome uint8
+
+// The outcomes. Decide returns none after NotArchived.
+const (
+	Updated          Outcome = iota
+	BroughtForward           // updated to Now, as DynamoDB would ignore so old a result
+	FilteredOut              // the filter does not select it
+	AlreadySet               // its TTL works, or means "never"
+	WithoutSource            // it has no time at the source
+	Signed                   // a change could break its signature
+	NotArchived              // the stack would not keep all of it
+	ChangedMeanwhile         // the application deleted it, or left it in no need of an update
+	Failed                   // the table rejected the update, or the item never stood still
+)
+
+// Changes reports whether the item gets a new TTL.
+func (o Outcome) Changes() bool { return o == Updated || o == BroughtForward }
+
+const (
+	// DynamoDB ignores a TTL that is more than ignoredYears past.
+	ignoredYears = 5
+	// graceDays leaves time to turn TTL on before a new TTL is that old.
+	graceDays = 30
+	// Applications write a second of the year 9999 for "never".
+	year9999   = 253370764800
+	lastSecond = 253402300799
+	// Fewer digits in a string are rather a date, such as 20240131, than an epoch.
+	epochDigits = 9
+)
+
+// signature is in each item that the AWS Database Encryption SDK wrote.
+var signature = []string{"aws_dbe_head", "aws_dbe_foot"}
+
+// Decide returns what becomes of an item and, if that changes it, its new TTL in epoch seconds.
+func (r *Request) Decide(image item.Value) (ttl int64, _ Outcome) {
+	if r.Filter != nil && r.Filter.Test(candidate(image)) != query.Yes {
+		return 0, FilteredOut
+	}
+	oldest := r.Now.AddDate(-ignoredYears, 0, 0)
+	if isSet(image.Member(r.TTLAttribute), oldest) {
+		return 0, AlreadySet
+	}
+	if slices.ContainsFunc(signature, func(name string) bool { return image.Member(name) != nil }) {
+		return 0, Signed
+	}
+	at := r.sourceTime(image)
+	if at <= 0 { // no time, or one that stands for none
+		return 0, WithoutSource
+	}
+	ttl = min(int64(at)/1000+int64(r.After/time.Second), lastSecond)
+	outcome := Updated
+	if ttl < oldest.AddDate(0, 0, graceDays).Unix() {
+		ttl = r.Now.Unix()
+		outcome = BroughtForward
+	}
+	if !r.stackKeeps(image, ttl) {
+		return 0, NotArchived
+	}
+	return ttl, outcome
+}
+
+func candidate(image item.Value) *query.Candidate {
+	return new(query.Candidate).Decoded(&format.Row{}, query.Known{Image: image})
+}
+
+// isSet reports whether DynamoDB heeds a TTL, or the application means "never" by it.
+func isSet(ttl item.Value, oldest time.Time) bool {
+	n, isNumber := numberIn(ttl)
+	if !isNumber {
+		return false
+	}
+	if n.Compare(item.Number{}) <= 0 {
+		return true
+	}
+	return ttl.Type() == item.N && n.Epoch(item.Seconds) >= item.TimeOf(oldest)
+}
+
+// numberIn reads a Number, or a string that holds one.
+func numberIn(value item.Value) (item.Number, bool) {
+	if value.Type() == item.S {
+		return item.ParseNumber(value.Text())
+	}
+	return value.Number()
+}
+
+// sourceTime reads the source as a timestamp column does, and also takes an epoch that was written as text.
+func (r *Request) sourceTime(image item.Value) item.Time {
+	at := item.NoTime
+	var walker item.Walker
+	spread := walker.Walk(image, r.Source, func(found item.Found) { at = timeOf(found.Value) })
+	if spread {
+		return item.NoTime
+	}
+	return at
+}
+
+func timeOf(value item.Value) item.Time {
+	n, isNumber := numberIn(value)
+	switch {
+	case !isNumber:
+		return format.CastTime(value)
+	case value.Type() == item.S && n.Whole() < epochDigits:
+		return item.NoTime
+	case n.Epoch(item.Seconds) >= year9999*1000: // as milliseconds it would lie in 1978
+		return item.NoTime
+	}
+	return format.CastEpoch(n)
+}
+
+// stackKeeps reports whether the stack would archive the item once it expires with that TTL.
+func (r *Request) stackKeeps(image item.Value, ttl int64) bool {
+	if r.Stack == nil {
+		return true
+	}
+	expired := image.Clone()
+	expired.Remove(r.Stack.TTLAttribute)
+	number := item.Scalar{Name: r.TTLAttribute, Type: item.N, Text: strconv.AppendInt(nil, ttl, 10)}
+	expired.Fill(r.Stack.TTLAttribute, item.Keys(number))
+	if !r.Stack.Filter.Keeps(candidate(expired.Root())) {
+		return false
+	}
+	return r.Partial || !slices.ContainsFunc(r.Stack.Exclude, expired.Remove)
+}
+
+// reads returns the attributes whose values Decide goes by.
+func (r *Request) reads() []string {
+	names := slices.Concat([]string{r.TTLAttribute}, signature, query.AttributesOf(r.Filter))
+	paths := r.Source.Readings()
+	if r.Stack != nil {
+		for _, match := range slices.Concat(r.Stack.Only, r.Stack.Skip) {
+			paths = append(paths, match.Path.Readings()...)
+		}
+	}
+	for _, path := range paths {
+		names = append(names, path.Names()[0])
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
