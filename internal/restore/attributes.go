@@ -2,6 +2,7 @@ package restore
 
 import (
 	"bytes"
+	"encoding/base64"
 
 	"ttlarchive/internal/item"
 )
@@ -24,7 +25,16 @@ func removeReplicaAttributes(image *item.Item) bool {
 	return paths != nil
 }
 
-// isSigned reports whether the AWS Database Encryption SDK wrote the item.
-func isSigned(image item.Value) bool {
-	return image.Member("aws_dbe_head") != nil || image.Member("aws_dbe_foot") != nil
+// validBinaries reports whether every binary is base64, which decoding a row does not check.
+func validBinaries(v item.Value) bool {
+	if v.Type() == item.B {
+		_, err := base64.StdEncoding.AppendDecode(nil, v.Text())
+		return err == nil
+	}
+	for member := range v.Members() {
+		if !validBinaries(member) {
+			return false
+		}
+	}
+	return true
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/ui"
@@ -70,7 +71,7 @@ func (j *Job) plan(ctx context.Context) (Plan, error) {
 func (p *Plan) add(row *format.Row, image item.Value) {
 	p.Items++
 	p.sample.add(row)
-	p.WriteUnits += int64(writeUnits(image))
+	p.WriteUnits += int64(tablewrite.Units(image))
 	if format.Reason(row.Reason) == format.ReasonApplication {
 		p.ApplicationDeletes++
 	}
@@ -93,7 +94,7 @@ func (p *Plan) addTTL(ttl TTL, image item.Value, now item.Time) {
 	case expiry != item.NoTime && ttl.fromOwn() && expiry+item.Time(ttl.Extend.Milliseconds()) <= now:
 		p.Expired++
 	}
-	if ttl.changes(old) && isSigned(image) {
+	if ttl.changes(old) && tablewrite.IsSigned(image) {
 		p.Signed++
 	}
 }

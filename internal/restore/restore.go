@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/ui"
 )
@@ -59,7 +60,7 @@ type Job struct {
 	Request
 	table   *table
 	rows    rowSource // read twice: to plan, and to write
-	written *writtenList
+	written *tablewrite.List[writtenLine]
 }
 
 // Prepare checks the latest selected row of each key, and writes nothing. Each row is a step for the reporter.
@@ -118,7 +119,7 @@ func (j *Job) Write(ctx context.Context, use func(Rejection) error) (_ *Result, 
 		}
 	}
 	outcome, err := j.write(ctx, use)
-	err = cmp.Or(j.written.close(), err)
+	err = cmp.Or(j.written.Close(), err)
 	left := j.Plan.Items - outcome.Restored - outcome.Skipped - outcome.Rejected
 	return &Result{Outcome: outcome, Finished: err == nil, Left: max(left, 0)}, err
 }

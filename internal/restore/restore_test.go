@@ -7,14 +7,13 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
-	"golang.org/x/time/rate"
 
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/item/itemtest"
@@ -22,8 +21,8 @@ import (
 )
 
 func init() {
-	firstPause = time.Millisecond
-	longestPause = 2 * time.Millisecond
+	tablewrite.FirstPause = time.Millisecond
+	tablewrite.LongestPause = 2 * time.Millisecond
 }
 
 // randomJob restores the keys secret-0 and up, each with a random map as its value.
@@ -73,7 +72,7 @@ func TestFaultsLoseAndChangeNothing(t *testing.T) {
 		switch {
 		case key == "secret-7":
 			return "ValidationException"
-		case key == "secret-8" && nth < 5*maxFailures:
+		case key == "secret-8" && nth < 5*tablewrite.MaxFailures:
 			return "ProvisionedThroughputExceededException"
 		case nth <= 2 && last < '6':
 			faults := []string{
@@ -163,7 +162,7 @@ func TestErrorsAboutTheTableRejectNoItem(t *testing.T) {
 func TestOnlyUnexplainedRejectionsStopTheRun(t *testing.T) {
 	table := &restoretest.Table{Fault: func(string, int) string { return "ValidationException: Something new" }}
 	got, err := randomJob(t, table.Start(t), 100, 1).write(t.Context(), ignore)
-	if got.Rejected > maxUnexplained || !strings.Contains(fmt.Sprint(err), "may be the table") {
+	if got.Rejected > tablewrite.MaxUnexplained || !strings.Contains(fmt.Sprint(err), "may be the table") {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	table = &restoretest.Table{Fault: func(string, int) string {
@@ -182,46 +181,6 @@ func TestOpenNamesAnInaccessibleKey(t *testing.T) {
 	_, err := openTable(t.Context(), config, "Sessions", "ExpiresAt")
 	if !strings.Contains(fmt.Sprint(err), table.KMSKey) {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestSameItemIgnoresNotationAndOrder(t *testing.T) {
-	of := func(value string) attributes {
-		values, err := toAttributes(itemtest.Decode(t, `{"a":{"L":[{"M":{"b":`+value+`}}]}}`).Root())
-		if err != nil {
-			t.Fatal(err)
-		}
-		return values
-	}
-	for _, test := range [][3]string{
-		{`{"N":"1.50E2"}`, `{"N":"150"}`, `{"S":"150"}`},
-		{`{"NS":["2.0","1"]}`, `{"NS":["1","2"]}`, `{"NS":["1","3"]}`},
-		{`{"SS":["b","a"]}`, `{"SS":["a","b"]}`, `{"SS":["a"]}`},
-		{`{"BS":["Ag==",""]}`, `{"BS":["","Ag=="]}`, `{"BS":["","AQ=="]}`},
-	} {
-		if !sameItem(of(test[0]), of(test[1])) || sameItem(of(test[0]), of(test[2])) {
-			t.Errorf("%s is to equal %s, and not %s", test[0], test[1], test[2])
-		}
-	}
-}
-
-func TestTheRateLimitTakesItemsLargerThanTheBurst(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) { // the clock is simulated
-		r := &writer{Job: &Job{Request: Request{Options: Options{Rate: 100}}}, limiter: rate.NewLimiter(100, 10)}
-		start := time.Now()
-		err := r.waitForUnits(t.Context(), 395)
-		if err != nil || time.Since(start).Round(time.Millisecond) != 3850*time.Millisecond {
-			t.Errorf("waited %v: %v", time.Since(start), err)
-		}
-	})
-}
-
-func TestWriteUnits(t *testing.T) {
-	for bytes, want := range map[int]int{0: 1, 1000: 1, 1030: 2, 399 << 10: 400} {
-		got := writeUnits(item.Keys(item.Scalar{Name: "a", Type: item.S, Text: []byte(strings.Repeat("x", bytes))}))
-		if got != want {
-			t.Errorf("%d bytes: got %d, want %d", bytes, got, want)
-		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/aws/tablewrite"
 )
 
 // table is where items go.
@@ -16,7 +17,6 @@ type table struct {
 	ttlAttribute string
 	// ttlAssumed means that neither the table nor the user named ttlAttribute: it is the archive's.
 	ttlAssumed bool
-	kmsKey     string // the ARN, if the table has a key of its own
 }
 
 // openTable describes a table. If the table names no TTL attribute, as when TTL
@@ -28,12 +28,9 @@ func openTable(ctx context.Context, config aws.Config, name, archivedTTL string)
 		return nil, err
 	}
 	t := &table{Table: live}
-	if encryption := described.SSEDescription; encryption != nil {
-		t.kmsKey = aws.ToString(encryption.KMSMasterKeyArn)
-	}
 	switch status := described.TableStatus; status {
 	case types.TableStatusInaccessibleEncryptionCredentials:
-		return nil, fmt.Errorf("the table %q is %s: %s", name, status, kmsAdvice(t.kmsKey))
+		return nil, fmt.Errorf("the table %q is %s: %s", name, status, tablewrite.KMSAdvice(t.KMSKey))
 	case types.TableStatusArchiving, types.TableStatusArchived, types.TableStatusDeleting:
 		return nil, fmt.Errorf("the table %q is %s, and takes no writes: name another in --table", name, status)
 	default:

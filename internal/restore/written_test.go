@@ -19,7 +19,7 @@ func listFor(t *testing.T, job *Job) (path string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = job.written.close() })
+	t.Cleanup(func() { _ = job.written.Close() })
 	return path
 }
 
@@ -50,7 +50,7 @@ func TestListThatCannotBeWrittenStopsTheRestore(t *testing.T) {
 	table := new(restoretest.Table)
 	job := randomJob(t, table.Start(t), 10*writers, 1)
 	listFor(t, job)
-	if err := job.written.file.Close(); err != nil {
+	if err := job.written.Close(); err != nil {
 		t.Fatal(err)
 	}
 	_, err := job.write(t.Context(), ignore)

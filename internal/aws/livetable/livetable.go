@@ -37,6 +37,7 @@ type Table struct {
 	Name   string // or its ARN
 	Keys   format.Keys
 	Client *dynamodb.Client
+	KMSKey string // the ARN, if the table has a key of its own
 	// ExpiresBy, if it is set, names the attribute that Holds reads as each item's expiry.
 	ExpiresBy string
 }
@@ -57,7 +58,11 @@ func Open(
 		return nil, nil, fmt.Errorf("describe the table %q in %s (--region names another Region): %w",
 			name, config.Region, err)
 	}
-	return &Table{Name: name, Keys: KeysOf(described.Table), Client: client}, described.Table, nil
+	table := &Table{Name: name, Keys: KeysOf(described.Table), Client: client}
+	if encryption := described.Table.SSEDescription; encryption != nil {
+		table.KMSKey = aws.ToString(encryption.KMSMasterKeyArn)
+	}
+	return table, described.Table, nil
 }
 
 // TTL returns the attribute that the table's items expire by, if it names one, and whether TTL is on.

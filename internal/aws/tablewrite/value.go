@@ -1,8 +1,7 @@
-package restore
+package tablewrite
 
 import (
 	"bytes"
-	"encoding/base64"
 	"maps"
 	"reflect"
 	"slices"
@@ -13,31 +12,18 @@ import (
 	"ttlarchive/internal/item"
 )
 
-type attributes = map[string]types.AttributeValue
+// Attributes is an item in the SDK's types.
+type Attributes = map[string]types.AttributeValue
 
-// toAttributes converts an item to the SDK's types. It goes through DynamoDB
+// ToAttributes converts an item to the SDK's types. It goes through DynamoDB
 // JSON, in which numbers are text, so no digit is lost.
-func toAttributes(image item.Value) (attributes, error) {
+func ToAttributes(image item.Value) (Attributes, error) {
 	return attributevalue.UnmarshalMapJSON(image.AppendDynamoDB(nil))
 }
 
-// validBinaries reports whether every binary is base64, which decoding a row does not check.
-func validBinaries(v item.Value) bool {
-	if v.Type() == item.B {
-		_, err := base64.StdEncoding.AppendDecode(nil, v.Text())
-		return err == nil
-	}
-	for member := range v.Members() {
-		if !validBinaries(member) {
-			return false
-		}
-	}
-	return true
-}
-
-// sameItem reports whether two items are equal. DynamoDB rewrites numbers and
+// SameItem reports whether two items are equal. DynamoDB rewrites numbers and
 // reorders sets, so both items are normalized first, in place.
-func sameItem(a, b attributes) bool {
+func SameItem(a, b Attributes) bool {
 	return maps.EqualFunc(a, b, func(a, b types.AttributeValue) bool {
 		normalize(a)
 		normalize(b)
@@ -75,8 +61,8 @@ func normalize(v types.AttributeValue) {
 	}
 }
 
-// writeUnits estimates what a put costs the table itself: a unit for each KB begun.
-func writeUnits(image item.Value) int { return (size(image) + 1023) / 1024 }
+// Units estimates what a write of the item costs the table itself: a unit for each KB begun.
+func Units(image item.Value) int { return (size(image) + 1023) / 1024 }
 
 func size(v item.Value) int {
 	switch v.Type() {
@@ -96,4 +82,9 @@ func size(v item.Value) int {
 		}
 		return total
 	}
+}
+
+// IsSigned reports whether the AWS Database Encryption SDK wrote the item.
+func IsSigned(image item.Value) bool {
+	return image.Member("aws_dbe_head") != nil || image.Member("aws_dbe_foot") != nil
 }

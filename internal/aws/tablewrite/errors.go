@@ -1,4 +1,4 @@
-package restore
+package tablewrite
 
 import (
 	"cmp"
@@ -15,8 +15,8 @@ import (
 // unexplained is the cause of a rejection that may be about the item or about the table.
 const unexplained = "DynamoDB answered ValidationException, for a reason that ttlarchive does not know"
 
-// After maxUnexplained such rejections in a row, the cause is taken to be the table.
-const maxUnexplained = 20
+// MaxUnexplained is how many such rejections may come in a row before the cause is taken to be the table.
+const MaxUnexplained = 20
 
 var kmsKeyARN = regexp.MustCompile(`arn:[a-z-]+:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+`)
 
@@ -56,30 +56,32 @@ func mentions(reply smithy.APIError, phrases ...string) bool {
 }
 
 // writeError describes a reply that ends the run.
-func (t *table) writeError(reply smithy.APIError) error {
+func (w *Writer) writeError(action string, reply smithy.APIError) error {
 	var advice string
 	code := reply.ErrorCode()
 	switch {
 	case aboutKMS(reply):
-		advice = kmsAdvice(cmp.Or(t.kmsKey, kmsKeyARN.FindString(reply.ErrorMessage())))
+		advice = KMSAdvice(cmp.Or(w.table.KMSKey, kmsKeyARN.FindString(reply.ErrorMessage())))
 	case aboutKeySchema(reply):
 		advice = "its key is no longer the one that the items were checked against"
 	case code == "ValidationException":
 		advice = fmt.Sprintf("it refused %d items in a row, so the cause may be the table: "+
-			"aws dynamodb put-item shows DynamoDB's own message", maxUnexplained)
+			"aws dynamodb %s-item shows DynamoDB's own message",
+			MaxUnexplained, strings.ToLower(strings.TrimSuffix(action, "Item")))
 	case code == "AccessDeniedException":
-		advice = "allow dynamodb:PutItem on it, and kms:Decrypt if it has a key of its own"
+		advice = "allow dynamodb:" + action + " on it, and kms:Decrypt if it has a key of its own"
 	case code == "ResourceNotFoundException":
 		advice = "it is gone, or not active yet"
 	case code == "ExpiredTokenException", code == "UnrecognizedClientException", code == "InvalidSignatureException":
 		advice = "the AWS credentials have expired or are not valid: renew them"
 	default:
-		return fmt.Errorf("write to the table %q: %s", t.Name, code)
+		return fmt.Errorf("write to the table %q: %s", w.table.Name, code)
 	}
-	return fmt.Errorf("write to the table %q: %s: %s", t.Name, reply.ErrorCode(), advice)
+	return fmt.Errorf("write to the table %q: %s: %s", w.table.Name, reply.ErrorCode(), advice)
 }
 
-func kmsAdvice(arn string) string {
+// KMSAdvice says what to do about a table whose key cannot be used.
+func KMSAdvice(arn string) string {
 	key := strings.TrimSpace("its KMS key " + arn)
 	return key + " cannot be used: enable the key (cancel its deletion first, if one is scheduled), " +
 		"and allow kms:Decrypt on it"
