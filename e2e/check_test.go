@@ -99,7 +99,7 @@ func TestCheckTable(t *testing.T) {
 		number(now.AddDate(-6, 0, 0).Unix()), number(0),
 		number(now.UnixMilli()), &types.AttributeValueMemberS{Value: checkedKey})
 	expectCheck(t, "--json --table "+faulty, 1,
-		`{"items":6,"whole_table":true,"missing":1,"not_number":1,"milliseconds":1,"too_old":2,"expired":1}`)
+		`{"items":6,"whole_table":true,"missing":1,"not_number":1,"milliseconds":1,"too_old":1,"expired":1,"never":1}`)
 	expectCheck(t, "--table absent", 1, `describe the table "absent"`)
 }
 

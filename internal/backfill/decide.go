@@ -33,12 +33,8 @@ const (
 	// DynamoDB ignores a TTL that is more than ignoredYears past.
 	ignoredYears = 5
 	// graceDays leaves time to turn TTL on before a new TTL is that old.
-	graceDays = 30
-	// Applications write a second of the year 9999 for "never".
-	year9999   = 253370764800
+	graceDays  = 30
 	lastSecond = 253402300799
-	// Fewer digits in a string are rather a date, such as 20240131, than an epoch.
-	epochDigits = 9
 )
 
 // signature is in each item that the AWS Database Encryption SDK wrote.
@@ -100,24 +96,11 @@ func numberIn(value item.Value) (item.Number, bool) {
 func (r *Request) sourceTime(image item.Value) item.Time {
 	at := item.NoTime
 	var walker item.Walker
-	spread := walker.Walk(image, r.Source, func(found item.Found) { at = timeOf(found.Value) })
+	spread := walker.Walk(image, r.Source, func(found item.Found) { at = format.LooseTime(found.Value) })
 	if spread {
 		return item.NoTime
 	}
 	return at
-}
-
-func timeOf(value item.Value) item.Time {
-	n, isNumber := numberIn(value)
-	switch {
-	case !isNumber:
-		return format.CastTime(value)
-	case value.Type() == item.S && n.Whole() < epochDigits:
-		return item.NoTime
-	case n.Epoch(item.Seconds) >= year9999*1000: // as milliseconds it would lie in 1978
-		return item.NoTime
-	}
-	return format.CastEpoch(n)
 }
 
 // stackKeeps reports whether the stack would archive the item once it expires with that TTL.

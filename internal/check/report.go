@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"ttlarchive/internal/aws/denial"
+	"ttlarchive/internal/aws/tablesurvey"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ui"
 )
@@ -57,6 +58,8 @@ type Report struct {
 	Steps []Step `json:"steps,omitempty"`
 	// ExpiredEstimate is how many items will be deleted once TTL is turned on.
 	ExpiredEstimate *int64 `json:"expired_estimate,omitempty"`
+	// Saving is for the items that the Steps give a TTL.
+	Saving *tablesurvey.Saving `json:"saving,omitempty"`
 
 	ttlOff bool // set only in the report on a stack
 }

@@ -14,8 +14,8 @@ import (
 	"ttlarchive/internal/settings/pathcheck"
 )
 
-// A TTL from minMilliseconds up is taken for milliseconds: as seconds it would lie after the year 5000.
-const minMilliseconds = 1e11
+// A TTL from minMilliseconds up is taken for milliseconds: as seconds it would lie after the year 9999.
+const minMilliseconds = 253402300800
 
 // Sample counts the items read, and those of them that can never expire.
 type Sample struct {
@@ -27,27 +27,35 @@ type Sample struct {
 	TooOld       int  `json:"too_old"`
 	// Expired counts those whose time has passed, and which TTL may delete at any moment.
 	Expired int `json:"expired"`
+	// Never counts those whose TTL is 0 or less, which applications write for items that are to stay.
+	Never int `json:"never"`
 }
 
-func (s *Sample) count(ttl types.AttributeValue, now time.Time) {
+// count takes an item's TTL attribute, which is nil if it has none.
+func (s *Sample) count(ttl item.Value, now time.Time) {
 	s.Items++
-	switch ttl := ttl.(type) {
-	case nil, *types.AttributeValueMemberNULL:
+	if ttl == nil || ttl.Type() == item.NULL {
 		s.Missing++
-	case *types.AttributeValueMemberN:
-		seconds, _ := strconv.ParseFloat(ttl.Value, 64) // every Number is in range, and only its size matters
-		switch {
-		case seconds >= minMilliseconds:
-			s.Milliseconds++
-		case seconds < float64(now.AddDate(-5, 0, 0).Unix()):
-			s.TooOld++
-		case seconds < float64(now.Unix()):
-			s.Expired++
-		}
-	default:
+		return
+	}
+	// Every Number is in range, and only its size matters.
+	seconds, err := strconv.ParseFloat(string(ttl.Text()), 64)
+	switch {
+	case err == nil && seconds <= 0:
+		s.Never++
+	case ttl.Type() != item.N:
 		s.NotNumber++
+	case seconds >= minMilliseconds:
+		s.Milliseconds++
+	case seconds < float64(now.AddDate(-5, 0, 0).Unix()):
+		s.TooOld++
+	case seconds < float64(now.Unix()):
+		s.Expired++
 	}
 }
+
+// faulty counts the items that have a TTL which DynamoDB ignores.
+func (s *Sample) faulty() int { return s.NotNumber + s.Milliseconds + s.TooOld }
 
 func (c Checker) sampler(table string) tablesurvey.Sampler {
 	return tablesurvey.Sampler{Client: dynamodb.NewFromConfig(c.AWS), Table: table, Size: c.SampleSize}
@@ -62,7 +70,11 @@ func (c Checker) sampleTTL(ctx context.Context, table, attribute string) (*Sampl
 	sample := &Sample{}
 	now := time.Now()
 	count := func(attributes map[string]types.AttributeValue) error {
-		sample.count(attributes[attribute], now)
+		image, err := tablesurvey.Decode(attributes)
+		if err != nil {
+			return err
+		}
+		sample.count(image.Member(attribute), now)
 		return nil
 	}
 	wholeTable, err := c.sampler(table).Scan(ctx, request, count, tablesurvey.Never)
@@ -84,16 +96,18 @@ func (c Checker) checkItems(ctx context.Context, r *Report, attribute string) {
 	if s.WholeTable {
 		of = "the table's " + strconv.Itoa(s.Items)
 	}
+	const mend = " (ttlarchive backfill does)"
 	before := len(r.Lines)
 	for _, fault := range []struct {
 		items  int
 		status Status
 		text   string
 	}{
-		{s.Missing, Advice, "is missing: set it, unless they are meant to stay"},
-		{s.NotNumber, Finding, "is a string, or otherwise no Number: write it as a Number of epoch seconds"},
-		{s.Milliseconds, Finding, "is in milliseconds or finer: write it in seconds"},
-		{s.TooOld, Finding, "is over five years past: set it to now, or remove it if they are meant to stay"},
+		{s.Missing, Advice, "is missing: set it with ttlarchive backfill, unless they are meant to stay"},
+		{s.Never, Advice, "is 0 or less, which is taken to mean that they are to stay"},
+		{s.NotNumber, Finding, "is a string, or otherwise no Number: write it as a Number of epoch seconds" + mend},
+		{s.Milliseconds, Finding, "is in milliseconds or finer: write it in seconds" + mend},
+		{s.TooOld, Finding, "is over five years past: remove it if they are meant to stay, or set it to now" + mend},
 	} {
 		if fault.items > 0 {
 			r.add("items", fault.status, "%d of %s can never expire, as %q %s", fault.items, of, attribute, fault.text)

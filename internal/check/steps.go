@@ -25,7 +25,7 @@ const continuation = " \\\n  "
 const enableStream = "StreamEnabled=true,StreamViewType=NEW_AND_OLD_IMAGES"
 
 // steps puts TTL last: an item that expires before the stack reads the stream may be lost.
-func (c Checker) steps(t table, parameters []Parameter, complete bool) []Step {
+func (c Checker) steps(t table, parameters []Parameter, complete bool, backfills []string) []Step {
 	var steps []Step
 	if t.streamARN == "" {
 		steps = append(steps, c.streamStep(t))
@@ -38,7 +38,15 @@ func (c Checker) steps(t table, parameters []Parameter, complete bool) []Step {
 		})
 	}
 	stack := stackName(c.table)
-	steps = append(steps, c.deployStep(t, stack, parameters, complete), Step{
+	steps = append(steps, c.deployStep(t, stack, parameters, complete))
+	if len(backfills) > 0 {
+		steps = append(steps, Step{
+			Title: "Preview a TTL for the items that cannot expire. " +
+				"Choose the attribute and the --after that suit them, then add --yes:",
+			Commands: backfills,
+		})
+	}
+	steps = append(steps, Step{
 		Title:    "Check the stack:",
 		Commands: []string{"ttlarchive check --stack " + stack + c.regionFlag()},
 	})

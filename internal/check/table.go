@@ -51,6 +51,7 @@ type table struct {
 	global                bool
 	crowded               bool // the stream has no room for the archiver
 	items                 int64
+	described             *types.TableDescription
 }
 
 // Table checks a table that is to be archived, and works out the steps that set it up.
@@ -99,7 +100,7 @@ func (c Checker) Table(ctx context.Context, name string) (_ *Report, err error) 
 			r.Parameters = append(r.Parameters, p)
 		}
 	}
-	r.Steps = c.steps(t, r.Parameters, complete)
+	r.Steps = c.steps(t, r.Parameters, complete, c.offerBackfill(ctx, r, t))
 	r.conclude()
 	return r, nil
 }
@@ -116,6 +117,7 @@ func (c Checker) checkTable(ctx context.Context, r *Report) (t table, _ error) {
 			c.table, c.AWS.Region, err)
 	}
 	described := reply.Table
+	t.described = described
 	t.name = c.table.Name
 	t.items = aws.ToInt64(described.ItemCount)
 	t.hasStream = currentStream(described) != ""

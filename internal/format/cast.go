@@ -191,6 +191,26 @@ func CastTime(value item.Value) item.Time {
 	return CastEpoch(n)
 }
 
+// LooseTime is CastTime for a time that an expiry is to go by. It also takes an epoch that was written as text,
+// and takes none of the year 9999, which applications write for "never".
+func LooseTime(value item.Value) item.Time {
+	const year9999 = 253370764800_000
+	const epochDigits = 9 // fewer in a string are rather a date, such as 20240131
+	n, isNumber := value.Number()
+	if value.Type() == item.S {
+		n, isNumber = item.ParseNumber(value.Text())
+	}
+	switch {
+	case !isNumber:
+		return CastTime(value)
+	case value.Type() == item.S && n.Whole() < epochDigits:
+		return item.NoTime
+	case n.Epoch(item.Seconds) >= year9999: // as milliseconds it would lie in 1978
+		return item.NoTime
+	}
+	return CastEpoch(n)
+}
+
 // CastEpoch reads an epoch in the unit that its size shows.
 func CastEpoch(n item.Number) item.Time {
 	switch digits := n.Whole(); {

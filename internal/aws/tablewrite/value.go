@@ -62,9 +62,10 @@ func normalize(v types.AttributeValue) {
 }
 
 // Units estimates what a write of the item costs the table itself: a unit for each KB begun.
-func Units(image item.Value) int { return (size(image) + 1023) / 1024 }
+func Units(image item.Value) int { return (Size(image) + 1023) / 1024 }
 
-func size(v item.Value) int {
+// Size estimates the bytes that DynamoDB counts for a value.
+func Size(v item.Value) int {
 	switch v.Type() {
 	case item.S:
 		return len(v.Text())
@@ -78,7 +79,7 @@ func size(v item.Value) int {
 	default:
 		total := 3
 		for member := range v.Members() {
-			total += len(member.Name()) + size(member) + 1
+			total += len(member.Name()) + Size(member) + 1
 		}
 		return total
 	}

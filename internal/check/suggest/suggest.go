@@ -109,7 +109,7 @@ func (a *attribute) choose(name string) (format.Type, int) {
 	// A few stray values of another type become cast errors, and stay in item.
 	mostly := func(n int) bool { return n*10 >= a.values*9 }
 	switch {
-	case a.times == a.values && (a.numbers == 0 || namesTime(name)):
+	case a.times == a.values && (a.numbers == 0 || NamesTime(name)):
 		return format.Type{Kind: format.Timestamp}, a.times
 	case mostly(a.numbers) && !a.beyondBigint:
 		return format.Type{Kind: format.Bigint}, a.numbers
@@ -130,8 +130,8 @@ func (a *attribute) choose(name string) (format.Type, int) {
 
 var timeWords = []string{"time", "date", "epoch", "expir", "created", "updated", "modified", "seen", "since", "until"}
 
-// namesTime keeps ten-digit ids and phone numbers from being taken for epochs.
-func namesTime(name string) bool {
+// NamesTime keeps ten-digit ids and phone numbers from being taken for epochs.
+func NamesTime(name string) bool {
 	lower := strings.ToLower(name)
 	return strings.HasSuffix(name, "At") || strings.HasSuffix(lower, "_at") || lower == "ts" || lower == "ttl" ||
 		slices.ContainsFunc(timeWords, func(word string) bool { return strings.Contains(lower, word) })
