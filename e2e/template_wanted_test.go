@@ -215,7 +215,7 @@ func (w wantedStack) grants() map[string][]string {
 		{"WatchPolicy", "logs:FilterLogEvents", only(w.isEssential(), "ArchiverLogGroup.Arn"), ""},
 
 		{"OperatorPolicy", "s3:PutObject", w.folder + format.ErasurePrefix + "*", ""},
-		{"OperatorPolicy", "dynamodb:Scan dynamodb:PutItem", w.tableARN, ""},
+		{"OperatorPolicy", "dynamodb:Scan dynamodb:PutItem dynamodb:UpdateItem", w.tableARN, ""},
 		{"OperatorPolicy", "dynamodb:BatchGetItem", w.tableARN, ""},
 		{"OperatorPolicy", "lambda:GetEventSourceMapping", w.arn("lambda", "event-source-mapping:ArchiverMapping"), ""},
 		{"OperatorPolicy", "lambda:ListEventSourceMappings cloudwatch:GetMetricStatistics", "*", ""},

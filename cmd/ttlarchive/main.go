@@ -94,7 +94,7 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 		SilenceUsage:  true,
 	}
 	a.addFlags(root)
-	addGroup(root, "Set up a stack:", a.check(), a.policy())
+	addGroup(root, "Set up a stack:", a.backfill(), a.check(), a.policy())
 	addGroup(root, "Add items to an archive:", a.generate(), a.importItems(), a.ingest(), a.replay())
 	addGroup(root, "Read an archive:", a.find(), a.schema(), a.stats())
 	addGroup(root, "Restore or erase items:", a.erase(), a.erasures(), a.hold(), a.restore())

@@ -33,7 +33,7 @@ data stream or of a KMS key.`,
 	var request policy.Request
 	cmd.Flags().StringVar(&request.Account, "account", "", "the `id` of the account that the stack is deployed in")
 	cmd.Flags().BoolVar(&request.Operators, "operators", false,
-		"for a table, also allow reading and writing items, which check, restore and import --absent-from do")
+		"for a table, also allow reading and writing items, as check, restore, backfill and import do")
 
 	cmd.RunE = verb(func(_ context.Context, names []string) error {
 		request.Resource = names[0]

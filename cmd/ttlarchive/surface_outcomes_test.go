@@ -38,6 +38,10 @@ var situations = []struct{ name, command string }{
 	{"a preview", "restore --table Parcels --ttl remove --pk all-types --json"},
 	{"a refused row", "restore --table Parcels --ttl remove --pk no-image"},
 	{"a rejected item", "restore --table Parcels --ttl remove --pk all-types --yes --json"},
+	{"a preview", "backfill --table Parcels --from-attribute At --after 1d --json"},
+	{"no stack", "backfill --table Parcels --from-attribute At --after 1d --yes"},
+	{"success", "backfill --table Parcels --from-attribute At --after 1d --without-archive --yes --json"},
+	{"success", "backfill --table Parcels --undo no-updates.jsonl --yes --json"},
 	{"success", "ingest events/2.json --json"},
 	{"success", "ingest events/2.json --to 2000-01-01 --dry-run --json"},
 	{"a quarantined record", "ingest events/1.json"},
@@ -83,6 +87,7 @@ func (s *surface) addOutcomes() {
 	}
 	s.check(os.RemoveAll(filepath.Join(dir, "lost", "archive", "data", "dt=2024-03-02")))
 	saved(s.t, filepath.Join(dir, "items.jsonl"), []byte(`{"id":{"S":"a"},"ExpiresAt":{"N":"1709456400"}}`))
+	saved(s.t, filepath.Join(dir, "no-updates.jsonl"), nil)
 	dynamoDB := httptest.NewServer(checktest.Healthy().Before(http.HandlerFunc(serveParcels)))
 	defer dynamoDB.Close()
 	stack, _ := stackServer(s.t, filepath.Join(dir, "replica", "archive"))

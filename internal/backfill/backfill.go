@@ -5,15 +5,22 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/aws/tablesurvey"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/ui"
 )
 
 // Request says which items get a TTL, and which.
@@ -79,5 +86,93 @@ func (r *Report) Add(outcome Outcome) {
 	}
 }
 
-// Run updates the table.
-func Run(context.Context, Request) (Report, error) { return Report{}, errors.ErrUnsupported }
+// keepAdvice follows a count of items that are NotArchived.
+const keepAdvice = "by its Only, Skip or ExcludeAttributes. Leave them out with --filter, or change the stack. " +
+	"--partial accepts the loss of excluded attributes, and --without-archive that of whole items"
+
+// leftOver returns an error if items are left to do although the whole table was read.
+func (r *Report) leftOver() error {
+	switch {
+	case r.NotArchived > 0:
+		return fmt.Errorf("%s got no TTL, as the stack would drop all or part of each, %s",
+			ui.Count(r.NotArchived, "item"), keepAdvice)
+	case r.Failed > 0:
+		return fmt.Errorf("%s could not be updated", ui.Count(r.Failed, "item"))
+	}
+	return nil
+}
+
+// UsageError means that the request does not fit the table.
+type UsageError struct{ error }
+
+// Resolve fills in the TTL attribute, if the stack or the table names it, and refuses one that cannot serve.
+func (r *Request) Resolve(ctx context.Context) error {
+	_, _, err := r.open(ctx)
+	return err
+}
+
+func (r *Request) open(ctx context.Context) (*livetable.Table, *types.TableDescription, error) {
+	table, described, err := livetable.Open(ctx, r.AWS, r.Table, scanSegments*pageWriters)
+	if err != nil {
+		return nil, nil, err
+	}
+	own, on, err := table.TTL(ctx)
+	if err != nil && !livetable.ParseRef(r.Table).IsElsewhere(ctx, r.AWS) { // only its own account is told
+		return nil, nil, err
+	}
+	if on {
+		r.TTLAttribute = cmp.Or(r.TTLAttribute, own)
+	}
+	switch name := r.TTLAttribute; {
+	case name == "":
+		err = errors.New("the table's TTL is off: name the attribute that items will expire by with --ttl-attribute")
+	case on && name != own:
+		err = fmt.Errorf("the table's items expire by %q, and not by %q: name that with --ttl-attribute", own, name)
+	case r.Stack != nil && name != r.Stack.Text.TTLAttribute:
+		err = fmt.Errorf("the stack's TtlAttribute is %q, and not %q: leave --ttl-attribute out, or deploy with it",
+			r.Stack.Text.TTLAttribute, name)
+	case name == table.Keys.Partition.Name, name == table.Keys.Sort.Name:
+		err = fmt.Errorf("the TTL attribute %q is part of the table's key, so it cannot change: use another", name)
+	case isKeyOfOtherType(described, name):
+		err = fmt.Errorf("the TTL attribute %q is the key of an index that takes no Number: use another", name)
+	default:
+		return table, described, nil
+	}
+	return nil, nil, UsageError{err}
+}
+
+func isKeyOfOtherType(described *types.TableDescription, name string) bool {
+	return slices.ContainsFunc(described.AttributeDefinitions, func(defined types.AttributeDefinition) bool {
+		return aws.ToString(defined.AttributeName) == name && defined.AttributeType != types.ScalarAttributeTypeN
+	})
+}
+
+// checkedItems is the size of the sample that checkSample reads.
+const checkedItems = 1000
+
+// checkSample refuses before the first write if the stack would not keep a sampled item. One that the sample
+// misses is left alone when its turn comes.
+func (r *Request) checkSample(ctx context.Context, table *livetable.Table) error {
+	if r.Stack == nil || len(r.Stack.Only)+len(r.Stack.Skip)+len(r.Stack.Exclude) == 0 {
+		return nil
+	}
+	var sample Report
+	count := func(image item.Value) {
+		_, outcome := r.Decide(image)
+		sample.Add(outcome)
+	}
+	sampler := tablesurvey.Sampler{Client: table.Client, Table: table.Name, Size: checkedItems}
+	if _, err := sampler.Items(ctx, count, tablesurvey.Never); err != nil {
+		return fmt.Errorf("sample the table %q: %w", table.Name, err)
+	}
+	return sample.Refusal()
+}
+
+// Refusal returns an error if the report is of a sample that has items which the stack would not keep.
+func (r *Report) Refusal() error {
+	if r.NotArchived == 0 {
+		return nil
+	}
+	return fmt.Errorf("the stack would drop all or part of %d of %s, %s",
+		r.NotArchived, ui.Count(r.Scanned, "sampled item"), keepAdvice)
+}

@@ -108,14 +108,19 @@ func (r *Request) stackKeeps(image item.Value, ttl int64) bool {
 	if r.Stack == nil {
 		return true
 	}
-	expired := image.Clone()
-	expired.Remove(r.Stack.TTLAttribute)
-	number := item.Scalar{Name: r.TTLAttribute, Type: item.N, Text: strconv.AppendInt(nil, ttl, 10)}
-	expired.Fill(r.Stack.TTLAttribute, item.Keys(number))
+	expired := r.withTTL(image, ttl)
 	if !r.Stack.Filter.Keeps(candidate(expired.Root())) {
 		return false
 	}
 	return r.Partial || !slices.ContainsFunc(r.Stack.Exclude, expired.Remove)
+}
+
+func (r *Request) withTTL(image item.Value, ttl int64) *item.Item {
+	path := item.NewPath(r.TTLAttribute)
+	updated := image.Clone()
+	updated.Remove(path)
+	updated.Fill(path, item.Keys(item.Scalar{Name: r.TTLAttribute, Type: item.N, Text: strconv.AppendInt(nil, ttl, 10)}))
+	return updated
 }
 
 // reads returns the attributes whose values Decide goes by.

@@ -102,6 +102,11 @@ func Decode(attributes map[string]types.AttributeValue) (item.Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	return DecodeJSON(text)
+}
+
+// DecodeJSON reads an item in DynamoDB JSON.
+func DecodeJSON(text []byte) (item.Value, error) {
 	var scanner scan.Scanner
 	scanner.Reset(text, 0)
 	var image item.Item

@@ -80,7 +80,8 @@ func For(r Request) (_ Document, advice string, _ error) {
 		actions := []string{"dynamodb:DescribeTable"}
 		if r.Operators {
 			sid = "OperateTable"
-			actions = append(actions, "dynamodb:Scan", "dynamodb:BatchGetItem", "dynamodb:PutItem")
+			actions = append(actions, "dynamodb:Scan", "dynamodb:BatchGetItem", "dynamodb:PutItem",
+				"dynamodb:UpdateItem")
 		}
 		return allow(sid, r.Resource, actions...),
 			"add this to the table's policy (aws dynamodb put-resource-policy)", nil
