@@ -1477,10 +1477,11 @@ Resources:
         - Effect: Allow
           Action:
           - dynamodb:DescribeTable
-          - !If [ReadsKinesis, "dynamodb:DescribeKinesisStreamingDestination", !Ref "AWS::NoValue"]
+          - dynamodb:DescribeKinesisStreamingDestination
           - dynamodb:Scan
           - dynamodb:BatchGetItem
           - dynamodb:PutItem
+          - dynamodb:UpdateItem
           Resource: !If
           - MakesTable
           - !GetAtt SessionsTable.Arn
