@@ -1,10 +1,13 @@
 package tablewrite
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/item/itemtest"
@@ -45,6 +48,50 @@ func TestWriteUnits(t *testing.T) {
 		got := Units(item.Keys(item.Scalar{Name: "a", Type: item.S, Text: []byte(strings.Repeat("x", bytes))}))
 		if got != want {
 			t.Errorf("%d bytes: got %d, want %d", bytes, got, want)
+		}
+	}
+}
+
+func TestAYieldingPaceHalvesAndRecovers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pace := Yielding(1000)
+		unitsInASecond := func() (units int) {
+			for start := time.Now(); time.Since(start) < time.Second; units++ {
+				_ = pace.Wait(t.Context(), 1)
+			}
+			return units
+		}
+		unitsInASecond()
+		for range 100 { // one spell of throttling fails many requests
+			pace.Throttled()
+		}
+		if got := unitsInASecond(); got < 450 || got > 550 {
+			t.Errorf("after throttling: %d units", got)
+		}
+		for range 10 {
+			unitsInASecond()
+		}
+		if got := unitsInASecond(); got < 990 || got > 1010 {
+			t.Errorf("after the recovery: %d units", got)
+		}
+	})
+}
+
+func TestCarefulRatesGoByTheSmallestCapacity(t *testing.T) {
+	const table = `"ProvisionedThroughput":{"ReadCapacityUnits":400,"WriteCapacityUnits":200}`
+	const onDemand = `"ProvisionedThroughput":{"ReadCapacityUnits":0,"WriteCapacityUnits":0}`
+	for description, want := range map[string][2]int{
+		table:    {100, 50},
+		onDemand: {0, 0},
+		table + `,"GlobalSecondaryIndexes":[{"ProvisionedThroughput":{"WriteCapacityUnits":2}}]`: {100, 1},
+		onDemand + `,"OnDemandThroughput":{"MaxReadRequestUnits":-1,"MaxWriteRequestUnits":80}`:  {0, 20},
+	} {
+		var described types.TableDescription
+		if err := json.Unmarshal([]byte("{"+description+"}"), &described); err != nil {
+			t.Fatal(err)
+		}
+		if read, write := CarefulRates(&described); [2]int{read, write} != want {
+			t.Errorf("%s: got %d and %d, want %v", description, read, write, want)
 		}
 	}
 }
