@@ -34,6 +34,7 @@ var suites = []suite{
 	{"compact", "ttlarchive compact beside DuckDB, on one day in a directory", compactSuite},
 	{"import", "ttlarchive import beside DuckDB, on the data files of an export", importSuite},
 	{"read", "find and stats beside DuckDB, on a compacted year in a directory", readSuite},
+	{"backfill", "ttlarchive backfill beside boto3, on a loopback table that answers in 10 ms", backfillSuite},
 }
 
 func main() {
