@@ -282,10 +282,6 @@ func (a *app) undoBackfill(ctx context.Context, request backfill.Request, f *bac
 		a.Sayf("this is a preview: nothing is written without --yes")
 		return a.Result(*f.asJSON, undoSummary{undo.Report})
 	}
-	// A backfill that went on from a saved place would pass over the items that are put back.
-	if err := os.RemoveAll(request.ProgressDir); err != nil {
-		return err
-	}
 	bar := display.NewBar(a.Printer, "items", undo.Report.Listed)
 	err = undo.Run(ui.With(ctx, bar))
 	bar.Finish()

@@ -131,7 +131,8 @@ func seconds(ttl int64) types.AttributeValue {
 
 // has reports whether an item's attribute has that value, where nil means that it is absent.
 func has(live tablewrite.Attributes, name string, value types.AttributeValue) bool {
-	return live != nil && tablewrite.SameItem(tablewrite.Attributes{name: live[name]}, tablewrite.Attributes{name: value})
+	found := tablewrite.Attributes{name: live[name]}
+	return live != nil && tablewrite.SameItem(found, tablewrite.Attributes{name: value})
 }
 
 // UndoReport counts the updates of a list.
@@ -148,11 +149,12 @@ type UndoReport struct {
 type Undo struct {
 	Report UndoReport
 
-	path    string
-	writer  *tablewrite.Writer
-	table   string
-	failure string // the last cause for which the table rejected an update
-	mu      sync.Mutex
+	path        string
+	progressDir string
+	writer      *tablewrite.Writer
+	table       string
+	failure     string // the last cause for which the table rejected an update
+	mu          sync.Mutex
 }
 
 // PrepareUndo checks the list at path against the request's table, and writes nothing.
@@ -161,7 +163,8 @@ func PrepareUndo(ctx context.Context, r Request, path string) (*Undo, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &Undo{path: path, table: r.Table, writer: tablewrite.New(live, r.writePace(described))}
+	u := &Undo{path: path, progressDir: r.ProgressDir, table: r.Table}
+	u.writer = tablewrite.New(live, r.writePace(described))
 	err = u.each(func(line change) error {
 		if table := identity(described); line.Table != table {
 			return fmt.Errorf("it lists updates of %s, not of %s: name that table and its Region", line.Table, table)
@@ -178,6 +181,10 @@ func PrepareUndo(ctx context.Context, r Request, path string) (*Undo, error) {
 
 // Run puts the old values back. Each update is a step for the reporter. Report is valid even if there is an error.
 func (u *Undo) Run(ctx context.Context) error {
+	// A backfill that went on from a saved place would pass over the items that are put back.
+	if err := os.RemoveAll(u.progressDir); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	// The lines of one key share a queue, so that its last update is undone first.
 	var queues [undoers]chan change
@@ -245,11 +252,13 @@ func (u *Undo) input(line change) (*dynamodb.UpdateItemInput, error) {
 		return nil, errNotAChange
 	}
 	input := &dynamodb.UpdateItemInput{
-		TableName:                 &u.table,
-		Key:                       key,
-		UpdateExpression:          new("REMOVE #ttl"),
-		ConditionExpression:       new("#ttl = :new AND attribute_not_exists(#head) AND attribute_not_exists(#foot)"),
-		ExpressionAttributeNames:  map[string]string{"#ttl": line.Attribute, "#head": signature[0], "#foot": signature[1]},
+		TableName:           &u.table,
+		Key:                 key,
+		UpdateExpression:    new("REMOVE #ttl"),
+		ConditionExpression: new("#ttl = :new AND attribute_not_exists(#head) AND attribute_not_exists(#foot)"),
+		ExpressionAttributeNames: map[string]string{
+			"#ttl": line.Attribute, "#head": signature[0], "#foot": signature[1],
+		},
 		ExpressionAttributeValues: tablewrite.Attributes{":new": seconds(line.New)},
 	}
 	if line.Old != nil {
