@@ -231,15 +231,8 @@ func readerEnv(t *testing.T) []string {
 		}
 	}
 
-	// A mapping in moto would start Docker at each write to its table. Here a mapping's id is its stream.
-	mappings := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, stream, _ := strings.Cut(r.URL.Path, "/event-source-mappings/")
-		fmt.Fprintf(w, `{"State":"Enabled","LastProcessingResult":"OK","EventSourceArn":%q}`, stream)
-	}))
-	t.Cleanup(mappings.Close)
-
 	env := []string{
-		moto(t).endpoint(), "AWS_ENDPOINT_URL_LAMBDA=" + mappings.URL,
+		moto(t).endpoint(), healthyMappings(t),
 		"AWS_ENDPOINT_URL_SFN=" + stepFunctions,
 		"PATH=" + filepath.Dir(ttlarchiveBinary(t)) + ":" + os.Getenv("PATH"),
 		"PLATFORMS=linux/amd64", "GOPROXY=off", // make release-test packs every platform.
@@ -252,6 +245,18 @@ func readerEnv(t *testing.T) []string {
 		env = append(env, name+"="+dir)
 	}
 	return env
+}
+
+// healthyMappings returns the variable that leads to a Lambda whose every mapping is enabled.
+func healthyMappings(t *testing.T) string {
+	t.Helper()
+	// A mapping in moto would start Docker at each write to its table. Here a mapping's id is its stream.
+	mappings := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, stream, _ := strings.Cut(r.URL.Path, "/event-source-mappings/")
+		fmt.Fprintf(w, `{"State":"Enabled","LastProcessingResult":"OK","EventSourceArn":%q}`, stream)
+	}))
+	t.Cleanup(mappings.Close)
+	return "AWS_ENDPOINT_URL_LAMBDA=" + mappings.URL
 }
 
 // leaveArchive makes a bucket such as a deleted stack leaves behind, with an archive of the table.
