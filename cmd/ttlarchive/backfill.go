@@ -238,25 +238,7 @@ func (a *app) writeBackfill(ctx context.Context, request backfill.Request, asJSO
 type backfillSummary struct{ backfill.Report }
 
 func (s backfillSummary) String() string {
-	text := fmt.Sprintf("%s scanned, %d updated", ui.Count(s.Scanned, "item"), s.Updated)
-	for _, count := range []struct {
-		items int64
-		what  string
-	}{
-		{s.BroughtForward, "of those brought forward to now, as DynamoDB would ignore so old a TTL"},
-		{s.AlreadySet, "already set"},
-		{s.WithoutSource, "without a time in --from-attribute"},
-		{s.FilteredOut, "left out by --filter"},
-		{s.Signed, "signed, and left alone"},
-		{s.ChangedMeanwhile, "changed or deleted meanwhile, and left alone"},
-		{s.NotArchived, "that the stack would not keep, and left alone"},
-		{s.Failed, "failed"},
-	} {
-		if count.items > 0 {
-			text += fmt.Sprintf("\n  %d %s", count.items, count.what)
-		}
-	}
-	return text
+	return fmt.Sprintf("%s scanned, %d updated%s", ui.Count(s.Scanned, "item"), s.Updated, s.Details())
 }
 
 func (a *app) previewBackfill(ctx context.Context, request backfill.Request, asJSON bool) error {

@@ -86,6 +86,28 @@ func (r *Report) Add(outcome Outcome) {
 	}
 }
 
+// Details returns a further line for each other count that is not 0.
+func (r *Report) Details() (text string) {
+	for _, count := range []struct {
+		items int64
+		what  string
+	}{
+		{r.BroughtForward, "of those brought forward to now, as DynamoDB would ignore so old a TTL"},
+		{r.AlreadySet, "already set"},
+		{r.WithoutSource, "without a time in --from-attribute"},
+		{r.FilteredOut, "left out by --filter"},
+		{r.Signed, "signed, and left alone"},
+		{r.ChangedMeanwhile, "changed or deleted meanwhile, and left alone"},
+		{r.NotArchived, "that the stack would not keep, and left alone"},
+		{r.Failed, "failed"},
+	} {
+		if count.items > 0 {
+			text += fmt.Sprintf("\n  %d %s", count.items, count.what)
+		}
+	}
+	return text
+}
+
 // keepAdvice follows a count of items that are NotArchived.
 const keepAdvice = "by its Only, Skip or ExcludeAttributes. Leave them out with --filter, or change the stack. " +
 	"--partial accepts the loss of excluded attributes, and --without-archive that of whole items"

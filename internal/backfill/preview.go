@@ -102,9 +102,10 @@ func (t *tally) add(image item.Value) {
 	}
 	t.updatedBytes += size
 	t.expiring[periodOf(time.Unix(ttl, 0), t.request.Now)]++
-	t.tableUnits += tablewrite.Units(image)
+	updated := t.request.withTTL(image, ttl).Root()
+	t.tableUnits += tablewrite.Units(updated)
 	for _, index := range t.indexes {
-		t.indexUnits += index.units(image, t.request.TTLAttribute)
+		t.indexUnits += index.units(updated)
 	}
 }
 
@@ -197,9 +198,9 @@ func indexesWith(table *types.TableDescription, attribute string) (indexes []ind
 	return indexes
 }
 
-// units estimates what the index takes for an item's update. It holds only items that have its keys.
-func (x index) units(image item.Value, ttlAttribute string) int {
-	lacks := func(key string) bool { return key != ttlAttribute && image.Member(key) == nil }
+// units estimates what the index takes for an updated item. It holds only items that have its keys.
+func (x index) units(image item.Value) int {
+	lacks := func(key string) bool { return image.Member(key) == nil }
 	switch {
 	case slices.ContainsFunc(x.keys, lacks):
 		return 0
@@ -258,7 +259,7 @@ func (f Forecast) String() string {
 	if f.WholeTable {
 		of = "The table's " + ui.Count(f.Scanned, "item")
 	}
-	fmt.Fprintf(&text, "%s: %s\n", of, f.counts())
+	fmt.Fprintf(&text, "%s: %d to update%s\n", of, f.Updated, f.Details())
 	switch {
 	case f.Updated == 0 && f.WholeTable:
 		return text.String() + "No item would change."
@@ -278,27 +279,6 @@ func (f Forecast) String() string {
 	}
 	fmt.Fprintf(&text, "Once they have expired, %s.", e.Saving)
 	return text.String()
-}
-
-// counts leaves out the rare outcomes that no item has.
-func (f Forecast) counts() string {
-	text := fmt.Sprintf("%d to update", f.Updated)
-	for _, count := range []struct {
-		items int64
-		what  string
-	}{
-		{f.BroughtForward, "of them brought forward to now"},
-		{f.AlreadySet, "already set"},
-		{f.WithoutSource, "without a time in --from-attribute"},
-		{f.FilteredOut, "outside the filter"},
-		{f.Signed, "signed"},
-		{f.NotArchived, "that the stack would not keep"},
-	} {
-		if count.items > 0 {
-			text += fmt.Sprintf(", %d %s", count.items, count.what)
-		}
-	}
-	return text + "."
 }
 
 func chart(periods []Period) string {

@@ -97,9 +97,9 @@ func TestAPreviewPricesTheTableWithItsIndexesAndReplicas(t *testing.T) {
 	const items = 1 << 20
 	e := forecast.Estimate
 	near := func(got, want float64) bool { return math.Abs(got-want) < 0.005 }
-	// In each of two Regions: 2 units for the table, 2 for Whole and 1 for Some.
-	if forecast.Scanned != sampleSize || e.Updated != items || e.WriteUnits != 10*items || e.ReadUnits != items/2 ||
-		!near(e.Dollars, 6.62) || !near(e.Saving.Table, 1.05) || !near(e.Saving.Archive, 0.046) || e.Seconds == 0 {
+	// In each of two Regions: 3 units for the item with its TTL, 3 for Whole and 1 for Some.
+	if forecast.Scanned != sampleSize || e.Updated != items || e.WriteUnits != 14*items || e.ReadUnits != items/2 ||
+		!near(e.Dollars, 9.24) || !near(e.Saving.Table, 1.05) || !near(e.Saving.Archive, 0.046) || e.Seconds == 0 {
 		t.Errorf("got %+v", e)
 	}
 	for name, warned := range map[string]bool{

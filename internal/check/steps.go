@@ -42,7 +42,7 @@ func (c Checker) steps(t table, parameters []Parameter, complete bool, backfills
 	if len(backfills) > 0 {
 		steps = append(steps, Step{
 			Title: "Preview a TTL for the items that cannot expire. " +
-				"Choose the attribute and the --after that suit them, then add --yes:",
+				"Choose the attribute and the --after that suit them, then add --yes, in this order:",
 			Commands: backfills,
 		})
 	}
