@@ -15,6 +15,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/backfill"
 	"ttlarchive/internal/check"
 	"ttlarchive/internal/item"
@@ -76,7 +77,7 @@ A run that was cut short is finished by running it again.`,
 		}
 		limitMemory(backfillMemory)
 		err := a.runBackfill(ctx, &f)
-		if _, misused := errors.AsType[backfill.UsageError](err); misused {
+		if _, misused := errors.AsType[backfill.UsageError](err); misused || errors.Is(err, tablewrite.ErrNotAList) {
 			return usageError{err}
 		}
 		return err
@@ -230,7 +231,7 @@ func (a *app) writeBackfill(ctx context.Context, request backfill.Request, asJSO
 	bar.Finish()
 	printErr := a.Result(asJSON, backfillSummary{report})
 	if err != nil {
-		return stoppedRestore(ctx, err, "The backfill is unfinished, with "+ui.Count(report.Updated, "item")+" updated")
+		return stoppedWriting(ctx, err, "The backfill is unfinished, with "+ui.Count(report.Updated, "item")+" updated")
 	}
 	return printErr
 }
@@ -269,7 +270,7 @@ func (a *app) undoBackfill(ctx context.Context, request backfill.Request, f *bac
 	bar.Finish()
 	printErr := a.Result(*f.asJSON, undoSummary{undo.Report})
 	if err != nil {
-		return stoppedRestore(ctx, err, "The undo is unfinished")
+		return stoppedWriting(ctx, err, "The undo is unfinished")
 	}
 	return printErr
 }

@@ -166,7 +166,7 @@ func (a *app) printRestored(
 				"and undoes what has been written to those items since")
 		}
 		done := fmt.Sprintf("The restore is unfinished: %v, %d still to do", summary, result.Left)
-		return stoppedRestore(ctx, err, done)
+		return stoppedWriting(ctx, err, done)
 	case result.Rejected > 0:
 		return fmt.Errorf("%s rejected, %d restored, %d skipped: "+
 			"stdout has a line with the cause for each rejected item. "+
@@ -186,11 +186,11 @@ func stoppedBeforeWriting(ctx context.Context, err error) error {
 	if _, misused := errors.AsType[usageError](err); misused || err == nil {
 		return err
 	}
-	return stoppedRestore(ctx, err, "Nothing was written")
+	return stoppedWriting(ctx, err, "Nothing was written")
 }
 
-// stoppedRestore ends an error with a line that says what was done, and what to run.
-func stoppedRestore(ctx context.Context, err error, done string) error {
+// stoppedWriting ends an error with a line that says what was done, and what to run.
+func stoppedWriting(ctx context.Context, err error, done string) error {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return fmt.Errorf("%s. Run the same command again", done)
 	}
