@@ -49,6 +49,7 @@ func Open(
 	client := dynamodb.NewFromConfig(config, func(options *dynamodb.Options) {
 		if buildable, ok := options.HTTPClient.(*awshttp.BuildableClient); ok {
 			options.HTTPClient = buildable.WithTransportOptions(func(t *http.Transport) {
+				t.MaxIdleConns = connections
 				t.MaxIdleConnsPerHost = connections
 			})
 		}

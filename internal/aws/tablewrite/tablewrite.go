@@ -3,9 +3,12 @@
 package tablewrite
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,7 +69,7 @@ func (w *Writer) Put(ctx context.Context, input *dynamodb.PutItemInput, units in
 		if uncertain && input.ConditionExpression != nil {
 			input.ReturnValuesOnConditionCheckFailure = types.ReturnValuesOnConditionCheckFailureAllOld
 		}
-		_, err := w.table.Client.PutItem(ctx, input, withoutRetries)
+		_, err := w.table.Client.PutItem(ctx, input, sendOnce)
 		return err
 	})
 }
@@ -86,7 +89,7 @@ func (w *Writer) Update(
 		if uncertain {
 			input.ReturnValuesOnConditionCheckFailure = types.ReturnValuesOnConditionCheckFailureAllOld
 		}
-		_, err := w.table.Client.UpdateItem(ctx, input, withoutRetries)
+		_, err := w.table.Client.UpdateItem(ctx, input, sendOnce)
 		return err
 	})
 }
@@ -94,7 +97,23 @@ func (w *Writer) Update(
 // unsentError is a failure on our side, which another attempt would not mend.
 type unsentError struct{ error }
 
-func withoutRetries(options *dynamodb.Options) { options.Retryer = aws.NopRetryer{} }
+func sendOnce(options *dynamodb.Options) {
+	options.Retryer = aws.NopRetryer{}
+	options.HTTPClient = singleWrite{options.HTTPClient}
+}
+
+// singleWrite shows net/http that a body is in memory. Otherwise that sends the headers in a packet of their own,
+// and takes a buffer of 32 KB for each request.
+type singleWrite struct{ dynamodb.HTTPClient }
+
+func (c singleWrite) Do(request *http.Request) (*http.Response, error) {
+	body := make([]byte, request.ContentLength)
+	if _, err := io.ReadFull(request.Body, body); err != nil {
+		return nil, err
+	}
+	request.Body = io.NopCloser(bytes.NewReader(body))
+	return c.HTTPClient.Do(request)
+}
 
 type sender func(ctx context.Context, uncertain bool) error
 
