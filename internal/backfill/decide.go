@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
@@ -49,7 +50,7 @@ func (r *Request) Decide(image item.Value) (ttl int64, _ Outcome) {
 	if isSet(image.Member(r.TTLAttribute), oldest) {
 		return 0, AlreadySet
 	}
-	if slices.ContainsFunc(signature, func(name string) bool { return image.Member(name) != nil }) {
+	if tablewrite.IsSigned(image) {
 		return 0, Signed
 	}
 	at := r.sourceTime(image)

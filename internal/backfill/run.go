@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,7 +27,7 @@ import (
 )
 
 const (
-	// Memory holds one page of each segment, whatever the size of the table.
+	// Memory holds a small page of each segment, and one large page, whatever the size of the table.
 	scanSegments = 32
 	pageItems    = 100
 	// pageWriters is how many updates of one page are under way at once.
@@ -46,6 +47,7 @@ type run struct {
 	progress *progress
 	guarded  []string // the attributes that must be as they were read
 	total    int      // DynamoDB's count of the items, or -1
+	turns    chan struct{}
 
 	mu     sync.Mutex
 	report Report
@@ -69,6 +71,7 @@ func Run(ctx context.Context, request Request) (Report, error) {
 		reads:   tablewrite.Yielding(readRate),
 		guarded: request.reads(),
 		total:   cmp.Or(int(aws.ToInt64(described.ItemCount)), -1),
+		turns:   make(chan struct{}, 1),
 		told:    map[string]bool{},
 	}
 	r.writer, err = request.openWriter(table, described)
@@ -97,12 +100,15 @@ func (r *run) scan(ctx context.Context, readRate int) error {
 func (r *run) scanSegment(ctx context.Context, segment int) error {
 	start, done := r.progress.of(segment)
 	settled := true // the saved place never passes an item that is left to do
+	large := &turn{client: r.table.Client.Options().HTTPClient, taken: r.turns}
+	defer large.end()
 	for !done {
-		page, err := r.readPage(ctx, segment, start)
+		page, err := r.readPage(ctx, segment, start, large)
 		if err != nil {
 			return err
 		}
-		left, err := r.updatePage(ctx, page.Items)
+		left, err := r.updatePage(ctx, page.Items, large)
+		large.end()
 		if err != nil {
 			return err
 		}
@@ -117,7 +123,9 @@ func (r *run) scanSegment(ctx context.Context, segment int) error {
 }
 
 // readPage does its own retrying, because the SDK gives up during long throttling.
-func (r *run) readPage(ctx context.Context, segment int, start tablewrite.Attributes) (*dynamodb.ScanOutput, error) {
+func (r *run) readPage(
+	ctx context.Context, segment int, start tablewrite.Attributes, large *turn,
+) (*dynamodb.ScanOutput, error) {
 	input := &dynamodb.ScanInput{
 		TableName:         &r.table.Name,
 		Segment:           new(int32(segment)),
@@ -128,12 +136,17 @@ func (r *run) readPage(ctx context.Context, segment int, start tablewrite.Attrib
 	}
 	failures := 0
 	for range backoff.Attempts(ctx, backoff.Doubling(tablewrite.FirstPause, tablewrite.LongestPause)) {
-		page, err := r.table.Client.Scan(ctx, input, func(o *dynamodb.Options) { o.Retryer = aws.NopRetryer{} })
+		page, err := r.table.Client.Scan(ctx, input, func(o *dynamodb.Options) {
+			o.Retryer = aws.NopRetryer{}
+			o.HTTPClient = large
+		})
+		if err == nil {
+			return page, nil
+		}
+		large.end()
 		reply, replied := errors.AsType[smithy.APIError](err)
 		transient := !replied || retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool()
 		switch {
-		case err == nil:
-			return page, nil
 		case tablewrite.IsThrottle(err):
 			r.reads.Throttled()
 		case transient && failures < tablewrite.MaxFailures:
@@ -149,9 +162,9 @@ func (r *run) readPage(ctx context.Context, segment int, start tablewrite.Attrib
 }
 
 // updatePage reports whether it leaves an item for another run.
-func (r *run) updatePage(ctx context.Context, page []tablewrite.Attributes) (left bool, _ error) {
+func (r *run) updatePage(ctx context.Context, page []tablewrite.Attributes, large *turn) (left bool, _ error) {
 	items := make([]liveItem, len(page))
-	bytes := 0
+	bytes, kept := 0, 0
 	for i, values := range page {
 		var err error
 		items[i], err = r.decide(values)
@@ -159,6 +172,10 @@ func (r *run) updatePage(ctx context.Context, page []tablewrite.Attributes) (lef
 			return false, err
 		}
 		bytes += items[i].bytes
+		kept += items[i].kept
+	}
+	if kept < smallPage {
+		large.end()
 	}
 	// What a page costs is known only once it is read.
 	if err := r.reads.Wait(ctx, (bytes+readUnitBytes-1)/readUnitBytes); err != nil {
@@ -189,13 +206,15 @@ func (r *run) updatePage(ctx context.Context, page []tablewrite.Attributes) (lef
 
 // liveItem is an item as it was read, and what is to become of it.
 type liveItem struct {
-	values  tablewrite.Attributes
-	bytes   int
-	units   int // of its update
+	values  tablewrite.Attributes // only those that its update needs
+	kept    int                   // the length of values as JSON
+	bytes   int                   // of the whole item
+	units   int                   // of its update
 	ttl     int64
 	outcome Outcome
 }
 
+// decide also deletes from values what the update does not need.
 func (r *run) decide(values tablewrite.Attributes) (liveItem, error) {
 	text, err := attributevalue.MarshalMapJSON(values)
 	var image item.Value
@@ -209,6 +228,14 @@ func (r *run) decide(values tablewrite.Attributes) (liveItem, error) {
 	live.ttl, live.outcome = r.Decide(image)
 	if live.outcome.Changes() {
 		live.units = tablewrite.Units(r.withTTL(image, live.ttl).Root())
+	}
+	for name := range values {
+		isKey := name == r.table.Keys.Partition.Name || name == r.table.Keys.Sort.Name
+		if live.outcome.Changes() && (isKey || slices.Contains(r.guarded, name)) {
+			live.kept += len(image.Member(name).AppendDynamoDB(nil))
+		} else {
+			delete(values, name)
+		}
 	}
 	return live, nil
 }

@@ -126,3 +126,29 @@ func TestARunGoesOnWhereTheLastStopped(t *testing.T) {
 		t.Errorf("the third run: %+v, %v, %v, and it left %v", third, err, listErr, left)
 	}
 }
+
+func TestLargePagesTakeTurns(t *testing.T) {
+	const orders = 12
+	var updates atomic.Int64
+	table := &tabletest.Table{PageSize: 1}
+	request := requestForOrders(t, table, 0)
+	for i := range orders {
+		table.Put(tabletest.Parse(`{"PK":{"S":"%d"},"at":{"N":"1790000000"},"Note":{"S":"%070000d"}}`, i, i))
+	}
+	table.Fault = func(operation, _ string) string {
+		if operation == "UpdateItem" && updates.Add(1) > 1 {
+			return "AccessDeniedException"
+		}
+		return ""
+	}
+	// The filter makes each update hold the note, so a page keeps its turn, and others wait when the run stops.
+	request.Filter, _ = partiql.Parse("Note <> 'x'")
+	if got, err := backfill.Run(t.Context(), request); err == nil || got.Updated != 1 || updates.Load() > 3 {
+		t.Fatalf("got %+v and %v, after %d updates", got, err, updates.Load())
+	}
+	updates.Store(-orders)
+	request.Filter = nil
+	if got, err := backfill.Run(t.Context(), request); err != nil || withTTL(table) != orders {
+		t.Errorf("got %+v and %v, and %d items have a TTL", got, err, withTTL(table))
+	}
+}
