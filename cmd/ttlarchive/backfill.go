@@ -117,6 +117,7 @@ func (a *app) checkBackfillFlags(cmd *cobra.Command, f *backfillFlags) (err erro
 	}
 	if f.filters != nil {
 		f.request.Filter = selector.Others
+		f.request.FilterText = f.filters
 	}
 	return nil
 }

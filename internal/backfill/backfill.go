@@ -32,7 +32,9 @@ type Request struct {
 	Source item.Path // where an item has its time
 	After  time.Duration
 	Filter query.Condition // nil selects every item
-	Now    time.Time
+	// FilterText is the filter as it was typed, by which a run knows the saved place of its own work.
+	FilterText []string
+	Now        time.Time
 
 	// Stack has the settings of the stack that must keep the items. It is nil if none must.
 	Stack *settings.Settings

@@ -120,7 +120,8 @@ func (r *Request) withTTL(image item.Value, ttl int64) *item.Item {
 	path := item.NewPath(r.TTLAttribute)
 	updated := image.Clone()
 	updated.Remove(path)
-	updated.Fill(path, item.Keys(item.Scalar{Name: r.TTLAttribute, Type: item.N, Text: strconv.AppendInt(nil, ttl, 10)}))
+	value := item.Scalar{Name: r.TTLAttribute, Type: item.N, Text: strconv.AppendInt(nil, ttl, 10)}
+	updated.Fill(path, item.Keys(value))
 	return updated
 }
 

@@ -31,7 +31,8 @@ func previewOf(t *testing.T, table *tabletest.Table) (Forecast, string) {
 				{"FunctionArn":"arn:function:orders-ArchiverFunction-1"}]}`)
 		case strings.Contains(r.Header.Get("X-Amz-Target"), "Kinesis"):
 			_, _ = io.WriteString(w, `{"KinesisDataStreamDestinations":[
-				{"StreamArn":"clicks","DestinationStatus":"ACTIVE"},{"StreamArn":"old","DestinationStatus":"DISABLED"}]}`)
+				{"StreamArn":"clicks","DestinationStatus":"ACTIVE"},
+				{"StreamArn":"old","DestinationStatus":"DISABLED"}]}`)
 		default:
 			table.ServeHTTP(w, r)
 		}
@@ -54,7 +55,8 @@ func previewOf(t *testing.T, table *tabletest.Table) (Forecast, string) {
 
 func TestAPreviewChartsEachMonth(t *testing.T) {
 	table := &tabletest.Table{}
-	for i, at := range []string{"2010-01-01", "2026-01-01", "2027-01-01T13:00:00Z", "2027-01-31", "2027-02-01", "soon"} {
+	times := []string{"2010-01-01", "2026-01-01", "2027-01-01T13:00:00Z", "2027-01-31", "2027-02-01", "soon"}
+	for i, at := range times {
 		table.Put(tabletest.Parse(`{"PK":{"S":"%d"},"at":{"S":%q}}`, i, at))
 	}
 	table.Put(tabletest.Parse(`{"PK":{"S":"kept"},"ttl":{"N":"0"}}`))
@@ -78,7 +80,8 @@ func TestAPreviewChartsEachMonth(t *testing.T) {
 func largeTable(description string) *tabletest.Table {
 	table := &tabletest.Table{Description: description}
 	for i := range 2 * sampleSize {
-		table.Put(tabletest.Parse(`{"PK":{"S":"%04d"},"at":{"S":"2026-01-01"},"x":{"S":%q}}`, i, strings.Repeat("x", 2023)))
+		padding := strings.Repeat("x", 2023)
+		table.Put(tabletest.Parse(`{"PK":{"S":"%04d"},"at":{"S":"2026-01-01"},"x":{"S":%q}}`, i, padding))
 	}
 	return table
 }
@@ -104,7 +107,7 @@ func TestAPreviewPricesTheTableWithItsIndexesAndReplicas(t *testing.T) {
 	}
 	for name, warned := range map[string]bool{
 		"Whole": true, "Some": true, "eu-west-1": true, "mailer": true, "clicks": true,
-		"Keys": false, "us-east-1": false, "Archiver": false, " old": false,
+		"Keys": false, "us-east-1": false, "Archiver": false, "stream old": false,
 	} {
 		if strings.Contains(warnings, name) != warned {
 			t.Errorf("%s: want a warning: %v, got\n%s", name, warned, warnings)

@@ -50,7 +50,7 @@ func loadProgress(ctx context.Context, r *Request, described *types.TableDescrip
 	work := sha256.New()
 	fmt.Fprintf(work, "%q %q %q %q ", aws.ToString(r.AWS.BaseEndpoint), r.AWS.Region, r.Table,
 		aws.ToString(described.TableId))
-	fmt.Fprintf(work, "%q %q %d %#v", r.TTLAttribute, r.Source, r.After, r.Filter)
+	fmt.Fprintf(work, "%q %q %d %q", r.TTLAttribute, r.Source, r.After, r.FilterText)
 	p.path = filepath.Join(r.ProgressDir, fmt.Sprintf("%x.json", work.Sum(nil)[:16]))
 
 	info, err := os.Stat(p.path)

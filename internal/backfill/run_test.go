@@ -68,7 +68,8 @@ func TestAnItemThatChangesIsJudgedAgain(t *testing.T) {
 	request.Filter, _ = partiql.Parse("Type = 'order'")
 	request.Stack = stackWith(t, settings.Text{Skip: "Temporary=yes"})
 	got, err := backfill.Run(t.Context(), request)
-	if want := (backfill.Report{Scanned: 6, Updated: 1, ChangedMeanwhile: 4, NotArchived: 1}); got != want || err == nil {
+	want := backfill.Report{Scanned: 6, Updated: 1, ChangedMeanwhile: 4, NotArchived: 1}
+	if got != want || err == nil {
 		t.Errorf("got %+v and %v", got, err)
 	}
 	items := table.Items()
@@ -111,10 +112,20 @@ func TestARunGoesOnWhereTheLastStopped(t *testing.T) {
 	}
 	request := requestForOrders(t, table, orders)
 	request.ProgressDir = t.TempDir()
+	filterBy := func(text string) {
+		request.Filter, _ = partiql.Parse(text)
+		request.FilterText = []string{text}
+	}
+	filterBy("Type = 'order'")
 	first, err := backfill.Run(t.Context(), request)
 	if err == nil || first.Finished {
 		t.Fatalf("the first run: %+v, %v", first, err)
 	}
+	filterBy("Type = 'other'")
+	if other, err := backfill.Run(t.Context(), request); err != nil || other.Scanned != orders {
+		t.Errorf("a run with another filter: %+v, %v", other, err)
+	}
+	filterBy("Type = 'order'")
 	second, err := backfill.Run(t.Context(), request)
 	if err != nil || !second.Finished || second.Scanned >= orders || withTTL(table) != orders {
 		t.Errorf("the second run: %+v, %v, and %d items have a TTL", second, err, withTTL(table))

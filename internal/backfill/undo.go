@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -279,8 +280,11 @@ func (u *Undo) each(use func(change) error) error {
 	}
 	void := map[update]bool{}
 	return linesBackwards(u.path, func(text []byte) error {
+		if len(bytes.TrimSpace(text)) == 0 {
+			return nil
+		}
 		var line change
-		if json.Unmarshal(text, &line) != nil || line.Attribute == "" || line.New == 0 {
+		if json.Unmarshal(text, &line) != nil || line.Table == "" || line.Attribute == "" || line.New == 0 {
 			return errNotAChange
 		}
 		id := update{string(line.Key), line.New}
@@ -324,7 +328,9 @@ func linesBackwards(path string, use func([]byte) error) error {
 			continue
 		}
 		if line := unread[start:]; !last || !isCutShort(line) {
-			if err := use(line); err != nil {
+			if err := use(line); errors.Is(err, errNotAChange) {
+				return fmt.Errorf("at byte %d: %w", offset+int64(start), err)
+			} else if err != nil {
 				return err
 			}
 		}
@@ -337,5 +343,7 @@ func linesBackwards(path string, use func([]byte) error) error {
 }
 
 func isCutShort(line []byte) bool {
-	return !json.Valid(line) && strings.HasPrefix(changeStart, string(line[:min(len(line), len(changeStart))]))
+	err := json.NewDecoder(bytes.NewReader(line)).Decode(new(json.RawMessage))
+	endsEarly := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	return endsEarly && strings.HasPrefix(changeStart, string(line[:min(len(line), len(changeStart))]))
 }

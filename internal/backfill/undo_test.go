@@ -185,3 +185,17 @@ func TestLinesComeBackwardsWithoutOneThatIsCutShort(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyALineThatEndsEarlyIsCutShort(t *testing.T) {
+	const line = `{"table":"T","key":{"PK":{"S":"é"}},"attribute":"ttl","new":17,"void":true}`
+	for length := range len(line) {
+		if !isCutShort([]byte(line[:length])) {
+			t.Errorf("%q is not cut short", line[:length])
+		}
+	}
+	for _, whole := range []string{line, line + "\r" + line, line + ","} {
+		if isCutShort([]byte(whole)) {
+			t.Errorf("%q would be skipped", whole)
+		}
+	}
+}
