@@ -231,13 +231,13 @@ func (r *run) decide(values tablewrite.Attributes) (liveItem, error) {
 	}
 	for name := range values {
 		isKey := name == r.table.Keys.Partition.Name || name == r.table.Keys.Sort.Name
-		if live.outcome.Changes() && (isKey || slices.Contains(r.guarded, name)) {
-			live.kept += len(image.Member(name).AppendDynamoDB(nil))
-		} else {
+		if needed := isKey || slices.Contains(r.guarded, name); !needed || !live.outcome.Changes() {
 			delete(values, name)
 		}
 	}
-	return live, nil
+	text, err = attributevalue.MarshalMapJSON(values)
+	live.kept = len(text)
+	return live, err
 }
 
 // update carries out a decision. If the application was quicker, it decides again by what that wrote.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -140,13 +141,23 @@ func TestARunGoesOnWhereTheLastStopped(t *testing.T) {
 
 func TestLargePagesTakeTurns(t *testing.T) {
 	const orders = 12
-	var updates atomic.Int64
+	var updates, underWay atomic.Int64
+	fill := func(table *tabletest.Table) {
+		for i := range orders {
+			table.Put(tabletest.Parse(`{"PK":{"S":"%d"},"at":{"N":"1790000000"},"Note":{"S":"%070000d"}}`, i, i))
+		}
+	}
 	table := &tabletest.Table{PageSize: 1}
 	request := requestForOrders(t, table, 0)
-	for i := range orders {
-		table.Put(tabletest.Parse(`{"PK":{"S":"%d"},"at":{"N":"1790000000"},"Note":{"S":"%070000d"}}`, i, i))
-	}
+	fill(table)
 	table.Fault = func(operation, _ string) string {
+		if operation == "UpdateItem" && updates.Load() == 0 {
+			if underWay.Add(1) > 1 {
+				t.Error("two large pages are held at once")
+			}
+			defer underWay.Add(-1)
+			time.Sleep(5 * time.Millisecond) // for another update to arrive, if one can
+		}
 		if operation == "UpdateItem" && updates.Add(1) > 1 {
 			return "AccessDeniedException"
 		}
@@ -154,11 +165,12 @@ func TestLargePagesTakeTurns(t *testing.T) {
 	}
 	// The filter makes each update hold the note, so a page keeps its turn, and others wait when the run stops.
 	request.Filter, _ = partiql.Parse("Note <> 'x'")
-	if got, err := backfill.Run(t.Context(), request); err == nil || got.Updated != 1 || updates.Load() > 3 {
+	if got, err := backfill.Run(t.Context(), request); err == nil || got.Updated != 1 {
 		t.Fatalf("got %+v and %v, after %d updates", got, err, updates.Load())
 	}
-	updates.Store(-orders)
-	request.Filter = nil
+	table = &tabletest.Table{PageSize: 1}
+	request = requestForOrders(t, table, 0)
+	fill(table)
 	if got, err := backfill.Run(t.Context(), request); err != nil || withTTL(table) != orders {
 		t.Errorf("got %+v and %v, and %d items have a TTL", got, err, withTTL(table))
 	}
