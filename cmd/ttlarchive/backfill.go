@@ -59,7 +59,8 @@ A run that was cut short is finished by running it again.`,
 	flags.StringVar(&f.request.TTLAttribute, "ttl-attribute", "",
 		"the `name` of the attribute to set (default: the stack's, or else the table's)")
 	flags.StringVar(&f.source, "from-attribute", "", "the `path` of a time in each item (required)")
-	flags.StringVar(&f.after, "after", "", "the `span` from that time to the expiry, such as 400d, 12h or 0d (required)")
+	flags.StringVar(&f.after, "after", "",
+		"the `span` from that time to the expiry, such as 400d, 12h or 0d (required)")
 	flags.StringArrayVar(&f.filters, "filter", nil, "only items that meet this PartiQL `condition`")
 	flags.BoolVar(&f.request.Partial, "partial", false, "accept items of which the stack excludes attributes")
 	flags.BoolVar(&f.withoutArchive, "without-archive", false, "go ahead even if the items will expire unarchived")
@@ -99,7 +100,8 @@ func (a *app) checkBackfillFlags(cmd *cobra.Command, f *backfillFlags) (err erro
 	case cmd.Flag("undo").Changed && f.undo == "":
 		return usagef("--undo needs the file that --written made")
 	case f.undo != "":
-		return refuseOtherFlags(cmd, "undo", "table", "ttl-attribute", "without-archive", "rate", "yes", "dry-run", "json")
+		return refuseOtherFlags(cmd, "undo",
+			"table", "ttl-attribute", "without-archive", "rate", "yes", "dry-run", "json")
 	case f.source == "" || f.after == "":
 		return usagef("say when items expire with both --from-attribute and --after")
 	}

@@ -364,7 +364,8 @@ func (h *backfillHistory) secondRunTakesTheRest() {
 		}
 	}
 	for range 2 {
-		if got := h.run(0, nil, h.backfillArgs("--yes", "--written", "list")...); got != want || h.updates != want.Updated {
+		got := h.run(0, nil, h.backfillArgs("--yes", "--written", "list")...)
+		if got != want || h.updates != want.Updated {
 			h.t.Errorf("on a quiet table it makes %d updates and reports %+v, want %+v", h.updates, got, want)
 		}
 		want.Updated = 0

@@ -32,9 +32,11 @@ func TestTheBackfillThatIsOffered(t *testing.T) {
 	for name, c := range map[string]struct{ items, attribute, want string }{
 		"no TTL attribute yet": {`{` + created + `}`, "", "CreatedAt|--after|400d|"},
 		"the latest time":      {`{` + created + `,` + updated + `}`, "ttl", "UpdatedAt|--after|400d|"},
-		"the commonest time":   {`{` + created + `,` + updated + `},{` + created + `}`, "ttl", "CreatedAt|--after|400d|"},
-		"an id is no time":     {`{"Phone":{"N":"2025550123"}}`, "ttl", ""},
-		"milliseconds":         {`{"ttl":{"N":"1700000000000"},` + created + `}`, "ttl", "ttl|--after|0d|"},
+		"the commonest time": {
+			`{` + created + `,` + updated + `},{` + created + `}`, "ttl", "CreatedAt|--after|400d|",
+		},
+		"an id is no time": {`{"Phone":{"N":"2025550123"}}`, "ttl", ""},
+		"milliseconds":     {`{"ttl":{"N":"1700000000000"},` + created + `}`, "ttl", "ttl|--after|0d|"},
 		"text, and none": {
 			`{"ttl":{"S":"1700000000"}},{` + created + `}`, "ttl", "ttl|--after|0d| CreatedAt|--after|400d|",
 		},
@@ -76,7 +78,8 @@ func TestTheSavingIsForTheWholeTable(t *testing.T) {
 		"Scan":          `{"Items":[` + old + `,{}],"LastEvaluatedKey":{"PK":{"S":"a"}}}`,
 		"DescribeTable": describe("OLD_IMAGE", `,"ItemCount":209715200`), // so those take 100 GB
 	}, "")
-	if r.Saving == nil || math.Abs(r.Saving.Archive-2.30) > 0.001 || !strings.Contains(r.String(), "$27.44 a month less") {
+	if r.Saving == nil || math.Abs(r.Saving.Archive-2.30) > 0.001 ||
+		!strings.Contains(r.String(), "$27.44 a month less") {
 		t.Errorf("got\n%v", r)
 	}
 }

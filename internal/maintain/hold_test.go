@@ -64,13 +64,13 @@ func heldPath(name string) item.Path {
 	return path
 }
 
-func ofUser(user string) (selector query.Selector) {
-	selector.Where(query.Attribute(heldPath("User")), user)
+func ofUserA() (selector query.Selector) {
+	selector.Where(query.Attribute(heldPath("User")), "a")
 	return selector
 }
 
 func (h *heldArchive) place() *marker.Hold {
-	hold, err := h.open().PlaceHold(h.Context(), new(ofUser("a")), "")
+	hold, err := h.open().PlaceHold(h.Context(), new(ofUserA()), "")
 	archivetest.Must(h, err)
 	return hold
 }
@@ -175,9 +175,9 @@ func TestTheMaintainerFinishesAnErasureAfterTheRelease(t *testing.T) {
 		request erase.Request
 		after   string
 	}{
-		{erase.Request{Selector: ofUser("a")}, "b qb"},
+		{erase.Request{Selector: ofUserA()}, "b qb"},
 		{erase.Request{Selector: filter}, "b qb"},
-		{erase.Request{Selector: ofUser("a"), Redact: []item.Path{heldPath("Note")}}, "a- b qa qb"},
+		{erase.Request{Selector: ofUserA(), Redact: []item.Path{heldPath("Note")}}, "a- b qa qb"},
 		{erase.Request{Selector: filter, Redact: []item.Path{heldPath("Note")}}, "a- b qa qb"},
 	} {
 		h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
@@ -248,9 +248,9 @@ func TestFailureObjectsKeepHeldRecordsFromAnErasure(t *testing.T) {
 func TestAMissingHoldThatTookOverStillKeepsItsRowsFromAnErasure(t *testing.T) {
 	h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
 	first := h.place()
-	_, err := erase.Run(t.Context(), h.open(), erase.Request{Selector: ofUser("a"), Moment: time.Now()})
+	_, err := erase.Run(t.Context(), h.open(), erase.Request{Selector: ofUserA(), Moment: time.Now()})
 	archivetest.Must(t, err)
-	second, err := h.open().PlaceHold(t.Context(), new(ofUser("a")), "another case")
+	second, err := h.open().PlaceHold(t.Context(), new(ofUserA()), "another case")
 	archivetest.Must(t, err)
 	archivetest.Must(t, first.Release(t.Context(), h.bucket, time.Now()))
 	archivetest.Must(t, h.bucket.Delete(t.Context(), second.Key()))
@@ -281,7 +281,7 @@ func TestASlowMarkerDoesNotOvertakeAHold(t *testing.T) {
 	archivetest.Simulate(t, func(t *testing.T) {
 		h := newHeldArchive(t, settings.Text{PartitionKey: "PK"})
 		slow := archivetest.Open(t, slowMarkers{Store: h.bucket, meanwhile: func() { h.place() }})
-		_, err := erase.Run(t.Context(), slow, erase.Request{Selector: ofUser("a"), Moment: time.Now()})
+		_, err := erase.Run(t.Context(), slow, erase.Request{Selector: ofUserA(), Moment: time.Now()})
 		if err == nil || !strings.Contains(err.Error(), "a hold may have been placed") {
 			t.Errorf("the erasure says %v", err)
 		}

@@ -21,7 +21,8 @@ const (
 
 // PricesOf returns the prices of a table's class.
 func PricesOf(described *types.TableDescription) Prices {
-	if class := described.TableClassSummary; class != nil && class.TableClass == types.TableClassStandardInfrequentAccess {
+	class := described.TableClassSummary
+	if class != nil && class.TableClass == types.TableClassStandardInfrequentAccess {
 		return Prices{ReadUnit: 0.155e-6, WriteUnit: 0.78e-6, GBMonth: 0.10}
 	}
 	return Prices{ReadUnit: 0.125e-6, WriteUnit: 0.625e-6, GBMonth: 0.25}
