@@ -159,7 +159,7 @@ linters:
             - ttlarchive/internal/backfill
         services:
           list-mode: lax
-          files: ["**/internal/{maintain,stepfn}/**", "!$test", "!**/*test/*.go"]
+          files: ["**/internal/{maintain,stepfn,serve}/**", "!$test", "!**/*test/*.go"]
           deny: *upward
           allow:
             - ttlarchive/internal/format
@@ -185,6 +185,7 @@ linters:
             - ttlarchive/internal/backfill
             - ttlarchive/internal/maintain
             - ttlarchive/internal/stepfn
+            - ttlarchive/internal/serve
         job-compact:
           list-mode: lax
           files: ["**/internal/{erase,verify,load,restore,check,backfill}/**", "!$test", "!**/*test/*.go"]
@@ -224,7 +225,7 @@ linters:
             - "!**/internal/job/**"
             - "!**/internal/catalog/**"
             - "!**/internal/{compact,erase,verify,load,restore,check,backfill}/**"
-            - "!**/internal/{maintain,stepfn}/**"
+            - "!**/internal/{maintain,stepfn,serve}/**"
           deny: [{pkg: ttlarchive/, desc: give the new room a layer in .golangci.yml and docs/architecture.md}]
         archiver:
           list-mode: lax
