@@ -1,7 +1,6 @@
 package backfill_test
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/aws/tabletest"
 	"ttlarchive/internal/backfill"
