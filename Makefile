@@ -2,7 +2,7 @@
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help demo build template test model fuzz lint e2e bench dist release-test wrappers-test build-smoke smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-WorkerFunction
+.PHONY: help demo build template test model fuzz lint e2e bench dist release-test wrappers-test build-smoke smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-ReaderFunction build-WorkerFunction
 
 BUILD_DIR := build
 
@@ -74,13 +74,16 @@ build-CatalogFunction: ## Build the catalog's bootstrap, as sam build does
 build-MaintainerFunction: ## Build the maintainer's bootstrap, as sam build does
 	GOOS=linux GOARCH=$(LAMBDA_GOARCH) $(GO_BUILD) -tags lambda.norpc -o "$(ARTIFACTS_DIR)/bootstrap" ./cmd/maintainer
 
+build-ReaderFunction: ## Build the reader's bootstrap, as sam build does
+	GOOS=linux GOARCH=$(LAMBDA_GOARCH) $(GO_BUILD) -tags lambda.norpc -o "$(ARTIFACTS_DIR)/bootstrap" ./cmd/reader
+
 build-WorkerFunction: ## Build the worker's bootstrap, as sam build does
 	GOOS=linux GOARCH=$(LAMBDA_GOARCH) $(GO_BUILD) -tags lambda.norpc -o "$(ARTIFACTS_DIR)/bootstrap" ./cmd/worker
 
 # Releases.
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
-FUNCTIONS := ArchiverFunction CatalogFunction MaintainerFunction WorkerFunction
+FUNCTIONS := ArchiverFunction CatalogFunction MaintainerFunction ReaderFunction WorkerFunction
 UNPACKED := $(BUILD_DIR)/unpacked
 
 dist: ## Pack the command line for PLATFORMS, the functions with their template, and its wrappers into dist

@@ -52,7 +52,7 @@ Resources:
       StartingPosition: TRIM_HORIZON
       # A batch becomes a file, so the largest batches give the fewest PUTs and the fastest queries.
       BatchSize: 10000
-      MaximumBatchingWindowInSeconds: 300
+      MaximumBatchingWindowInSeconds: !Ref BatchSeconds
       # Other writes never invoke the function, and so cost nothing.
       FilterCriteria:
         Filters:
@@ -859,6 +859,141 @@ Resources:
     Properties:
       RetentionInDays: !Ref LogRetentionDays
 
+  # ---- Reader=on: the function that answers an application's GetItem and Query, as ttlarchive serve does
+
+  ReaderFunction:
+    Type: AWS::Serverless::Function
+    Condition: HasReader
+    # It reads its settings from archive.json, which the catalog writes.
+    DependsOn: Catalog
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      Description: Answers DynamoDB's GetItem, BatchGetItem, Query and DescribeTable from the archive.
+      CodeUri: .
+      # Someone waits for each answer, and Lambda gives CPU by memory.
+      MemorySize: 1024
+      Timeout: 30
+      Role: !GetAtt ReaderRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref ReaderLogGroup
+      Environment:
+        Variables:
+          ARCHIVE_URL: !If [HasExistingBucket, !Sub "s3://${ExistingBucket}/${ArchivePrefix}", !Sub "s3://${ArchiveBucket}"]
+          # By its ARN, since it may be another account's.
+          LIVE_TABLE: !If
+          - ReaderAsksTable
+          - !If
+            - MakesTable
+            - !GetAtt SessionsTable.Arn
+            - !Sub
+              - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${Account}:table/${Table}
+              - Account: !Select [4, !Split [":", !Sub "${StreamArn}${KinesisStreamArn}"]]
+                Table: !If [ReadsKinesis, !Ref SourceTable, !Select [1, !Split [/, !Ref StreamArn]]]
+          - ""
+          PARTIAL: !Ref ReaderPartial
+          KEYS_ARE_NOT_REUSED: !Ref ReaderKeysAreNotReused
+          LOCAL_ARCHIVE_URL: ""
+
+  ReaderRole:
+    Type: AWS::IAM::Role
+    Condition: HasReader
+    DependsOn: Catalog
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref "AWS::NoValue"]
+      ManagedPolicyArns: !If [HasBucketAccount, [!Ref BucketOwnerPolicy], !Ref "AWS::NoValue"]
+      Policies:
+      - PolicyName: reader
+        PolicyDocument:
+          Version: "2012-10-17"
+          Statement:
+          # Not limited by prefix: S3 needs this grant to call a missing object missing, not forbidden.
+          - Sid: ListArchive
+            Effect: Allow
+            Action: s3:ListBucket
+            Resource: !If [HasExistingBucket, !Sub "arn:${AWS::Partition}:s3:::${ExistingBucket}", !GetAtt ArchiveBucket.Arn]
+          - Sid: ReadArchive
+            Effect: Allow
+            Action: s3:GetObject
+            Resource: !If
+            - HasExistingBucket
+            - - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}archive.json
+              - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}data/*
+              - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}ledger/*
+              - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}state/*
+              - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}erasures/*
+              - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}tombstones/*
+              - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}holds/*
+              - !Sub arn:${AWS::Partition}:s3:::${ExistingBucket}/${ArchivePrefix}quarantine/*
+            - - !Sub ${ArchiveBucket.Arn}/archive.json
+              - !Sub ${ArchiveBucket.Arn}/data/*
+              - !Sub ${ArchiveBucket.Arn}/ledger/*
+              - !Sub ${ArchiveBucket.Arn}/state/*
+              - !Sub ${ArchiveBucket.Arn}/erasures/*
+              - !Sub ${ArchiveBucket.Arn}/tombstones/*
+              - !Sub ${ArchiveBucket.Arn}/holds/*
+              - !Sub ${ArchiveBucket.Arn}/quarantine/*
+          - !If
+            - ReaderAsksTable
+            - Sid: ReadTable
+              Effect: Allow
+              Action: ["dynamodb:DescribeTable", "dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"]
+              Resource: !If
+              - MakesTable
+              - !GetAtt SessionsTable.Arn
+              - !Sub
+                - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${Account}:table/${Table}
+                - Account: !Select [4, !Split [":", !Sub "${StreamArn}${KinesisStreamArn}"]]
+                  Table: !If [ReadsKinesis, !Ref SourceTable, !Select [1, !Split [/, !Ref StreamArn]]]
+            - !Ref AWS::NoValue
+          - Sid: WriteLogs
+            Effect: Allow
+            Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+            Resource: !GetAtt ReaderLogGroup.Arn
+          - !If
+            - HasKmsKey
+            - Sid: UseBucketKey
+              Effect: Allow
+              Action: kms:Decrypt
+              Resource: !Ref KmsKeyArn
+              Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
+            - !Ref AWS::NoValue
+          - !If
+            - ReaderAsksTable
+            - !If
+              - HasTableKmsKey
+              - Sid: DecryptStream
+                Effect: Allow
+                Action: kms:Decrypt
+                Resource: !Ref TableKmsKeyArn
+                Condition: {StringLike: {"kms:ViaService": dynamodb.*.amazonaws.com}}
+              - !Ref AWS::NoValue
+            - !Ref AWS::NoValue
+
+  ReaderLogGroup:
+    Condition: HasReader
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  ReaderPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasReader
+    Properties:
+      Description: Invoke the reader function, and so read any item of this stack's archive by its key.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+        - Sid: InvokeReader
+          Effect: Allow
+          Action: lambda:InvokeFunction
+          Resource: !GetAtt ReaderFunction.Arn
+
   # ---- The catalog: what Glue knows of the archive
 
   Database:
@@ -1479,6 +1614,8 @@ Resources:
           - dynamodb:DescribeTable
           - dynamodb:DescribeKinesisStreamingDestination
           - dynamodb:Scan
+          - dynamodb:Query
+          - dynamodb:GetItem
           - dynamodb:BatchGetItem
           - dynamodb:PutItem
           - dynamodb:UpdateItem
@@ -2385,6 +2522,41 @@ Parameters:
     Description: >-
       on: keep the Iceberg table deletions_iceberg over the merged files, for Spark, Redshift, Snowflake and Trino. off:
       remove it, and no row.
+  BatchSeconds:
+    Type: String
+    Default: "300"
+    AllowedPattern: '^([1-9]\d?|[12]\d\d|300)$'
+    ConstraintDescription: must be a whole number of seconds from 1 to 300, with no leading zero
+    Description: >-
+      For how many seconds Lambda gathers deletions into a batch. Until its batch is stored, an item is in neither the
+      table nor the archive. Fewer seconds make more files, and cost more.
+  Reader:
+    Type: String
+    Default: "off"
+    AllowedValues: ["off", "on"]
+    Description: >-
+      on: add a function that answers DynamoDB's GetItem, BatchGetItem and Query from the archive, and a policy for the
+      applications that invoke it.
+  ReaderTable:
+    Type: String
+    Default: "off"
+    AllowedValues: ["off", "on"]
+    Description: >-
+      on: the reader also asks the live table, so its callers can read that too. Needs Deletes=all without Only or Skip,
+      or else ReaderKeysAreNotReused.
+  ReaderKeysAreNotReused:
+    Type: String
+    Default: "off"
+    AllowedValues: ["off", "on"]
+    Description: >-
+      on: you promise that no key is written again once it has expired, so the reader need not know of your
+      application's deletes.
+  ReaderPartial:
+    Type: String
+    Default: "off"
+    AllowedValues: ["off", "on"]
+    Description: >-
+      on: the reader returns items without what ExcludeAttributes has left out. off: a request for such an item fails.
 
 # The console shows the parameters in these groups.
 Metadata:
@@ -2398,6 +2570,8 @@ Metadata:
       Parameters: [Monitoring, AlarmEmail, AlarmTopicArn, LogRetentionDays]
     - Label: {default: Big jobs}
       Parameters: [MaxWorkers]
+    - Label: {default: Reading the archive from an application}
+      Parameters: [Reader, ReaderTable, ReaderKeysAreNotReused, ReaderPartial, BatchSeconds]
     - Label: {default: A bucket that you have}
       Parameters: [ExistingBucket, ArchivePrefix, ExistingBucketAccount]
     - Label: {default: Athena}
@@ -2449,6 +2623,17 @@ Rules:
     Assertions:
     - Assert: !Not [!Equals [!Ref KinesisStreamArn, ""]]
       AssertDescription: SourceTable and KinesisKmsKeyArn go with KinesisStreamArn. Set that too, or leave them empty.
+  # An item that expired, was written again and was then deleted would come back, unless the archive has that delete.
+  ReaderKnowsOfDeletes:
+    RuleCondition: !And
+    - !Equals [!Ref Reader, "on"]
+    - !Equals [!Ref ReaderTable, "on"]
+    - !Equals [!Ref ReaderKeysAreNotReused, "off"]
+    Assertions:
+    - Assert: !And [!Equals [!Ref Deletes, all], !Equals [!Ref Only, ""], !Equals [!Ref Skip, ""]]
+      AssertDescription: >-
+        With ReaderTable=on, an item that your application has deleted could come back from the archive. Set Deletes to
+        all and leave Only and Skip empty, or set ReaderKeysAreNotReused to on if no expired key is ever written again.
 
 Conditions:
   MakesTable: !And [!Equals [!Ref StreamArn, ""], !Equals [!Ref KinesisStreamArn, ""]]
@@ -2459,6 +2644,8 @@ Conditions:
   HasExistingBucket: !Not [!Equals [!Ref ExistingBucket, ""]]
   HasUndo: !Not [!Equals [!Ref UndoDays, "0"]]
   HasWorkers: !Not [!Equals [!Ref MaxWorkers, "0"]]
+  HasReader: !Equals [!Ref Reader, "on"]
+  ReaderAsksTable: !Equals [!Ref ReaderTable, "on"]
   HasKmsKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasTableKmsKey: !Not [!Equals [!Ref TableKmsKeyArn, ""]]
   HasKinesisKmsKey: !Not [!Equals [!Ref KinesisKmsKeyArn, ""]]
@@ -2538,3 +2725,11 @@ Outputs:
   ReleasePolicyArn:
     Description: Attach this policy too, to the operators who may release a hold.
     Value: !Ref ReleasePolicy
+  ReaderFunctionName:
+    Condition: HasReader
+    Description: The function that answers an application's GetItem, BatchGetItem and Query.
+    Value: !Ref ReaderFunction
+  ReaderPolicyArn:
+    Condition: HasReader
+    Description: Attach this policy to the applications that may invoke that function.
+    Value: !Ref ReaderPolicy

@@ -91,6 +91,7 @@ func stackPlaces(s cfnStack) map[string]string {
 		"{workGroup}":  s.arn("athena", "workgroup/"+s.output("WorkGroup")),
 		"{mapping}":    s.arn("lambda", "event-source-mapping:"+s.output("MappingId")),
 		"{worker}":     s.arn("lambda", "function:WorkerFunction"),
+		"{reader}":     s.arn("lambda", "function:ReaderFunction"),
 		"{machine}":    s.arn("states", "stateMachine:JobStateMachine"),
 		"{execution}":  s.arn("states", "execution:JobStateMachine"),
 		"{logs}":       s.arn("logs", "log-group:"),

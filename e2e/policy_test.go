@@ -36,7 +36,7 @@ func TestPrintedPoliciesAllowWhatTheStackAsksOfOtherAccounts(t *testing.T) {
 	for _, source := range []string{
 		fromKinesis, "StreamArn=" + stream + " PartitionKey=PK TtlAttribute=ttl Deletes=ttl TableKmsKeyArn=" + key,
 	} {
-		stack := template.with(t, stackValues(source+bucket))
+		stack := template.with(t, stackValues(source+bucket+" Reader=on ReaderTable=on"))
 		for _, holder := range append(wantStack(stack.values).roles(), "QueryPolicy", "OperatorPolicy") {
 			for _, grant := range stack.grants(holder) {
 				grant, _, _ = strings.Cut(grant, " if ")

@@ -41,6 +41,8 @@ var sentByAWS = slices.Concat(
 	accessList("JobStateMachineRole", "states:StartExecution", "{machine}"),
 	accessList("JobStateMachineRole", "states:DescribeExecution states:StopExecution",
 		"{execution}:job {execution}/Units:unit"),
+	// An application.
+	accessList("ReaderPolicy", "lambda:InvokeFunction", "{reader}"),
 	// A query in Athena.
 	accessList("QueryPolicy", "athena:GetWorkGroup athena:StartQueryExecution athena:GetQueryExecution "+
 		"athena:GetQueryResults", "{workGroup}"),
@@ -74,6 +76,7 @@ var sentOnlyIf = []struct {
 		func(s iamStack) bool { return s.values["Monitoring"] == "essential" },
 	},
 	{`CatalogRole s3:(Get|Delete)ObjectVersion .*`, func(s iamStack) bool { return s.has("ArchiveBucket") }},
+	{`ReaderRole dynamodb:.*`, func(s iamStack) bool { return s.values["ReaderTable"] == "on" }},
 	{`QueryPolicy .*iceberg.*`, func(s iamStack) bool { return s.values["Iceberg"] == "on" }},
 	// DynamoDB refuses these to another account whatever a policy says, and the programs do without.
 	{
@@ -255,6 +258,7 @@ const (
 func (s iamStack) forbidden() map[string][]access {
 	everyone := strings.Join(slices.Collect(maps.Keys(s.identities)), " ")
 	functions := strings.NewReplacer("OperatorPolicy", "", "QueryPolicy", "").Replace(everyone)
+	reader := only(s.has("ReaderRole"), "ReaderRole")
 	promises := map[string][]access{
 		"the archiver reads nothing": slices.Concat(
 			accessList("ArchiverRole", s3Reads, anyObject),
@@ -271,12 +275,19 @@ func (s iamStack) forbidden() map[string][]access {
 		"the data team changes nothing": slices.Concat(
 			accessList("QueryPolicy", s3Writes, anyObject),
 			accessList("QueryPolicy", "glue:UpdateTable glue:DeleteTable", "{view} {view}_raw {view}_iceberg")),
+		"the reader changes nothing, and sees no row that was removed": slices.Concat(
+			accessList(reader, s3Writes+" s3:GetObjectVersion", anyObject),
+			accessList(reader, s3Reads, keptFile+" {failures}/aws/lambda/batch")),
 		"nobody deletes a marker": slices.Concat(
 			accessList(everyone, s3Deletes, markers),
 			accessList(everyone, "s3:PutLifecycleConfiguration s3:PutBucketPolicy s3:PutBucketVersioning", "{bucket}")),
 		"only an operator orders an erasure, or writes to the table": slices.Concat(
 			accessList(functions, "s3:PutObject", "{archive}/erasures/0.json"),
 			accessList(functions, "dynamodb:PutItem dynamodb:UpdateItem dynamodb:DeleteItem", "{table}")),
+	}
+	if s.values["ReaderTable"] != "on" {
+		promises["the reader sees the table only if it is told to"] = accessList(reader,
+			"dynamodb:GetItem dynamodb:BatchGetItem dynamodb:Query", "{table}")
 	}
 	if s.values["ArchivePrefix"] != "" {
 		promises["nobody touches an object outside the prefix"] = accessList(everyone, s3Reads+" "+s3Writes,

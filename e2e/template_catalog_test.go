@@ -99,7 +99,8 @@ func policyTerms(stack cfnStack) map[string]int {
 func measurePolicies(t *testing.T, template cfnTemplate) map[string]catalog.PolicySize {
 	const kinesis = " StreamArn= SourceTable=abc KinesisStreamArn=arn:aws:kinesis:us-east-1:123456789012:stream/k"
 	const kinesisKeyed = kinesis + " KinesisKmsKeyArn=" + kinesisKey
-	const all = everyKey + kinesisKeyed + " MaxWorkers=5 Iceberg=on Monitoring=essential"
+	const all = everyKey + kinesisKeyed + " MaxWorkers=5 Iceberg=on Monitoring=essential" +
+		" Reader=on ReaderTable=on"
 	longName := " AWS::StackName=" + strings.Repeat("s", 60)
 	policies := map[string]catalog.PolicySize{}
 	for id := range policySizes(withMadeUpNames(t, template, shortestNames+all)) {

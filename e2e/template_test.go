@@ -79,6 +79,11 @@ var stackChoices = [][]struct{ name, values string }{
 		{"topic and email", "AlarmEmail=" + alarmEmail + " AlarmTopicArn=" + alarmTopic},
 	},
 	{{"5 workers", ""}, {"no workers", "MaxWorkers=0"}},
+	{
+		{"no reader", ""},
+		{"reader", "Reader=on ReaderPartial=on"},
+		{"reader of the table", "Reader=on ReaderTable=on ReaderKeysAreNotReused=on BatchSeconds=1"},
+	},
 	{{"no Iceberg", ""}, {"Iceberg", "Iceberg=on"}},
 	{{"full", ""}, {"essential", "Monitoring=essential"}},
 	{
@@ -154,6 +159,8 @@ func checkStack(t *testing.T, stack cfnStack, want wantedStack) {
 		"JobStateMachine":         want.hasWorkers(),
 		"WorkerFunction":          want.hasWorkers(),
 		"WorkerLogGroup":          want.hasWorkers(),
+		"ReaderFunction":          want.hasReader(),
+		"ReaderLogGroup":          want.hasReader(),
 	} {
 		if stack.has(id) != wanted {
 			t.Errorf("the stack has %s = %v, want %v", id, stack.has(id), wanted)
@@ -257,6 +264,17 @@ func TestTemplateRefusesBadParameters(t *testing.T) {
 		{"MaxWorkers=-1", "MaxWorkers"},
 		{"MaxWorkers=1.5", "MaxWorkers"},
 		{"MaxWorkers=10001", "MaxWorkers"},
+		{"BatchSeconds=0", "BatchSeconds"},
+		{"BatchSeconds=1.5", "BatchSeconds"},
+		{"BatchSeconds=299", ""},
+		{"BatchSeconds=301", "BatchSeconds"},
+		{"Reader=on ReaderTable=on", "could come back"},
+		{"Reader=on ReaderTable=on Deletes=inferred", "could come back"},
+		{"Reader=on ReaderTable=on Deletes=all Only=Kind=order", "could come back"},
+		{"Reader=on ReaderTable=on Deletes=all Skip=Kind=lock", "could come back"},
+		{"Reader=on ReaderTable=on Deletes=all", ""},
+		{"Reader=on ReaderTable=on ReaderKeysAreNotReused=on", ""},
+		{"Reader=off ReaderTable=on", ""},
 		{"LakeFormation=registered", "set it to on"},
 		{"Monitoring=none", "Monitoring"},
 		{"PermissionsBoundaryArn=boundary", "PermissionsBoundaryArn"},
@@ -306,6 +324,7 @@ func TestTemplateIsSafeToDeployUpdateAndRemove(t *testing.T) {
 	}
 	for _, id := range []string{
 		"ArchiverFunction", "ArchiverRole", "MaintainerFunction", "MaintainerRole", "WorkerFunction", "WorkerRole",
+		"ReaderFunction", "ReaderRole",
 	} {
 		if !slices.Contains(template.Resources[id].DependsOn, "Catalog") {
 			t.Errorf("%s would change before the catalog has accepted the settings", id)

@@ -49,7 +49,8 @@ func (w wantedStack) arn(service, resource string) string {
 
 // functions are named as their logical ids start.
 func (w wantedStack) functions() []string {
-	return strings.Fields("Archiver Maintainer Catalog " + only(w.hasWorkers(), "Worker"))
+	return strings.Fields("Archiver Maintainer Catalog " + only(w.hasWorkers(), "Worker ") +
+		only(w.hasReader(), "Reader"))
 }
 
 // roles are those that a function or the state machine runs as.
@@ -62,6 +63,8 @@ func (w wantedStack) roles() []string {
 }
 
 func (w wantedStack) hasWorkers() bool { return w.values["MaxWorkers"] != "0" }
+
+func (w wantedStack) hasReader() bool { return w.values["Reader"] == "on" }
 
 // only returns text if it applies, and else nothing.
 func only(applies bool, text string) string {
@@ -146,6 +149,10 @@ func (w wantedStack) grants() map[string][]string {
 		icebergTable    = w.arn("glue", "table/"+w.database+"/"+w.view+"_iceberg")
 		icebergMetadata = w.folder + format.IcebergPrefix + "metadata/*"
 	)
+	var (
+		reader      = only(w.hasReader(), "ReaderRole")
+		tableReader = only(w.values["ReaderTable"] == "on", reader)
+	)
 	kinesis := w.values["KinesisStreamArn"]
 	tableStream := only(kinesis == "", w.stream)
 	tableStreams := only(kinesis == "", w.tableARN+"/stream/*")
@@ -217,7 +224,7 @@ func (w wantedStack) grants() map[string][]string {
 
 		{"OperatorPolicy", "s3:PutObject", w.folder + format.ErasurePrefix + "*", ""},
 		{"OperatorPolicy", "dynamodb:Scan dynamodb:PutItem dynamodb:UpdateItem", w.tableARN, ""},
-		{"OperatorPolicy", "dynamodb:BatchGetItem", w.tableARN, ""},
+		{"OperatorPolicy " + tableReader, "dynamodb:GetItem dynamodb:BatchGetItem dynamodb:Query", w.tableARN, ""},
 		{"OperatorPolicy", "lambda:GetEventSourceMapping", w.arn("lambda", "event-source-mapping:ArchiverMapping"), ""},
 		{"OperatorPolicy", "lambda:ListEventSourceMappings cloudwatch:GetMetricStatistics", "*", ""},
 		{"OperatorPolicy", "dynamodb:ListTables dynamodb:DescribeTimeToLive cloudwatch:DescribeAlarms", "*", ""},
@@ -253,6 +260,16 @@ func (w wantedStack) grants() map[string][]string {
 		{worker, "s3:GetObjectVersion", quarantine, ""},
 		{worker, writeLogs, "WorkerLogGroup.Arn", ""},
 		{worker, "kms:Decrypt kms:GenerateDataKey", bucketKey, viaS3},
+
+		{reader, "s3:ListBucket", w.bucket, ""},
+		{reader, "s3:GetObject", data + " " + quarantine + fmt.Sprintf(
+			" %[1]sarchive.json %[1]sledger/* %[1]sstate/* %[1]serasures/* %[1]stombstones/* %[1]sholds/*",
+			w.folder), ""},
+		{reader, writeLogs, "ReaderLogGroup.Arn", ""},
+		{reader, "kms:Decrypt", bucketKey, viaS3},
+		{tableReader, "dynamodb:DescribeTable", w.tableARN, ""},
+		{tableReader, "kms:Decrypt", w.values["TableKmsKeyArn"], "kms:ViaService StringLike dynamodb.*.amazonaws.com"},
+		{only(w.hasReader(), "ReaderPolicy"), "lambda:InvokeFunction", "ReaderFunction.Arn", ""},
 
 		{"CatalogRole", "glue:GetTable glue:DeleteTable", icebergTable, ""},
 		{"CatalogRole", "s3:GetObjectVersion", only(w.values["ExistingBucket"] == "", w.folder+format.ManifestKey), ""},
@@ -321,6 +338,7 @@ func (w wantedStack) properties() []wantedProperty {
 	ifEssential := func(value string) string { return cmp.Or(only(w.isEssential(), value), "<nil>") }
 	rows := []wantedProperty{
 		{"ArchiverMapping", "EventSourceArn", w.stream},
+		{"ArchiverMapping", "MaximumBatchingWindowInSeconds", cmp.Or(w.values["BatchSeconds"], "300")},
 		{"ArchiverMapping", "DestinationConfig.OnFailure.Destination", "FailureBucket.Arn"},
 		{"ArchiverFunction", "Role", "ArchiverRole.Arn"},
 		{"ArchiverFunction", "LoggingConfig.LogGroup", "ArchiverLogGroup"},
@@ -396,6 +414,20 @@ func (w wantedStack) properties() []wantedProperty {
 			{"JobStateMachine", "RoleArn", "JobStateMachineRole.Arn"},
 			{"JobStateMachine", "LoggingConfiguration", "<nil>"},
 			{"JobUnitsPolicy", "Roles", "[JobStateMachineRole]"},
+		}...)
+	}
+	if w.hasReader() {
+		rows = append(rows, []wantedProperty{
+			{"ReaderFunction", "Role", "ReaderRole.Arn"},
+			{"ReaderFunction", "LoggingConfig.LogGroup", "ReaderLogGroup"},
+			{"ReaderFunction", "MemorySize", "1024"},
+			{"ReaderFunction", "Environment.Variables", fmt.Sprint(map[string]string{
+				"ARCHIVE_URL":         w.archiveURL,
+				"LIVE_TABLE":          only(w.values["ReaderTable"] == "on", w.tableARN),
+				"PARTIAL":             cmp.Or(w.values["ReaderPartial"], "off"),
+				"KEYS_ARE_NOT_REUSED": cmp.Or(w.values["ReaderKeysAreNotReused"], "off"),
+				"LOCAL_ARCHIVE_URL":   "",
+			})},
 		}...)
 	}
 	if w.isEssential() {
@@ -487,6 +519,8 @@ func (w wantedStack) outputs() map[string]string {
 		"QueryPolicyArn":       "QueryPolicy",
 		"OperatorPolicyArn":    "OperatorPolicy",
 		"ReleasePolicyArn":     "ReleasePolicy",
+		"ReaderFunctionName":   only(w.hasReader(), "ReaderFunction"),
+		"ReaderPolicyArn":      only(w.hasReader(), "ReaderPolicy"),
 		"FirstQuery": "SELECT deleted_at, pk, sk, item FROM " + w.database + "." + w.view + " " +
 			"WHERE dt >= CAST(current_date - INTERVAL '7' DAY AS varchar) ORDER BY deleted_at DESC LIMIT 10",
 	}

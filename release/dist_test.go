@@ -118,8 +118,8 @@ func checkTemplate(t *testing.T, dist string) {
 				goarch)
 		}
 	}
-	if functions != 4 {
-		t.Errorf("the template has %d functions, want 4", functions)
+	if functions != 5 {
+		t.Errorf("the template has %d functions, want 5", functions)
 	}
 }
 

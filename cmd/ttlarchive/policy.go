@@ -34,6 +34,8 @@ data stream or of a KMS key.`,
 	cmd.Flags().StringVar(&request.Account, "account", "", "the `id` of the account that the stack is deployed in")
 	cmd.Flags().BoolVar(&request.Operators, "operators", false,
 		"for a table, also allow reading and writing items, as check, restore, backfill and import do")
+	cmd.Flags().BoolVar(&request.Reader, "reader", false,
+		"for a table, also allow reading items by key, as serve --table and ReaderTable=on do")
 
 	cmd.RunE = verb(func(_ context.Context, names []string) error {
 		request.Resource = names[0]

@@ -30,6 +30,11 @@ locals {
     AlarmTopicArn          = var.alarm_topic_arn
     LogRetentionDays       = var.log_retention_days
     MaxWorkers             = var.max_workers
+    Reader                 = var.reader
+    ReaderTable            = var.reader_table
+    ReaderKeysAreNotReused = var.reader_keys_are_not_reused
+    ReaderPartial          = var.reader_partial
+    BatchSeconds           = var.batch_seconds
     ExistingBucket         = var.existing_bucket
     ArchivePrefix          = var.archive_prefix
     ExistingBucketAccount  = var.existing_bucket_account

@@ -77,3 +77,13 @@ output "release_policy_arn" {
   description = "Attach this policy too, to the operators who may release a hold."
   value       = aws_cloudformation_stack.this.outputs["ReleasePolicyArn"]
 }
+
+output "reader_function_name" {
+  description = "The function that answers an application's GetItem, BatchGetItem and Query. Null unless reader is on."
+  value       = lookup(aws_cloudformation_stack.this.outputs, "ReaderFunctionName", null)
+}
+
+output "reader_policy_arn" {
+  description = "Attach this policy to the applications that may invoke that function. Null unless reader is on."
+  value       = lookup(aws_cloudformation_stack.this.outputs, "ReaderPolicyArn", null)
+}

@@ -159,6 +159,52 @@ variable "max_workers" {
   default     = null
 }
 
+# ---- Reading the archive from an application
+
+variable "reader" {
+  description = <<-EOT
+    on: add a function that answers DynamoDB's GetItem, BatchGetItem and Query from the archive, and a policy for the
+    applications that invoke it.
+  EOT
+  type        = string
+  default     = null
+}
+
+variable "reader_table" {
+  description = <<-EOT
+    on: the reader also asks the live table, so its callers can read that too. Needs deletes = "all" without only or
+    skip, or else reader_keys_are_not_reused.
+  EOT
+  type        = string
+  default     = null
+}
+
+variable "reader_keys_are_not_reused" {
+  description = <<-EOT
+    on: you promise that no key is written again once it has expired, so the reader need not know of your
+    application's deletes.
+  EOT
+  type        = string
+  default     = null
+}
+
+variable "reader_partial" {
+  description = <<-EOT
+    on: the reader returns items without what exclude_attributes has left out. off: a request for such an item fails.
+  EOT
+  type        = string
+  default     = null
+}
+
+variable "batch_seconds" {
+  description = <<-EOT
+    For how many seconds Lambda gathers deletions into a batch. Until its batch is stored, an item is in neither the
+    table nor the archive. Fewer seconds make more files, and cost more.
+  EOT
+  type        = number
+  default     = null
+}
+
 # ---- A bucket that you have
 
 variable "existing_bucket" {

@@ -37,6 +37,8 @@ type Request struct {
 	Region   string // tells a bucket's partition; may be empty
 	// Operators adds what the commands need of a table: to read its items, and to put them back.
 	Operators bool
+	// Reader adds what serve and the reader function need of a table: to read its items by their keys.
+	Reader bool
 }
 
 var (
@@ -78,10 +80,13 @@ func For(r Request) (_ Document, advice string, _ error) {
 	case parsed.Service == "dynamodb" && kind == "table":
 		sid := "UseTable"
 		actions := []string{"dynamodb:DescribeTable"}
+		if r.Reader || r.Operators {
+			sid = "ReadTable"
+			actions = append(actions, "dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query")
+		}
 		if r.Operators {
 			sid = "OperateTable"
-			actions = append(actions, "dynamodb:Scan", "dynamodb:BatchGetItem", "dynamodb:PutItem",
-				"dynamodb:UpdateItem")
+			actions = append(actions, "dynamodb:Scan", "dynamodb:PutItem", "dynamodb:UpdateItem")
 		}
 		return allow(sid, r.Resource, actions...),
 			"add this to the table's policy (aws dynamodb put-resource-policy)", nil

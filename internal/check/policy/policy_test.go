@@ -13,7 +13,7 @@ func TestStatementsCanBeAppendedToOnePolicy(t *testing.T) {
 			{Resource: "s3://lake"}, {Resource: "s3://lake/a/b"}, {Resource: "s3://lake/ab"},
 			{Resource: "s3://lake/a-b/"}, {Resource: "s3://lake/A/B"},
 		},
-		{{Resource: table}, {Resource: table, Operators: true}},
+		{{Resource: table}, {Resource: table, Reader: true}, {Resource: table, Operators: true}},
 	} {
 		taken := map[string]bool{}
 		for _, account := range []string{"111111111111", "222222222222"} {
