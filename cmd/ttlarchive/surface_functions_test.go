@@ -23,7 +23,7 @@ import (
 func (s *surface) buildFunctions() {
 	s.bin = s.t.TempDir()
 	build := exec.CommandContext(s.t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", s.bin,
-		"../archiver", "../maintainer")
+		"../archiver", "../maintainer", "../reader")
 	if out, err := build.CombinedOutput(); err != nil {
 		s.t.Fatalf("build the functions: %v\n%s", err, out)
 	}

@@ -12,7 +12,9 @@ import (
 	"github.com/aws/smithy-go/encoding/cbor"
 	"go.yaml.in/yaml/v3"
 
+	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/settings"
+	"ttlarchive/internal/store"
 	"ttlarchive/internal/store/storetest"
 )
 
@@ -23,6 +25,7 @@ const probe = "probe://("
 func (s *surface) addVariables() {
 	s.addSettingVariables()
 	s.addMaintainerVariables()
+	s.addReaderVariables()
 
 	cmd := child(s.t, "ttlarchive", "stats")
 	cmd.Env = append(cmd.Env, "TTL_ARCHIVE="+probe)
@@ -108,6 +111,30 @@ func (s *surface) addMaintainerVariables() {
 		if strings.Contains(reply, "probe-"+variable) {
 			s.add("variable %s", variable)
 		}
+	}
+}
+
+// addReaderVariables asks for an item that lacks an excluded attribute. Each variable leads to another reply.
+func (s *surface) addReaderVariables() {
+	dynamoDB := httptest.NewServer(http.HandlerFunc(serveParcels))
+	defer dynamoDB.Close()
+	stored := s.t.TempDir()
+	text := settings.Text{PartitionKey: "Locker", SortKey: "Slot", ExcludeAttributes: "Pin"}
+	const key = `"Locker":{"S":"a"},"Slot":{"N":"1"}`
+	record := archivetest.Removal(1, `"Keys":{`+key+`},"OldImage":{`+key+`,"Pin":{"N":"1"}}`)
+	s.check(archivetest.Deliver(s.t, store.Dir(stored), text, record))
+	archivetest.StoreTable(s.t, store.Dir(stored), "Parcels")
+
+	const event = `{"operation":"GetItem","request":{"TableName":"Parcels","Key":{` + key + `}}}`
+	env := append(storetest.Env(dynamoDB.URL), "ARCHIVE_URL="+stored)
+	before, _ := s.invoke("reader", event, env)
+	for _, setting := range []string{"PARTIAL=on", "LIVE_TABLE=Parcels", "KEYS_ARE_NOT_REUSED=on"} {
+		env = append(env, setting)
+		reply, _ := s.invoke("reader", event, env)
+		if variable, _, _ := strings.Cut(setting, "="); reply != before {
+			s.add("variable %s", variable)
+		}
+		before = reply
 	}
 }
 
