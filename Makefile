@@ -45,12 +45,13 @@ model: ## Run the long tests, with HISTORIES seeded histories of the event sourc
 FUZZTIME ?= 10m
 FUZZ = go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME)
 
-fuzz: ## Fuzz the event decoder, the item codec, the settings, the JSON scanner and the filter's parser, each for FUZZTIME
+fuzz: ## Fuzz the event decoder, the item codec, the settings, the JSON scanner and the two parsers of conditions, each for FUZZTIME
 	$(FUZZ) ./internal/stream
 	$(FUZZ) ./internal/item
 	$(FUZZ) ./internal/settings
 	$(FUZZ) ./internal/item/scan
 	$(FUZZ) ./internal/query/partiql
+	$(FUZZ) ./internal/query/expression
 
 # A deploy of dist/template.yaml saves the stack's settings beside it, and no build can make those again.
 EMPTY_DIST = [ ! -d dist ] || find dist -depth ! -name 'samconfig.*' \( ! -type d -o -empty \) -delete

@@ -22,6 +22,12 @@ const (
 	GreaterOrEqual Operator = ">="
 )
 
+// The tests of BeginsWith and Contains, for the operands of DynamoDB's expressions, which those nodes cannot hold.
+const (
+	StartsWith Operator = "begins_with"
+	Includes   Operator = "contains"
+)
+
 // Operand is what a condition looks at: each value at a path, or the size of each.
 //
 // The size of a string is its UTF-16 code units, that of a binary its bytes, and
@@ -29,6 +35,8 @@ const (
 type Operand struct {
 	Path Path
 	Size bool
+	// Given stands in for the Path, as in contains(:set, a). Only Test reads it, so it has no place in a Selector.
+	Given item.Value
 }
 
 // Constant is a value that is compared with those of an item.
@@ -66,9 +74,16 @@ func (n Comparison) Test(c *Candidate) Verdict {
 	if n.Constant.HasMembers() && c.lacksPartOf(n.Operand.Path) {
 		return Unknown
 	}
-	return c.anyAt(n.Operand.Path, n.Operand.reach(), func(value item.Value) bool {
-		order, sameType := n.Operand.compare(value, n.Constant)
-		return sameType && n.Operator.accepts(order)
+	return n.Operand.any(c, func(value item.Value) bool {
+		switch n.Operator {
+		case StartsWith:
+			return !n.Operand.Size && n.Constant.begins(value)
+		case Includes:
+			return !n.Operand.Size && n.Constant.isPartOf(value)
+		default:
+			order, sameType := n.Operand.compare(value, n.Constant)
+			return sameType && n.Operator.accepts(order)
+		}
 	})
 }
 
@@ -80,7 +95,7 @@ func (n Pair) Test(c *Candidate) Verdict {
 		verdict = Unknown
 	}
 	for _, other := range others {
-		if n.Operator == Equal || other.HasOrder() {
+		if n.Operator == Equal || n.Operator == Includes || other.HasOrder() {
 			verdict = max(verdict, Comparison{Operand: n.Left, Operator: n.Operator, Constant: other}.Test(c))
 		}
 	}
@@ -89,7 +104,7 @@ func (n Pair) Test(c *Candidate) Verdict {
 
 // Test implements Condition.
 func (n Between) Test(c *Candidate) Verdict {
-	return c.anyAt(n.Operand.Path, n.Operand.reach(), func(value item.Value) bool {
+	return n.Operand.any(c, func(value item.Value) bool {
 		low, likeLow := n.Operand.compare(value, n.Low)
 		high, likeHigh := n.Operand.compare(value, n.High)
 		return likeLow && likeHigh && low >= 0 && high <= 0
@@ -108,15 +123,20 @@ func (o Operator) accepts(order int) bool {
 		return order > 0
 	case GreaterOrEqual:
 		return order >= 0
+	default:
+		return false
 	}
-	return false
 }
 
-func (o Operand) reach() reach {
-	if o.Size {
-		return allMembers
+// any reports whether a value that the operand looks at passes a test.
+func (o Operand) any(c *Candidate, test func(item.Value) bool) Verdict {
+	switch {
+	case o.Given != nil:
+		return verdictOf(test(o.Given))
+	case o.Size:
+		return c.anyAt(o.Path, allMembers, test)
 	}
-	return theValue
+	return c.anyAt(o.Path, theValue, test)
 }
 
 func (o Operand) compare(value item.Value, constant Constant) (order int, sameType bool) {
@@ -134,12 +154,12 @@ func (o Operand) compare(value item.Value, constant Constant) (order int, sameTy
 // constants copies the operand's values, and reports whether the item had no others.
 func (o Operand) constants(c *Candidate) (all []Constant, certain bool) {
 	certain = true
-	verdict := c.anyAt(o.Path, o.reach(), func(value item.Value) bool {
+	verdict := o.any(c, func(value item.Value) bool {
 		if o.Size {
 			if size, hasSize := sizeOf(value); hasSize {
 				all = append(all, Constant{Type: item.N, Text: strconv.Itoa(size)})
 			}
-		} else if constant := constantOf(value); constant.HasMembers() && c.lacksPartOf(o.Path) {
+		} else if constant := ConstantOf(value); constant.HasMembers() && c.lacksPartOf(o.Path) {
 			certain = false
 		} else {
 			all = append(all, constant)
@@ -149,13 +169,14 @@ func (o Operand) constants(c *Candidate) (all []Constant, certain bool) {
 	return all, certain && verdict == No
 }
 
-func constantOf(value item.Value) Constant {
+// ConstantOf copies a value.
+func ConstantOf(value item.Value) Constant {
 	constant := Constant{Type: value.Type(), Name: string(value.Name())}
 	if !constant.HasMembers() {
 		constant.Text = string(value.Text())
 	}
 	for member := range value.Members() {
-		constant.Members = append(constant.Members, constantOf(member))
+		constant.Members = append(constant.Members, ConstantOf(member))
 	}
 	return constant
 }
@@ -206,6 +227,30 @@ func compareText(text []byte, constant Constant) (order int, valid bool) {
 func (k Constant) equals(value item.Value) bool {
 	order, sameType := compare(value, k)
 	return sameType && order == 0
+}
+
+// begins reports whether a string or a binary has the constant as a prefix.
+func (k Constant) begins(value item.Value) bool { return k.searches(value, bytes.HasPrefix) }
+
+// isPartOf reports whether a string or a binary has the constant within it, or a list or a set as a member.
+func (k Constant) isPartOf(value item.Value) bool {
+	if kind := value.Type(); kind == item.L || kind.IsSet() {
+		return k.isIn(value)
+	}
+	return k.searches(value, bytes.Contains)
+}
+
+// searches looks for the constant's bytes in those of a string or a binary of its type.
+func (k Constant) searches(value item.Value, has func(whole, part []byte) bool) bool {
+	if value.Type() != k.Type {
+		return false
+	}
+	if k.Type == item.B {
+		whole, err := base64.StdEncoding.AppendDecode(nil, value.Text())
+		part, partErr := base64.StdEncoding.DecodeString(k.Text)
+		return err == nil && partErr == nil && has(whole, part)
+	}
+	return k.Type == item.S && has(value.Text(), []byte(k.Text))
 }
 
 // isIn reports whether the constant equals a member of a list or a set.

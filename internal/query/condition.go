@@ -1,7 +1,6 @@
 package query
 
 import (
-	"bytes"
 	"slices"
 
 	"ttlarchive/internal/format"
@@ -81,6 +80,8 @@ type Step struct {
 	Kind  StepKind
 	Name  string // of a ByName step, and of a ByIndex step that is also a name, as in a.0
 	Index int    // of a ByIndex step, from 0
+	// SkipsJSON keeps the step out of strings, as in DynamoDB's expressions.
+	SkipsJSON bool
 }
 
 // StepKind says how a Step picks members.
@@ -133,9 +134,7 @@ func (p Period) Test(c *Candidate) Verdict {
 
 // Test implements Condition.
 func (n BeginsWith) Test(c *Candidate) Verdict {
-	return c.anyAt(n.Path, theValue, func(value item.Value) bool {
-		return value.Type() == item.S && bytes.HasPrefix(value.Text(), []byte(n.Prefix))
-	})
+	return c.anyAt(n.Path, theValue, Constant{Type: item.S, Text: n.Prefix}.begins)
 }
 
 // Test implements Condition.
@@ -147,13 +146,7 @@ func (n Contains) Test(c *Candidate) Verdict {
 	if n.Constant.Type == item.NULL { // which is what an excluded element becomes
 		reach = allMembers
 	}
-	return c.anyAt(n.Path, reach, func(value item.Value) bool {
-		kind := value.Type()
-		if kind == item.S {
-			return n.Constant.Type == item.S && bytes.Contains(value.Text(), []byte(n.Constant.Text))
-		}
-		return (kind == item.L || kind.IsSet()) && n.Constant.isIn(value)
-	})
+	return c.anyAt(n.Path, reach, n.Constant.isPartOf)
 }
 
 // Test implements Condition.

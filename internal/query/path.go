@@ -69,7 +69,7 @@ func (c *Candidate) walk(value item.Value, steps Path, depth int, test func(item
 	if len(steps) == 0 {
 		return test(value)
 	}
-	if value.Type() == item.S {
+	if value.Type() == item.S && !steps[0].SkipsJSON {
 		value = c.nested(depth).DecodeNested(value)
 		depth++
 	}
