@@ -47,7 +47,7 @@ type conjunction struct {
 }
 
 type factor struct {
-	Not        bool      `parser:"@'NOT'?"`
+	Nots       []string  `parser:"@'NOT'*"`
 	First      operand   `parser:"@@"`
 	Comparator string    `parser:"( @Comparator"`
 	Second     *operand  `parser:"  @@"`

@@ -171,8 +171,8 @@ func (r *reader) factor(f *factor) *node {
 	case f.In != nil:
 		n = r.apply(opIn, append([]*node{n}, r.operands(f.In)...)...)
 	}
-	if f.Not {
-		return r.apply(opNot, n)
+	for range f.Nots {
+		n = r.apply(opNot, n)
 	}
 	return n
 }
