@@ -96,7 +96,7 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 	a.addFlags(root)
 	addGroup(root, "Set up a stack:", a.backfill(), a.check(), a.policy())
 	addGroup(root, "Add items to an archive:", a.generate(), a.importItems(), a.ingest(), a.replay())
-	addGroup(root, "Read an archive:", a.find(), a.schema(), a.stats())
+	addGroup(root, "Read an archive:", a.find(), a.schema(), a.serve(), a.stats())
 	addGroup(root, "Restore or erase items:", a.erase(), a.erasures(), a.hold(), a.restore())
 	addGroup(root, "Check and maintain an archive:", a.audit(), a.compact(), a.jobs(), a.verify())
 	root.SetArgs(args)

@@ -5,11 +5,22 @@
 package serve
 
 import (
+	"cmp"
 	"context"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/go-json-experiment/json"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/format"
+)
+
+// DynamoDB's limits.
+const (
+	pageBytes  = 1 << 20
+	batchBytes = 16 << 20
 )
 
 // Options says what a Handler reads.
@@ -23,21 +34,73 @@ type Options struct {
 	Partial bool
 	// KeysAreNotReused is the user's word that no key is written again after its item has expired.
 	KeysAreNotReused bool
-	// BatchBytes bounds the JSON of the items in a reply to BatchGetItem. 0 means DynamoDB's 16 MB.
+	// BatchBytes bounds the JSON of the items in a reply to BatchGetItem or Query, unless there is only one.
+	// 0 means DynamoDB's 16 MB.
 	BatchBytes int
 }
 
 // Handler answers requests, any number at once.
 type Handler struct {
 	options Options
+	reader  *archive.Reader
+	live    liveTable
+	keys    atomic.Pointer[format.Keys] // nil until the live table or a data file has told them
 }
 
 // New returns a handler. Options that would give wrong answers get a *settings.Error.
-func New(_ context.Context, options Options) (*Handler, error) {
-	return &Handler{options: options}, nil
+func New(ctx context.Context, options Options) (*Handler, error) {
+	options.BatchBytes = cmp.Or(options.BatchBytes, batchBytes)
+	h := &Handler{options: options, reader: archive.NewReader(options.Archive)}
+	if options.Table == "" {
+		return h, nil
+	}
+	live, _, err := livetable.Open(ctx, options.AWS, options.Table, MaxConcurrent)
+	if err != nil {
+		return nil, err
+	}
+	h.live = liveTable{live}
+	h.keys.Store(&live.Keys)
+	if err := h.checkMerge(options.Archive.Manifest); err != nil {
+		return nil, err
+	}
+	return h, h.checkKeys(ctx)
 }
 
 // Handle answers the JSON of one request, such as a "GetItem", with the JSON of DynamoDB's response.
-func (h *Handler) Handle(_ context.Context, operation string, _ []byte) ([]byte, *Error) {
-	return nil, invalidf("%s is not served", operation)
+func (h *Handler) Handle(ctx context.Context, operation string, request []byte) ([]byte, *Error) {
+	switch operation {
+	case "GetItem":
+		return call(ctx, h.getItem, request)
+	case "BatchGetItem":
+		return call(ctx, h.batchGetItem, request)
+	case "Query":
+		return call(ctx, h.query, request)
+	case "DescribeTable":
+		return call(ctx, h.describeTable, request)
+	case "PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem", "TransactWriteItems":
+		return nil, invalidf("%s is not served, because this endpoint only reads: send writes to DynamoDB", operation)
+	case "Scan":
+		return nil, invalidf("Scan is not served, because it would read the whole archive: " +
+			"use Query, ttlarchive find, or Athena")
+	}
+	return nil, invalidf("%q is not served: this endpoint answers GetItem, BatchGetItem, Query and DescribeTable",
+		operation)
+}
+
+func call[Request, Response any](
+	ctx context.Context, answer func(context.Context, *Request) (*Response, error), body []byte,
+) ([]byte, *Error) {
+	request := new(Request)
+	if err := json.Unmarshal(body, request, json.RejectUnknownMembers(true)); err != nil {
+		return nil, unreadable(err)
+	}
+	response, err := answer(ctx, request)
+	if err != nil {
+		return nil, asError(err)
+	}
+	reply, err := json.Marshal(response)
+	if err != nil { // which may quote an item
+		return nil, internal("an item cannot be written as JSON: run ttlarchive verify")
+	}
+	return reply, nil
 }
