@@ -49,6 +49,7 @@ func TestSurfaceIsAsListed(t *testing.T) {
 	t.Parallel()
 	s := &surface{t: t}
 	s.addCommand()
+	s.addServe()
 	s.addOutcomes()
 	s.addSchemas()
 	s.buildFunctions()
