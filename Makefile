@@ -113,6 +113,7 @@ SERVER_PINS := python=3.12 moto=5.1.22 cfn-lint=1.47.1 aws-sam-translator=1.108.
 TRINO_PINS := trino-server=434
 PYICEBERG_PINS := python=3.13 pyiceberg=0.11.1 pyarrow=25.0.0 boto3=1.43.107 polars=1.44.2 pandas=3.0.6
 PEER_PINS := python=3.12 pyarrow=25.0.0 boto3=1.43.107 duckdb-cli=1.5.1
+AWSCLI_PINS := python=3.12 awscli=2.36.47
 NODE_PINS := nodejs=22
 WRAPPER_PINS := opentofu=1.11.5 terraform-provider-aws=6.46.0 nodejs=22
 EMULATOR_PIN := github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@v0.0.0-20261030222936-bef5c4ba774d
@@ -124,8 +125,10 @@ TRINO_DIR := $(call tool_dir,trino,$(TRINO_PINS))
 PYICEBERG_DIR := $(call tool_dir,pyiceberg,$(PYICEBERG_PINS))
 PEER_DIR := $(call tool_dir,peers,$(PEER_PINS))
 WRAPPER_DIR := $(call tool_dir,wrappers,$(WRAPPER_PINS))
+AWSCLI_DIR := $(call tool_dir,awscli,$(AWSCLI_PINS))
 NODE_DIR := $(call tool_dir,node,$(NODE_PINS))
 IAM_DIR := $(call tool_dir,iam,$(shell cat e2e/testdata/iam/package.json 2>/dev/null))
+CLIENTS_DIR := $(call tool_dir,clients,$(shell cat e2e/testdata/clients/package.json 2>/dev/null))
 CDK_DIR := $(call tool_dir,cdk,$(shell cat deploy/cdk/package.json 2>/dev/null))
 EMULATOR_DIR := $(call tool_dir,emulator,$(EMULATOR_PIN))
 
@@ -136,9 +139,10 @@ lint: $(LINT_DIR)/.installed ## Run go vet and golangci-lint on all code, the en
 	go vet -tags e2e,wrappers ./...
 	GOLANGCI_LINT_CACHE="$(LINT_CACHE)" $(LINT_DIR)/bin/golangci-lint run ./...
 
-e2e: $(SERVER_DIR)/.installed $(TRINO_DIR)/.installed $(PYICEBERG_DIR)/.installed $(EMULATOR_DIR)/.installed $(IAM_DIR)/.installed ## Test the built programs against local servers (Linux)
+e2e: $(SERVER_DIR)/.installed $(TRINO_DIR)/.installed $(PYICEBERG_DIR)/.installed $(EMULATOR_DIR)/.installed $(IAM_DIR)/.installed $(CLIENTS_DIR)/.installed $(AWSCLI_DIR)/.installed ## Test the built programs against local servers (Linux)
 	TRINO_PREFIX="$(TRINO_DIR)" PYICEBERG_PREFIX="$(PYICEBERG_DIR)" PATH="$(SERVER_DIR)/bin:$(EMULATOR_DIR)/bin:$$PATH" \
-		IAM_NODE="$(NODE_DIR)/bin/node" IAM_MODULES="$(IAM_DIR)/node_modules" \
+		NODE="$(NODE_DIR)/bin/node" IAM_MODULES="$(IAM_DIR)/node_modules" \
+		CLIENT_MODULES="$(CLIENTS_DIR)/node_modules" AWSCLI_PREFIX="$(AWSCLI_DIR)" \
 		go test -tags e2e -count=1 -timeout 30m $(E2E_FLAGS) ./e2e
 
 release-test: $(SERVER_DIR)/.installed ## Test dist and go install on clones of the last commit (Linux)
@@ -156,9 +160,10 @@ $(SERVER_DIR)/.installed: PINS := $(SERVER_PINS)
 $(TRINO_DIR)/.installed: PINS := $(TRINO_PINS)
 $(PYICEBERG_DIR)/.installed: PINS := $(PYICEBERG_PINS)
 $(PEER_DIR)/.installed: PINS := $(PEER_PINS)
+$(AWSCLI_DIR)/.installed: PINS := $(AWSCLI_PINS)
 $(NODE_DIR)/.installed: PINS := $(NODE_PINS)
 $(WRAPPER_DIR)/.installed: PINS := $(WRAPPER_PINS)
-$(LINT_DIR)/.installed $(SERVER_DIR)/.installed $(TRINO_DIR)/.installed $(PYICEBERG_DIR)/.installed $(PEER_DIR)/.installed $(NODE_DIR)/.installed $(WRAPPER_DIR)/.installed:
+$(LINT_DIR)/.installed $(SERVER_DIR)/.installed $(TRINO_DIR)/.installed $(PYICEBERG_DIR)/.installed $(PEER_DIR)/.installed $(AWSCLI_DIR)/.installed $(NODE_DIR)/.installed $(WRAPPER_DIR)/.installed:
 	@command -v micromamba >/dev/null || { \
 		echo "micromamba is not on PATH, and is needed to install $(PINS)." >&2; \
 		echo "Install it (https://mamba.readthedocs.io) and run make again. make demo and make test work without it." >&2; \
@@ -169,7 +174,8 @@ $(LINT_DIR)/.installed $(SERVER_DIR)/.installed $(TRINO_DIR)/.installed $(PYICEB
 
 $(CDK_DIR)/.installed: PACKAGE := deploy/cdk/package.json
 $(IAM_DIR)/.installed: PACKAGE := e2e/testdata/iam/package.json
-$(CDK_DIR)/.installed $(IAM_DIR)/.installed: | $(NODE_DIR)/.installed
+$(CLIENTS_DIR)/.installed: PACKAGE := e2e/testdata/clients/package.json
+$(CDK_DIR)/.installed $(IAM_DIR)/.installed $(CLIENTS_DIR)/.installed: | $(NODE_DIR)/.installed
 	rm -rf $(@D)
 	mkdir -p $(@D)
 	cp $(PACKAGE) $(@D)

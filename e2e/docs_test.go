@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +17,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -159,9 +162,16 @@ func runExamples(t *testing.T, env []string, examples []example) {
 		setup += "\nttlarchive ingest events/ttl.json --archive ./archive"
 	}
 	for _, e := range append([]example{{command: setup}}, examples...) {
-		cmd := command(t.Context(), env, "bash", "-e", "-o", "pipefail", "-c", e.command)
-		cmd.Dir = dir
-		got, err := cmd.CombinedOutput()
+		var got []byte
+		var err error
+		if strings.Contains(e.command, "ttlarchive serve") {
+			got = serveExample(t, env, dir, e.command)
+			env = append(slices.Clip(env), "ENDPOINT="+strings.TrimSpace(string(got)))
+		} else {
+			cmd := command(t.Context(), env, "bash", "-e", "-o", "pipefail", "-c", e.command)
+			cmd.Dir = dir
+			got, err = cmd.CombinedOutput()
+		}
 		t.Logf("$ %s\n%.1500s", e.command, got)
 		words := append(strings.Fields(e.command), "", "")
 		refusal := refused[strings.Join(words[:3], " ")]
@@ -180,13 +190,38 @@ func runExamples(t *testing.T, env []string, examples []example) {
 	}
 }
 
+var fixedAddress = regexp.MustCompile(`(127\.0\.0\.1|localhost):\d+`)
+
+// serveExample returns the first line that a server prints, and leaves it running for the page's other commands.
+func serveExample(t *testing.T, env []string, dir, line string) []byte {
+	t.Helper()
+	line = fixedAddress.ReplaceAllString(line, "127.0.0.1:0") // The example's port may be taken here.
+	// With exec, the signal reaches the server and not its shell.
+	line = strings.Replace(line, "ttlarchive serve", "exec ttlarchive serve", 1)
+	cmd := command(context.Background(), env, "bash", "-e", "-c", line)
+	cmd.Dir = dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	stdout, err := cmd.StdoutPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	first, readErr := bufio.NewReader(stdout).ReadBytes('\n')
+	t.Cleanup(func() {
+		if err := errors.Join(readErr, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
+			t.Errorf("%s: %v\n%s", line, err, &stderr)
+		}
+	})
+	return first
+}
+
 // listed tells whether notRun covers every command of a line.
 func listed(t *testing.T, line string) bool {
 	t.Helper()
 	for part := range strings.SplitSeq(line, "&&") {
 		words := append(strings.Fields(part), "", "")
 		reason := notRun[words[0]] + notRun[words[0]+" "+words[1]]
-		if reason == "" {
+		if reason == "" || strings.HasPrefix(part, "aws dynamodb query") { // moto or serve answers that.
 			return false
 		}
 		t.Logf("not run: %s: %s", part, reason)
@@ -231,10 +266,12 @@ func readerEnv(t *testing.T) []string {
 		}
 	}
 
+	openShop(t)
+
 	env := []string{
 		moto(t).endpoint(), healthyMappings(t),
 		"AWS_ENDPOINT_URL_SFN=" + stepFunctions,
-		"PATH=" + filepath.Dir(ttlarchiveBinary(t)) + ":" + os.Getenv("PATH"),
+		"PATH=" + filepath.Dir(ttlarchiveBinary(t)) + ":" + os.Getenv("PATH") + ":" + filepath.Dir(awsCLI(t)),
 		"PLATFORMS=linux/amd64", "GOPROXY=off", // make release-test packs every platform.
 	}
 	env = append(env, healthyMonitoring(t)...)
@@ -245,6 +282,25 @@ func readerEnv(t *testing.T) []string {
 		env = append(env, name+"="+dir)
 	}
 	return env
+}
+
+// openShop makes the table and the stack of the guide to serving. Two of Ann's orders have expired, and one is live.
+func openShop(t *testing.T) {
+	t.Helper()
+	callDynamoDB(t, "CreateTable", row{
+		"TableName": "Shop", "BillingMode": "PAY_PER_REQUEST",
+		"AttributeDefinitions": []row{
+			{"AttributeName": "SessionID", "AttributeType": "S"}, {"AttributeName": "SK", "AttributeType": "S"},
+		},
+		"KeySchema": []row{{"AttributeName": "SessionID", "KeyType": "HASH"}, {"AttributeName": "SK", "KeyType": "RANGE"}},
+	})
+	callDynamoDB(t, "PutItem", row{"TableName": "Shop", "Item": row{
+		"SessionID": row{"S": "USER#ann@example.com"}, "SK": row{"S": "ORDER#2026-12-20#4"}, "Total": row{"N": "35"},
+	}})
+	s := newStack(t, map[string]string{"TableName": "Shop", "SortKey": "SK", "Deletes": "all"})
+	ingest(t, s.url, sample("single-table.json"))
+	s.bucket = "shop"
+	s.register(t, row{"TableName": "Shop"})
 }
 
 // healthyMappings returns the variable that leads to a Lambda whose every mapping is enabled.

@@ -317,10 +317,10 @@ func (sim *simulation) ask(q question, handle func(verdict)) {
 
 func (sim *simulation) run(t *testing.T) {
 	t.Helper()
-	node := os.Getenv("IAM_NODE")
+	node := os.Getenv("NODE")
 	modules := os.Getenv("IAM_MODULES")
 	if node == "" || modules == "" {
-		t.Fatal("IAM_NODE and IAM_MODULES are not set; make e2e installs the simulator and sets them")
+		t.Fatal("NODE and IAM_MODULES are not set; make e2e installs the simulator and sets them")
 	}
 	input, err := json.Marshal(sim)
 	check(t, err)

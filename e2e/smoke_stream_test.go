@@ -7,7 +7,6 @@ package e2e
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -80,13 +79,6 @@ func unmarked(records ...row) []row {
 // always answers every request with a text.
 func always(text string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, text) })
-}
-
-func jsonText(t *testing.T, value row) string {
-	t.Helper()
-	text, err := json.Marshal(value)
-	check(t, err)
-	return string(text)
 }
 
 func putObject(t *testing.T, bucket, key string, content []byte) {
