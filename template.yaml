@@ -2542,8 +2542,8 @@ Parameters:
     Default: "off"
     AllowedValues: ["off", "on"]
     Description: >-
-      on: the reader also asks the live table, so its callers can read that too. Needs Deletes=all without Only or Skip,
-      or else ReaderKeysAreNotReused.
+      on: the reader also asks the live table, so its callers can read that too. Needs Deletes=all from the archive's
+      first row on, without Only, Skip or RetentionRules, or else ReaderKeysAreNotReused.
   ReaderKeysAreNotReused:
     Type: String
     Default: "off"
@@ -2630,10 +2630,15 @@ Rules:
     - !Equals [!Ref ReaderTable, "on"]
     - !Equals [!Ref ReaderKeysAreNotReused, "off"]
     Assertions:
-    - Assert: !And [!Equals [!Ref Deletes, all], !Equals [!Ref Only, ""], !Equals [!Ref Skip, ""]]
+    - Assert: !And
+      - !Equals [!Ref Deletes, all]
+      - !Equals [!Ref Only, ""]
+      - !Equals [!Ref Skip, ""]
+      - !Equals [!Ref RetentionRules, ""]
       AssertDescription: >-
-        With ReaderTable=on, an item that your application has deleted could come back from the archive. Set Deletes to
-        all and leave Only and Skip empty, or set ReaderKeysAreNotReused to on if no expired key is ever written again.
+        With ReaderTable=on, an item that your application has deleted could come back from the archive. Set
+        ReaderKeysAreNotReused to on if no expired key is ever written again. Or, before the archive has a row, set
+        Deletes to all and leave Only, Skip and RetentionRules empty.
 
 Conditions:
   MakesTable: !And [!Equals [!Ref StreamArn, ""], !Equals [!Ref KinesisStreamArn, ""]]

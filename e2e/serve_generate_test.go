@@ -191,7 +191,8 @@ func (g *requestMaker) request() dynamoRequest {
 		asked := g.withOptions(row{"Keys": keys[:1+g.IntN(len(keys))]})
 		return dynamoRequest{"BatchGetItem", row{"RequestItems": row{g.table.name: asked}}}
 	}
-	input := row{"TableName": g.table.name, "KeyConditionExpression": g.keyCondition()}
+	condition := g.keyCondition()
+	input := row{"TableName": g.table.name, "KeyConditionExpression": condition}
 	if g.IntN(3) > 0 {
 		input["FilterExpression"] = g.condition(g.IntN(3))
 	}
@@ -201,7 +202,8 @@ func (g *requestMaker) request() dynamoRequest {
 	if g.IntN(2) == 0 {
 		input["ScanIndexForward"] = g.IntN(4) == 0
 	}
-	if g.IntN(12) == 0 {
+	// dynalite tests a start key with compare, and so takes one invalid byte of UTF-8 for any other.
+	if g.IntN(12) == 0 && (g.table.sortType != "B" || !strings.Contains(condition, "begins_with")) {
 		input["ExclusiveStartKey"] = g.key()
 	}
 	if g.IntN(5) == 0 {

@@ -272,6 +272,7 @@ func TestTemplateRefusesBadParameters(t *testing.T) {
 		{"Reader=on ReaderTable=on Deletes=inferred", "could come back"},
 		{"Reader=on ReaderTable=on Deletes=all Only=Kind=order", "could come back"},
 		{"Reader=on ReaderTable=on Deletes=all Skip=Kind=lock", "could come back"},
+		{"Reader=on ReaderTable=on Deletes=all RetentionRules=Kind=lock:7", "could come back"},
 		{"Reader=on ReaderTable=on Deletes=all", ""},
 		{"Reader=on ReaderTable=on ReaderKeysAreNotReused=on", ""},
 		{"Reader=off ReaderTable=on", ""},

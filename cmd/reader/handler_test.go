@@ -25,7 +25,7 @@ func handlerOf(t *testing.T, records ...string) *handler {
 	t.Helper()
 	stored := new(storetest.Memory)
 	archivetest.StoreTable(t, stored, "Orders")
-	archivetest.Must(t, archivetest.Deliver(t, stored, settings.Text{}, records...))
+	archivetest.Must(t, archivetest.Deliver(t, stored, settings.Text{PartitionKey: "id"}, records...))
 	return &handler{
 		connect: func(ctx context.Context) (*serve.Handler, error) {
 			return serve.New(ctx, serve.Options{Archive: archivetest.Open(t, stored), BatchBytes: itemBytes})

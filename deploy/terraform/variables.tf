@@ -172,8 +172,8 @@ variable "reader" {
 
 variable "reader_table" {
   description = <<-EOT
-    on: the reader also asks the live table, so its callers can read that too. Needs deletes = "all" without only or
-    skip, or else reader_keys_are_not_reused.
+    on: the reader also asks the live table, so its callers can read that too. Needs deletes = "all" from the
+    archive's first row on, without only, skip or retention_rules, or else reader_keys_are_not_reused.
   EOT
   type        = string
   default     = null

@@ -42,6 +42,9 @@ type Manifest struct {
 	Revision int64 `json:"revision,omitzero"`
 	// FilterRevision is the Revision that last changed Only or Skip.
 	FilterRevision int64 `json:"filter_revision,omitzero"`
+	// MissedDeletes means that a row may be followed by an application's delete that the archive lacks,
+	// whatever the settings are now.
+	MissedDeletes bool `json:"missed_deletes,omitzero"`
 
 	stored bool
 }
@@ -120,6 +123,9 @@ func UpdateManifest(ctx context.Context, archive store.Store, change func(*Manif
 		before, _ := m.encode() // it has just been decoded
 		was := m.Settings
 		if err := change(m); err != nil {
+			return nil, err
+		}
+		if err := m.noteMissedDeletes(ctx, archive, was); err != nil {
 			return nil, err
 		}
 		if !m.Stored() && m.Format >= format.Version { // the root comes first

@@ -121,7 +121,7 @@ func (h *Handler) imageOf(newest archive.Newest) (item.Value, error) {
 			"ttlarchive find shows what is known of it")
 	case len(row.Excluded) > 0 && !h.options.Partial:
 		return nil, invalidf("An archived item lacks attributes that were excluded or redacted: " +
-			"serve with --partial to show such items as they are")
+			"to show such items as they are, pass --partial to serve, or give the stack ReaderPartial=on")
 	}
 	var image item.Item
 	if err := image.DecodePlain(row.Item, row.ItemTypes); err != nil {

@@ -50,7 +50,9 @@ func filled(t *testing.T, text settings.Text, records ...string) store.Store {
 	stored := new(storetest.Memory)
 	archivetest.StoreSettings(t, stored, text)
 	archivetest.StoreTable(t, stored, "Orders")
-	archivetest.Must(t, archivetest.Deliver(t, stored, text, records...))
+	if len(records) > 0 {
+		archivetest.Must(t, archivetest.Deliver(t, stored, text, records...))
+	}
 	return stored
 }
 
@@ -323,6 +325,8 @@ func TestMergeIsRefusedIfADeletedItemCouldComeBack(t *testing.T) {
 		{settings.Text{Deletes: "all", Only: "kind=order"}, false, settings.Only},
 		{settings.Text{Deletes: "all", Skip: "pk=tmp*,state=draft"}, false, settings.Skip},
 		{settings.Text{Deletes: "all", Skip: "pk=tmp*"}, false, nil},
+		{settings.Text{Deletes: "all", RetentionRules: "state=cancelled:7"}, false, settings.RetentionRules},
+		{settings.Text{Deletes: "all", RetentionRules: "pk=tmp*:7"}, false, nil},
 	} {
 		options, _ := live(t, `{}`)
 		options.Archive = archivetest.Open(t, filled(t, test.text))
@@ -332,6 +336,36 @@ func TestMergeIsRefusedIfADeletedItemCouldComeBack(t *testing.T) {
 		if (err == nil) != (test.refused == nil) || err != nil && (bad == nil || bad.Field != test.refused) {
 			t.Errorf("%+v: got %v", test, err)
 		}
+	}
+}
+
+func TestMergeIsRefusedIfEarlierSettingsMissedDeletes(t *testing.T) {
+	type text = settings.Text
+	for _, test := range []struct {
+		was, now         text
+		hasRows, refused bool
+	}{
+		{text{}, text{Deletes: "all"}, true, true},
+		{text{}, text{Deletes: "all"}, false, false},
+		{text{Deletes: "all", Skip: "note=draft"}, text{Deletes: "all"}, true, true},
+		{text{Deletes: "all"}, text{Deletes: "all", Skip: "pk=ann"}, true, true},
+		{text{Deletes: "all", RetentionRules: "note=draft:7"}, text{Deletes: "all"}, true, true},
+		{text{Deletes: "all", RetentionRules: "pk=tmp*:7"}, text{Deletes: "all", RetentionDays: "9"}, true, false},
+	} {
+		test.was.PartitionKey, test.now.PartitionKey = "pk", "pk"
+		stored := filled(t, test.was)
+		if test.hasRows {
+			archivetest.Must(t, archivetest.Deliver(t, stored, test.was, expired(1, "a")))
+		}
+		archivetest.StoreSettings(t, stored, test.now)
+		options, _ := live(t, `{}`)
+		options.Archive = archivetest.Open(t, stored)
+		_, err := serve.New(t.Context(), options)
+		if (err != nil) != test.refused || err != nil && !strings.Contains(err.Error(), "kept other deletes") {
+			t.Errorf("%+v: got %v", test, err)
+		}
+		options.KeysAreNotReused = true
+		handlerOf(t, stored, options)
 	}
 }
 

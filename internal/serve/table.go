@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/item"
 	"ttlarchive/internal/settings"
 )
 
@@ -99,22 +97,18 @@ func (h *Handler) checkMerge(manifest *archive.Manifest) error {
 	if err != nil {
 		return err
 	}
-	const risk = "so an item that expired, was written again and was then deleted would come back"
-	const promise = "or pass --keys-are-not-reused if no key is written again after it has expired"
-	// A test of a key has the same outcome for each life of an item.
-	testsNoKey := func(match item.Match) bool {
-		name := match.Path.Names()[0]
-		return name != h.live.Keys.Partition.Name && name != h.live.Keys.Sort.Name
+	const risk = "so an item that expired, was written again and was then deleted would come back. " +
+		"If no key is written again after it has expired, pass --keys-are-not-reused, " +
+		"or give the stack ReaderKeysAreNotReused=on. Otherwise, the live table can be read only beside " +
+		"an archive that has kept every delete from its first row on"
+	if s.Deletes != settings.DeletesAll {
+		return settings.DeletesField.Errorf("it is not all, %s", risk)
 	}
-	const filtered = "it can leave out an application's delete, %s: test only key attributes, %s"
-	switch {
-	case s.Deletes != settings.DeletesAll:
-		return settings.DeletesField.Errorf("the archive lacks the application's deletes, %s: set it to all, %s",
-			risk, promise)
-	case slices.ContainsFunc(s.Only, testsNoKey):
-		return settings.Only.Errorf(filtered, risk, promise)
-	case slices.ContainsFunc(s.Skip, testsNoKey):
-		return settings.Skip.Errorf(filtered, risk, promise)
+	if field := s.TestingMoreThan(h.live.Keys.Partition.Name, h.live.Keys.Sort.Name); field != nil {
+		return field.Errorf("it tests more than keys, and can drop an application's delete, %s", risk)
+	}
+	if manifest.MissedDeletes {
+		return settings.DeletesField.Errorf("some rows were archived under settings that kept other deletes, %s", risk)
 	}
 	return nil
 }

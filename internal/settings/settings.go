@@ -130,6 +130,21 @@ func Parse(text Text) (*Settings, error) {
 	return s, nil
 }
 
+// TestingMoreThan returns the first of Only, Skip and RetentionRules that tests anything but these keys, or nil.
+// Such a setting can keep one row of a key and drop another.
+func (s *Settings) TestingMoreThan(keys ...string) *Field {
+	testsMore := func(match item.Match) bool { return !slices.Contains(keys, match.Path.Names()[0]) }
+	switch {
+	case slices.ContainsFunc(s.Only, testsMore):
+		return Only
+	case slices.ContainsFunc(s.Skip, testsMore):
+		return Skip
+	case slices.ContainsFunc(s.RetentionRules, func(rule RetentionRule) bool { return testsMore(rule.Match) }):
+		return RetentionRules
+	}
+	return nil
+}
+
 // FromEnvironment parses the function's variables.
 func FromEnvironment(getenv func(string) string) (*Settings, error) {
 	var text Text
