@@ -17,12 +17,14 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
 	// MaxRequestBytes is the size of the largest request.
-	MaxRequestBytes = 2 << 20
-	// MaxConcurrent is how many requests are worked on at once. Another waits for turnTimeout, and is then throttled.
+	MaxRequestBytes = 1 << 20
+	// MaxConcurrent is how many requests are worked on at once, if there is room for them: see roomFor.
+	// Another waits for turnTimeout, and is then throttled.
 	MaxConcurrent = 64
 	// HealthPath is the one path that needs no token. It tells only that the server is up.
 	HealthPath = "/health"
@@ -60,13 +62,20 @@ func ParseAddress(text string) (netip.AddrPort, error) {
 type Server struct {
 	handler *Handler
 	path    []byte
-	turns   chan struct{}
+	turns   *semaphore.Weighted
+	room    *semaphore.Weighted
 	report  func(error)
 }
 
 // NewServer returns a server whose endpoint has the token as its path. It reports the failures that are its own.
 func NewServer(handler *Handler, token string, report func(error)) *Server {
-	return &Server{handler: handler, path: []byte("/" + token), turns: make(chan struct{}, MaxConcurrent), report: report}
+	return &Server{
+		handler: handler,
+		path:    []byte("/" + token),
+		turns:   semaphore.NewWeighted(MaxConcurrent),
+		room:    semaphore.NewWeighted(roomBytes),
+		report:  report,
+	}
 }
 
 // Serve answers until ctx ends. It then lets the requests at work finish, and returns nil.
@@ -109,27 +118,47 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fail(w, refusal("UnknownOperationException", "Send a POST with X-Amz-Target: DynamoDB_20120810.OPERATION"))
 		return
 	}
-	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
-		s.answer(w, r, operation)
-	case <-time.After(turnTimeout):
-		fail(w, refusal("ThrottlingException", fmt.Sprintf("%d requests are at work: try again", MaxConcurrent)))
-	case <-r.Context().Done():
+	if !take(r.Context(), s.turns, 1) {
+		fail(w, errBusy)
+		return
 	}
+	defer s.turns.Release(1)
+	request, failure := readRequest(w, r)
+	if failure != nil {
+		fail(w, failure)
+		return
+	}
+	room := roomFor(operation, request)
+	if !take(r.Context(), s.room, room) {
+		fail(w, errBusy)
+		return
+	}
+	defer s.room.Release(room) // only once the reply is sent
+	s.answer(w, r, operation, request)
 }
 
-func (s *Server) answer(w http.ResponseWriter, r *http.Request, operation string) {
+var errBusy = refusal("ThrottlingException", "Too many requests are at work: try again")
+
+// take reports whether a share of a limit came free in time.
+func take(ctx context.Context, limit *semaphore.Weighted, share int64) bool {
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	defer cancel()
+	return limit.Acquire(ctx, share) == nil
+}
+
+func readRequest(w http.ResponseWriter, r *http.Request) ([]byte, *Error) {
 	request, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxRequestBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		message := fmt.Sprintf("The request is larger than %d bytes", MaxRequestBytes)
-		fail(w, &Error{"ValidationException", message, http.StatusRequestEntityTooLarge})
-		return
+		return nil, &Error{"ValidationException", message, http.StatusRequestEntityTooLarge}
 	}
 	if err != nil {
-		fail(w, refusal("SerializationException", "The request was cut short"))
-		return
+		return nil, refusal("SerializationException", "The request was cut short")
 	}
+	return request, nil
+}
+
+func (s *Server) answer(w http.ResponseWriter, r *http.Request, operation string, request []byte) {
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	response, failure := s.handler.Handle(ctx, operation, request)

@@ -10,8 +10,10 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/serve"
@@ -24,11 +26,15 @@ func serverOf(t *testing.T) *serve.Server {
 	return serve.NewServer(h, token, func(err error) { t.Errorf("logged: %v", err) })
 }
 
-func post(server *serve.Server, path string, body io.Reader) *httptest.ResponseRecorder {
+func requestOf(path, operation string, body io.Reader) *http.Request {
 	request := httptest.NewRequest(http.MethodPost, path, body)
-	request.Header.Set("X-Amz-Target", "DynamoDB_20120810.GetItem")
+	request.Header.Set("X-Amz-Target", "DynamoDB_20120810."+operation)
+	return request
+}
+
+func post(server *serve.Server, path string, body io.Reader) *httptest.ResponseRecorder {
 	reply := httptest.NewRecorder()
-	server.ServeHTTP(reply, request)
+	server.ServeHTTP(reply, requestOf(path, "GetItem", body))
 	return reply
 }
 
@@ -85,6 +91,58 @@ func TestRequestsPastTheLimitsAreRefused(t *testing.T) {
 			t.Errorf("a later request got %s", reply.Body)
 		}
 	})
+}
+
+// slowClient takes no reply until it is released.
+type slowClient struct {
+	*httptest.ResponseRecorder
+	held     *atomic.Int32
+	released chan struct{}
+}
+
+func (c slowClient) Write(reply []byte) (int, error) {
+	c.held.Add(1)
+	<-c.released
+	return c.ResponseRecorder.Write(reply)
+}
+
+func TestFewLargeRequestsAreAtWorkAtOnce(t *testing.T) {
+	var keys []string
+	for sk := range 100 {
+		keys = append(keys, key(sk))
+	}
+	for _, test := range []struct {
+		operation, request string
+		atOnce             int32
+	}{
+		{"GetItem", get(1), serve.MaxConcurrent},
+		{"GetItem", get(1) + strings.Repeat(" ", serve.MaxRequestBytes-len(get(1))), 4},
+		{"Query", query(""), 16},
+		{"BatchGetItem", batch(keys[:2]...), 32},
+		{"BatchGetItem", batch(keys...), 2},
+	} {
+		archivetest.Simulate(t, func(t *testing.T) {
+			server := serverOf(t)
+			held := new(atomic.Int32)
+			released := make(chan struct{})
+			var clients sync.WaitGroup
+			for range serve.MaxConcurrent {
+				clients.Go(func() {
+					client := slowClient{httptest.NewRecorder(), held, released}
+					server.ServeHTTP(client, requestOf("/"+token, test.operation, strings.NewReader(test.request)))
+					if client.Code != http.StatusOK {
+						t.Errorf("%s got %s", test.operation, client.Body)
+					}
+				})
+			}
+			time.Sleep(time.Second)
+			if held.Load() != test.atOnce {
+				t.Errorf("%s %.80s: %d replies are held, want %d", test.operation, test.request, held.Load(), test.atOnce)
+			}
+			close(released)
+			clients.Wait()
+		})
+	}
 }
 
 func TestRequestAtWorkIsAnsweredAfterTheStop(t *testing.T) {
