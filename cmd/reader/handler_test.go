@@ -68,14 +68,27 @@ func TestAFailedStartIsTriedAgain(t *testing.T) {
 	}
 }
 
-func TestSamLocalLeavesTheStacksBucketAndTableAlone(t *testing.T) {
-	local := t.TempDir()
-	archivetest.Must(t, archivetest.Deliver(t, store.Dir(local), settings.Text{}, archivetest.Expiry(1, "a")))
-	archivetest.StoreTable(t, store.Dir(local), "Orders")
+func keepFromAWS(t *testing.T) {
 	for _, variable := range storetest.Env("http://127.0.0.1:1") {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
+}
+
+func TestAStacksArchiveMustExist(t *testing.T) {
+	keepFromAWS(t)
+	variables := map[string]string{"ARCHIVE_URL": t.TempDir()}
+	_, err := connect(t.Context(), func(name string) string { return variables[name] })
+	if !errors.Is(err, serve.ErrArchiveGone) {
+		t.Errorf("got %v, want no answers from an archive that is gone", err)
+	}
+}
+
+func TestSamLocalLeavesTheStacksBucketAndTableAlone(t *testing.T) {
+	local := t.TempDir()
+	archivetest.Must(t, archivetest.Deliver(t, store.Dir(local), settings.Text{}, archivetest.Expiry(1, "a")))
+	archivetest.StoreTable(t, store.Dir(local), "Orders")
+	keepFromAWS(t)
 	variables := map[string]string{
 		"AWS_SAM_LOCAL": "true", "ARCHIVE_URL": "s3://made-up", "LIVE_TABLE": "Orders", "LOCAL_ARCHIVE_URL": local,
 	}

@@ -39,7 +39,8 @@ func connect(ctx context.Context, getenv func(string) string) (*serve.Handler, e
 	url := getenv(variable)
 	table := getenv("LIVE_TABLE")
 	// Under sam local invoke, the names of the bucket and the table are made up while the credentials are real.
-	if getenv("AWS_SAM_LOCAL") == "true" {
+	isLocal := getenv("AWS_SAM_LOCAL") == "true"
+	if isLocal {
 		variable = "LOCAL_ARCHIVE_URL"
 		url = cmp.Or(getenv(variable), filepath.Join(os.TempDir(), "ttlarchive"))
 		table = ""
@@ -55,6 +56,9 @@ func connect(ctx context.Context, getenv func(string) string) (*serve.Handler, e
 	opened, err := archive.Open(ctx, stored)
 	if err != nil {
 		return nil, err
+	}
+	if !isLocal && !opened.Manifest.Stored() { // the stack writes it before it makes this function
+		return nil, serve.ErrArchiveGone
 	}
 	return serve.New(ctx, serve.Options{
 		Archive:          opened,

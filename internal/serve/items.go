@@ -10,6 +10,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/item/scan"
+	"ttlarchive/internal/query/expression"
 )
 
 // The most bytes in a key, and the start of many of DynamoDB's messages.
@@ -47,6 +48,9 @@ func parseKey(given item.Value, keys format.Keys) (livetable.Key, error) {
 	}
 	if !matches {
 		return livetable.Key{}, invalidf("The provided key element does not match the schema")
+	}
+	if err := expression.CheckValue(given); err != nil {
+		return livetable.Key{}, err
 	}
 	key := keyOf(given, keys)
 	if err := checkKeyValue(keys.Partition, key.PK, partitionKeyBytes); err != nil || sort == nil {

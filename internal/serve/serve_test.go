@@ -178,6 +178,7 @@ func TestWrongRequestsAreRefusedWithTheCause(t *testing.T) {
 		{"GetItem", strings.Replace(get(1), "Orders", "Others", 1), "ResourceNotFoundException"},
 		{"GetItem", strings.Replace(get(1), `"N"`, `"S"`, 1), "does not match the schema"},
 		{"GetItem", strings.Replace(get(1), `"1"`, `"one"`, 1), "ValidationException"},
+		{"GetItem", strings.Replace(get(1), `"1"`, `"1e999"`, 1), "Number overflow"},
 		{"GetItem", strings.Replace(get(1), "ann", "", 1), "empty string"},
 		{"GetItem", strings.Replace(get(1), "ann", strings.Repeat("a", 2049), 1), "Size of hashkey"},
 		{"GetItem", `{"TableName":"Orders","Key":` + order(1, "a") + `}`, "does not match the schema"},
@@ -236,6 +237,20 @@ func TestDamagedOnlyFileIsNotAnEmptyArchive(t *testing.T) {
 	archivetest.Must(t, os.Remove(path))
 	archivetest.Must(t, os.WriteFile(path, []byte("no Parquet"), 0o600))
 	expectFailure(t, handlerOf(t, stored, serve.Options{}), "GetItem", get(1), "InternalServerError")
+}
+
+func TestEmptiedArchiveIsNotANewOne(t *testing.T) {
+	archivetest.Simulate(t, func(t *testing.T) {
+		stored := filled(t, orders, expired(1, "a"))
+		h := handlerOf(t, stored, serve.Options{})
+		expectReply(t, h, "GetItem", get(1), `{"Item":`+order(1, "a")+`}`)
+		for object, err := range stored.List(t.Context(), "") {
+			archivetest.Must(t, err)
+			archivetest.Must(t, stored.Delete(t.Context(), object.Key))
+		}
+		time.Sleep(5 * time.Second)
+		expectFailure(t, h, "GetItem", get(1), "archive.json is missing")
+	})
 }
 
 func TestLargeAnswersComeInParts(t *testing.T) {

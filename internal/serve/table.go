@@ -14,6 +14,9 @@ import (
 
 var tableName = regexp.MustCompile(`^[a-zA-Z0-9_.-]{3,255}$`)
 
+// ErrArchiveGone keeps an archive that was emptied, or moved away, from passing for one that has no item yet.
+var ErrArchiveGone = errors.New("archive.json is missing, and the whole archive may be: run ttlarchive verify")
+
 // keysOf returns the keys of the table that a request names. They are zero for an archive that has no item yet.
 func (h *Handler) keysOf(ctx context.Context, requested string) (format.Keys, error) {
 	name := livetable.ParseRef(requested).Name
@@ -24,6 +27,9 @@ func (h *Handler) keysOf(ctx context.Context, requested string) (format.Keys, er
 	manifest, err := h.reader.Manifest(ctx)
 	if err != nil {
 		return format.Keys{}, err
+	}
+	if !manifest.Stored() && h.options.Archive.Manifest.Stored() {
+		return format.Keys{}, ErrArchiveGone
 	}
 	served := manifest.Table // an archive that does not know its table answers to any name
 	if h.live.Table != nil {
