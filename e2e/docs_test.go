@@ -292,7 +292,9 @@ func openShop(t *testing.T) {
 		"AttributeDefinitions": []row{
 			{"AttributeName": "SessionID", "AttributeType": "S"}, {"AttributeName": "SK", "AttributeType": "S"},
 		},
-		"KeySchema": []row{{"AttributeName": "SessionID", "KeyType": "HASH"}, {"AttributeName": "SK", "KeyType": "RANGE"}},
+		"KeySchema": []row{
+			{"AttributeName": "SessionID", "KeyType": "HASH"}, {"AttributeName": "SK", "KeyType": "RANGE"},
+		},
 	})
 	callDynamoDB(t, "PutItem", row{"TableName": "Shop", "Item": row{
 		"SessionID": row{"S": "USER#ann@example.com"}, "SK": row{"S": "ORDER#2026-12-20#4"}, "Total": row{"N": "35"},

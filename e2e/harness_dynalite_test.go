@@ -132,9 +132,10 @@ func (k keyedTable) keyOf(item row) row {
 func (k keyedTable) expiry(item row, at time.Time, sequence int) row {
 	return row{
 		"eventID": fmt.Sprintf("%032x", sequence), "eventName": "REMOVE", "eventSource": "aws:dynamodb",
-		"awsRegion":      region,
-		"eventSourceARN": "arn:aws:dynamodb:" + region + ":000000000000:table/" + k.name + "/stream/2025-01-01T00:00:00.000",
-		"userIdentity":   row{"type": "Service", "principalId": "dynamodb.amazonaws.com"},
+		"awsRegion": region,
+		"eventSourceARN": "arn:aws:dynamodb:" + region + ":000000000000:table/" + k.name +
+			"/stream/2025-01-01T00:00:00.000",
+		"userIdentity": row{"type": "Service", "principalId": "dynamodb.amazonaws.com"},
 		"dynamodb": row{
 			"ApproximateCreationDateTime": at.Unix(), "SequenceNumber": fmt.Sprintf("1%022d", sequence),
 			"Keys": k.keyOf(item), "OldImage": item, "StreamViewType": "OLD_IMAGE",

@@ -67,7 +67,8 @@ func TestClientsReadLiveAndArchivedOrders(t *testing.T) {
 func electroDB(t *testing.T, verb string, at endpoint, table string) []byte {
 	t.Helper()
 	env := []string{"NODE_PATH=" + os.Getenv("CLIENT_MODULES")}
-	return output(t, command(t.Context(), env, os.Getenv("NODE"), "testdata/clients/orders.js", verb, string(at), table))
+	cmd := command(t.Context(), env, os.Getenv("NODE"), "testdata/clients/orders.js", verb, string(at), table)
+	return output(t, cmd)
 }
 
 func readWithElectroDB(t *testing.T, from endpoint, table string) orderHistory {
@@ -103,7 +104,8 @@ func readWithCLI(t *testing.T, from endpoint, table string) (history orderHistor
 		"--key", jsonText(t, key("o11")), "--query", "Item.total.N")))
 	history.Batch = decode[[]string](t, output(t, cli("batch-get-item", "--query", "Responses.*[].id.S",
 		"--request-items", jsonText(t, row{table: row{"Keys": []row{key("o10"), key("o29"), key("o99")}}}))))
-	if text, err := cli("delete-item", "--table-name", table, "--key", jsonText(t, key("o29"))).CombinedOutput(); err != nil {
+	remove := cli("delete-item", "--table-name", table, "--key", jsonText(t, key("o29")))
+	if text, err := remove.CombinedOutput(); err != nil {
 		history.Refusal = string(regexp.MustCompile(`\w+Exception`).Find(text))
 	}
 	return history

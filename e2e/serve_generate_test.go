@@ -42,8 +42,8 @@ func oneOf[T any](g *requestMaker, choices ...T) T { return choices[g.IntN(len(c
 // Keys whose order as text, as floats or in base64 is not DynamoDB's.
 var keyTexts = map[string][]string{
 	"S": {
-		"a", "ORDER#1", "it's \"%_\\", "ORDER#", "ORDER#10", "ORDER#2", "ORDER$", "A", "a ", "a\x00", "ab", "b", "10", "9",
-		"é", "éa", "日本", "z", `{"a":1}`, strings.Repeat("k", 300), strings.Repeat("k", 300) + "2",
+		"a", "ORDER#1", "it's \"%_\\", "ORDER#", "ORDER#10", "ORDER#2", "ORDER$", "A", "a ", "a\x00", "ab", "b",
+		"10", "9", "é", "éa", "日本", "z", `{"a":1}`, strings.Repeat("k", 300), strings.Repeat("k", 300) + "2",
 	},
 	"N": {
 		"10", "-1.5", "0", "1", "2", "9", "100", "-1", "-2", "-10", "-1.45", "0.5", "0.05", "-0.001", "1.5",
@@ -284,15 +284,15 @@ func (g *requestMaker) keyCondition() string {
 }
 
 func (g *requestMaker) path() string {
-	path := g.name(oneOf(g, "a", "b", "status", "a.b"))
+	steps := []string{g.name(oneOf(g, "a", "b", "status", "a.b"))}
 	for range oneOf(g, 0, 0, 0, 1, 1, 2) {
 		if g.IntN(2) == 0 {
-			path += oneOf(g, "[0]", "[1]")
+			steps = append(steps, oneOf(g, "[0]", "[1]"))
 		} else {
-			path += "." + g.name(oneOf(g, "a", "b", "status", "0"))
+			steps = append(steps, "."+g.name(oneOf(g, "a", "b", "status", "0")))
 		}
 	}
-	return path
+	return strings.Join(steps, "")
 }
 
 func (g *requestMaker) condition(depth int) string {

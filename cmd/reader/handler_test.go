@@ -135,7 +135,8 @@ func TestRepliesFitLambdasLimit(t *testing.T) {
 		queried += len(p.Items)
 	}
 	got := 0
-	for left := `{"Orders":{"Keys":[` + strings.Join(keys, ",") + `]}}`; left != "{}"; left = string(p.UnprocessedKeys) {
+	all := `{"Orders":{"Keys":[` + strings.Join(keys, ",") + `]}}`
+	for left := all; left != "{}"; left = string(p.UnprocessedKeys) {
 		p = invoke("BatchGetItem", `"RequestItems":`+left)
 		got += len(p.Responses.Orders)
 	}

@@ -60,7 +60,8 @@ func unreadable(err error) *Error {
 		return refusal("SerializationException", "The request is not valid JSON")
 	}
 	if !errors.Is(err, json.ErrUnknownName) {
-		return refusal("SerializationException", fmt.Sprintf("The value at %q has the wrong type", semantic.JSONPointer))
+		return refusal("SerializationException",
+			fmt.Sprintf("The value at %q has the wrong type", semantic.JSONPointer))
 	}
 	switch name := semantic.JSONPointer.LastToken(); name {
 	case "KeyConditions":

@@ -110,7 +110,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(w, "ok")
 		return
 	case subtle.ConstantTimeCompare([]byte(strings.TrimSuffix(r.URL.Path, "/")), s.path) != 1:
-		fail(w, &Error{"AccessDeniedException", "Use the whole URL that ttlarchive serve printed", http.StatusForbidden})
+		fail(w, errNoToken)
 		return
 	}
 	operation, isDynamoDB := strings.CutPrefix(r.Header.Get("X-Amz-Target"), "DynamoDB_20120810.")
@@ -137,7 +137,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.answer(w, r, operation, request)
 }
 
-var errBusy = refusal("ThrottlingException", "Too many requests are at work: try again")
+var (
+	errNoToken = &Error{"AccessDeniedException", "Use the URL that ttlarchive serve printed", http.StatusForbidden}
+	errBusy    = refusal("ThrottlingException", "Too many requests are at work: try again")
+)
 
 // take reports whether a share of a limit came free in time.
 func take(ctx context.Context, limit *semaphore.Weighted, share int64) bool {
@@ -173,7 +176,10 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, operation string
 }
 
 func fail(w http.ResponseWriter, failure *Error) {
-	members := map[string]string{"__type": "com.amazonaws.dynamodb.v20120810#" + failure.Code, "message": failure.Message}
+	members := map[string]string{
+		"__type":  "com.amazonaws.dynamodb.v20120810#" + failure.Code,
+		"message": failure.Message,
+	}
 	body, _ := json.Marshal(members, jsontext.AllowInvalidUTF8(true)) // strings always can be
 	send(w, failure.Status, body)
 }

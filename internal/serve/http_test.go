@@ -82,7 +82,8 @@ func TestRequestsPastTheLimitsAreRefused(t *testing.T) {
 			busy.Go(func() { post(server, "/"+token, stalled) })
 		}
 		synctest.Wait()
-		if reply := post(server, "/"+token, strings.NewReader(get(1))); !strings.Contains(reply.Body.String(), "#Thrott") {
+		reply := post(server, "/"+token, strings.NewReader(get(1)))
+		if !strings.Contains(reply.Body.String(), "#Thrott") {
 			t.Errorf("one request too many got %s", reply.Body)
 		}
 		archivetest.Must(t, release.Close())
@@ -137,7 +138,7 @@ func TestFewLargeRequestsAreAtWorkAtOnce(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 			if held.Load() != test.atOnce {
-				t.Errorf("%s %.80s: %d replies are held, want %d", test.operation, test.request, held.Load(), test.atOnce)
+				t.Errorf("%.80s: %d replies are held, want %d", test.request, held.Load(), test.atOnce)
 			}
 			close(released)
 			clients.Wait()

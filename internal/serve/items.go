@@ -71,7 +71,8 @@ func checkKeyValue(key format.Key, text string, limit int) error {
 	case size > limit && limit == partitionKeyBytes:
 		return invalidf(invalidValues+"Size of hashkey has exceeded the maximum size limit of%d bytes", limit)
 	case size > limit:
-		return invalidf(invalidValues+"Aggregated size of all range keys has exceeded the size limit of %d bytes", limit)
+		return invalidf(invalidValues+
+			"Aggregated size of all range keys has exceeded the size limit of %d bytes", limit)
 	}
 	return nil
 }

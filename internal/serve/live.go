@@ -200,7 +200,8 @@ func unitsOf(consumed *types.ConsumedCapacity) float64 {
 	return aws.ToFloat64(consumed.CapacityUnits)
 }
 
-// liveError passes on what the caller can act on. From the rest it leaves out DynamoDB's message, which may quote a key.
+// liveError passes on what the caller can act on.
+// From the rest it leaves out DynamoDB's message, which may quote a key.
 func liveError(operation string, err error) error {
 	reply, replied := errors.AsType[smithy.APIError](err)
 	switch {

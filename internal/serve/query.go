@@ -43,7 +43,8 @@ func (r *queryRequest) check() error {
 	case r.Limit != nil && *r.Limit < 1:
 		return violation("limit", fmt.Sprintf("'%d'", *r.Limit), "have value greater than or equal to 1")
 	case r.KeyConditionExpression == nil:
-		return invalidf("Either the KeyConditions or KeyConditionExpression parameter must be specified in the request.")
+		return invalidf("Either the KeyConditions or KeyConditionExpression parameter " +
+			"must be specified in the request.")
 	}
 	projects := r.ProjectionExpression != nil
 	switch r.Select {
@@ -54,7 +55,8 @@ func (r *queryRequest) check() error {
 		}
 	case "SPECIFIC_ATTRIBUTES":
 		if !projects {
-			return invalidf("Must specify the AttributesToGet or ProjectionExpression when choosing to get %s", r.Select)
+			return invalidf("Must specify the AttributesToGet or ProjectionExpression when choosing to get %s",
+				r.Select)
 		}
 	case "ALL_PROJECTED_ATTRIBUTES":
 		return invalidf("ALL_PROJECTED_ATTRIBUTES can be used only when Querying using an IndexName")

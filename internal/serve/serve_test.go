@@ -137,17 +137,18 @@ func expectReply(t *testing.T, h *serve.Handler, operation, request, want string
 	}
 }
 
-func expectFailure(t *testing.T, h *serve.Handler, operation, request, want string) *serve.Error {
+func expectFailure(t *testing.T, h *serve.Handler, operation, request, want string) serve.Error {
 	t.Helper()
 	reply, failure := h.Handle(t.Context(), operation, []byte(request))
 	if failure == nil || !strings.Contains(failure.Error(), want) {
 		t.Fatalf("%s %.200s: got %s and %v, want an error with %q", operation, request, reply, failure, want)
 	}
-	return failure
+	return *failure
 }
 
 func TestKeyShowsItsLastRowUnlessTheApplicationDeletedIt(t *testing.T) {
-	h := handlerOf(t, filled(t, orders, expired(9, "a"), expired(10, "b"), expired(2, "c"), deleted(2)), serve.Options{})
+	stored := filled(t, orders, expired(9, "a"), expired(10, "b"), expired(2, "c"), deleted(2))
+	h := handlerOf(t, stored, serve.Options{})
 	expectReply(t, h, "GetItem", get(9), `{"Item":`+order(9, "a")+`}`)
 	expectReply(t, h, "GetItem", strings.Replace(get(9), `"9"`, `"0.90e1"`, 1), `{"Item":`+order(9, "a")+`}`)
 	expectReply(t, h, "GetItem", get(2), `{}`)
@@ -196,7 +197,7 @@ func TestWrongRequestsAreRefusedWithTheCause(t *testing.T) {
 		{"Query", query(`,"ReturnConsumedCapacity":"ALL"`), "enum"},
 		{"Query", query(`,"FilterExpression":"note ="`), "ValidationException: Invalid FilterExpression"},
 		{"Query", query(`,"ExclusiveStartKey":{"pk":{"S":"ann"}}`), "starting key is invalid"},
-		{"Query", query(`,"ExclusiveStartKey":` + strings.Replace(key(1), "ann", "bob", 1)), "outside query boundaries"},
+		{"Query", query(`,"ExclusiveStartKey":` + strings.Replace(key(1), "ann", "bob", 1)), "outside query"},
 	} {
 		if failure := expectFailure(t, h, test[0], test[1], test[2]); failure.Status != http.StatusBadRequest {
 			t.Errorf("%v has the status %d, so a client would try it again", failure, failure.Status)

@@ -65,12 +65,14 @@ func Parse(request Request, keys format.Keys) (Parsed, error) {
 
 func checkKeyPaths(keys format.Keys, inFilter, inProjection []query.Path) error {
 	for _, key := range []string{keys.Partition.Name, keys.Sort.Name} {
-		if slices.ContainsFunc(inProjection, func(path query.Path) bool { return path[0].Name == key && len(path) > 1 }) {
-			return errorf("Key attributes must be scalars; list random access '[]' and map lookup '.' are not allowed: "+
-				"Key: %s", key)
+		entersKey := func(path query.Path) bool { return path[0].Name == key && len(path) > 1 }
+		if slices.ContainsFunc(inProjection, entersKey) {
+			return errorf("Key attributes must be scalars; list random access '[]' and map lookup '.' "+
+				"are not allowed: Key: %s", key)
 		}
 		if slices.ContainsFunc(inFilter, func(path query.Path) bool { return path[0].Name == key }) {
-			return errorf("Filter Expression can only contain non-primary key attributes: Primary key attribute: %s", key)
+			return errorf("Filter Expression can only contain non-primary key attributes: "+
+				"Primary key attribute: %s", key)
 		}
 	}
 	return nil

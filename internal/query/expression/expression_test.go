@@ -109,7 +109,8 @@ var filters = map[string]bool{
 	"n BETWEEN :2 AND :10": true, "n between :2 and :4": false, ":4 BETWEEN two AND n": true,
 	"b BETWEEN :ff AND :ffff": true, "b > :0001": true, "b < :ff": false,
 	"n IN (:2, :he, :10)": true, "n IN (:2, two)": false, ":2 IN (n, two)": true, "size(b) IN (:4)": true,
-	"begins_with(s, :he)": true, "begins_with(s, :ell)": false, "begins_with(s, he)": true, "begins_with(n, two)": false,
+	"begins_with(s, :he)": true, "begins_with(s, :ell)": false, "begins_with(s, he)": true,
+	"begins_with(n, two)": false,
 	"begins_with(b, :ff)": true, "begins_with(b, :0001)": false, "begins_with(:he, he)": true,
 	"contains(s, :ell)": true, "contains(b, :0001)": true, "contains(b, :ffff)": false, "contains(bs, :ff)": true,
 	"contains(ns, :2)": true, "contains(ss, he)": true, "contains(:ss, he)": true, "contains(:ss, s)": false,
@@ -118,7 +119,8 @@ var filters = map[string]bool{
 	"size(s) > size(l)": true, "size(m) = :2": true, "size(n) >= :2": false, "size(:he) = two": true,
 	"attribute_exists(nil)": true, "attribute_not_exists(m.e.z)": true, "attribute_type(ss, :SS)": true,
 	"attribute_type(l, :SS)": false,
-	"js.a = :2":              false, "jl[0] = :2": false, "attribute_exists(js.a)": false, "attribute_exists(ss[0])": false,
+	"js.a = :2":              false, "jl[0] = :2": false,
+	"attribute_exists(js.a)": false, "attribute_exists(ss[0])": false,
 	"m.#0 = :2": true, "m[0] = :2": false, "l.#0 = :2": false, "l[0] = :2": true, "l [ 1 ] . a = :x": true,
 	"#dot = :2": true, "#star = :2": true, "l.#star = :2": false,
 	"n = :10 OR n = :2 AND n = :4": true, "(n = :10 OR n = :2) AND n = :4": false, "NOT n = :2 AND n = :4": false,
@@ -241,7 +243,8 @@ func TestKeyConditionGivesAPartitionAndARange(t *testing.T) {
 		if err != nil || describe(key) != test.want {
 			t.Errorf("%s: got %s, %v", test.text, describe(key), err)
 		}
-		if !key.AcceptsSortKey(sortKey(test.inside)) || test.outside != "" && key.AcceptsSortKey(sortKey(test.outside)) {
+		if !key.AcceptsSortKey(sortKey(test.inside)) ||
+			test.outside != "" && key.AcceptsSortKey(sortKey(test.outside)) {
 			t.Errorf("%s: want it to accept %s, and not %s", test.text, test.inside, test.outside)
 		}
 	}
@@ -278,7 +281,8 @@ func TestWrongKeyConditionIsRefusedInDynamoDBsWords(t *testing.T) {
 func TestPlaceholdersMustBeSoundAndUsed(t *testing.T) {
 	parse := func(names map[string]string, values string) error {
 		_, err := expression.Parse(expression.Request{
-			FilterExpression: new("n = :v"), ExpressionAttributeNames: names, ExpressionAttributeValues: decode(t, values),
+			FilterExpression: new("n = :v"), ExpressionAttributeNames: names,
+			ExpressionAttributeValues: decode(t, values),
 		}, keysWith(item.S))
 		return err
 	}

@@ -112,9 +112,9 @@ func (t *keyTest) check(key format.Key) error {
 			return Error(invalidParameter + "Condition parameter type does not match schema type")
 		}
 		if value.constant.Text == "" {
+			kind := map[item.Type]string{item.S: "string", item.B: "binary"}[key.Type]
 			return errorf("One or more parameter values are not valid. The AttributeValue for a key attribute "+
-				"cannot contain an empty %s value. Key: %s", map[item.Type]string{item.S: "string", item.B: "binary"}[key.Type],
-				key.Name)
+				"cannot contain an empty %s value. Key: %s", kind, key.Name)
 		}
 	}
 	return nil

@@ -94,8 +94,8 @@ func (r *reader) checkCall(function string, arguments int) {
 	case !known:
 		r.fail("Invalid function name; function: %s", function)
 	case arguments != wanted:
-		r.fail("Incorrect number of operands for operator or function; operator or function: %s, number of operands: %d",
-			function, arguments)
+		r.fail("Incorrect number of operands for operator or function; "+
+			"operator or function: %s, number of operands: %d", function, arguments)
 	}
 }
 

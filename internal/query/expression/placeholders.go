@@ -129,7 +129,8 @@ func checkSet(set item.Value) error {
 	case set.Type() == item.NS:
 		return Error("Input collection contains duplicates")
 	case set.Type() == item.BS:
-		return errorf(invalidParameter+"Input collection [%s]of type BS contains duplicates.", strings.Join(members, ", "))
+		return errorf(invalidParameter+"Input collection [%s]of type BS contains duplicates.",
+			strings.Join(members, ", "))
 	}
 	return errorf(invalidParameter+"Input collection [%s] contains duplicates.", strings.Join(members, ", "))
 }
