@@ -132,6 +132,7 @@ func (h *history) afterStep() {
 	h.checkLookup(shown, err)
 	h.checkCount(shown, err)
 	h.checkHolds(shown)
+	h.checkReader(shown)
 	for _, f := range h.fates {
 		if leaked := shown[f.sighting] & f.erased; leaked != 0 && !h.markerLost() {
 			h.fail("find shows what was erased", "%v: %v", f.sighting, leaked)

@@ -41,6 +41,7 @@ type history struct {
 	backups []*storetest.Memory
 	// markers has every marker and tombstone that was ever stored.
 	markers map[string]bool
+	reader  *archive.Reader
 
 	iceberg, hasForeignRows bool
 
@@ -64,6 +65,7 @@ func newHistory(t *testing.T) *history {
 	h.inputs = bucketAt{new(storetest.Memory), "s3://inputs/"}
 	h.stores = map[string]store.Store{"s3://archive": h.bucket, "s3://inputs": h.inputs}
 	h.deploy()
+	h.reader = archive.NewReader(archivetest.Open(t, h.bucket))
 	h.backups = append(h.backups, h.versioned.Memory.Clone())
 	return h
 }

@@ -140,6 +140,14 @@ func (q *Query) selects(c *query.Candidate) bool {
 
 // begin reads the markers and lists the days of a query. It reports the files that are missing.
 func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, error) {
+	return a.beginWith(ctx, q, func(ctx context.Context, days format.Days) (*Survey, error) {
+		return a.surveyFor(ctx, days, q.Bounds().Keys)
+	})
+}
+
+func (a *Archive) beginWith(
+	ctx context.Context, q *Query, surveyDays func(context.Context, format.Days) (*Survey, error),
+) (*Erasures, Listing, error) {
 	q.reported = map[string]bool{}
 	q.Problems = nil
 	q.Untested = 0
@@ -152,7 +160,7 @@ func (a *Archive) begin(ctx context.Context, q *Query) (*Erasures, Listing, erro
 		return err
 	})
 	group.Go(func() (err error) {
-		survey, err = a.surveyFor(groupCtx, q.Days, q.Bounds().Keys)
+		survey, err = surveyDays(groupCtx, q.Days)
 		return err
 	})
 	if err := group.Wait(); err != nil {

@@ -214,7 +214,7 @@ func (f *openFile) load(batch *format.Batch) (decoded, error) {
 var passAll = new(query.Selector).Sieve()
 
 // checkOrder confirms what every merge relies on.
-func (f *openFile) checkOrder(rows []format.Row) error {
+func (f File) checkOrder(rows []format.Row) error {
 	for i := range rows {
 		row := &rows[i]
 		if i > 0 && format.Compare(&rows[i-1], row) >= 0 {

@@ -36,23 +36,14 @@ func (a *Archive) surveyFor(ctx context.Context, days format.Days, keys [][]byte
 		return a.Survey(ctx, days)
 	}
 	var answer keyindex.Answer
-	s := new(Survey)
-	var parts *ledger.Parts
+	var s *Survey
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		answer = a.LookUp(groupCtx, keys)
 		return nil
 	})
 	group.Go(func() (err error) {
-		s.Listing, parts, err = a.listWithDoubtfulParts(groupCtx, days)
-		if err != nil {
-			return err
-		}
-		s.Ledger, err = a.Ledger().ReadParts(groupCtx, parts)
-		if err != nil {
-			return err
-		}
-		s.Missing, err = a.confirmMissing(groupCtx, days, s.unlisted())
+		s, err = a.surveyGaps(groupCtx, days)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -63,6 +54,21 @@ func (a *Archive) surveyFor(ctx context.Context, days format.Days, keys [][]byte
 	}
 	s.Days = slices.DeleteFunc(s.Days, func(day Day) bool { return day.Files == nil })
 	return s, nil
+}
+
+// surveyGaps is Survey without the ledger of the months that are whole.
+func (a *Archive) surveyGaps(ctx context.Context, days format.Days) (*Survey, error) {
+	listing, parts, err := a.listWithDoubtfulParts(ctx, days)
+	if err != nil {
+		return nil, err
+	}
+	s := &Survey{Listing: listing}
+	s.Ledger, err = a.Ledger().ReadParts(ctx, parts)
+	if err != nil {
+		return nil, err
+	}
+	s.Missing, err = a.confirmMissing(ctx, days, s.unlisted())
+	return s, err
 }
 
 // wholeMonths holds, by the key of a part of the ledger, the digest with which it was last seen to miss no file.

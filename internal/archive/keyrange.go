@@ -53,6 +53,15 @@ func (s span) has(order []byte) bool {
 	return bytes.Compare(order, s.from) >= 0 && (s.before == nil || bytes.Compare(order, s.before) < 0)
 }
 
+func (s span) isEmpty() bool { return !s.has(s.from) }
+
+// covers and overlaps take spans that are not empty.
+func (s span) covers(other span) bool {
+	return s.has(other.from) && (s.before == nil || bytes.Compare(other.before, s.before) <= 0)
+}
+
+func (s span) overlaps(other span) bool { return s.has(other.from) || other.has(s.from) }
+
 func (s *span) raise(from []byte) {
 	if bytes.Compare(from, s.from) > 0 {
 		s.from = from
@@ -71,10 +80,20 @@ func successor(order []byte) []byte { return append(bytes.Clone(order), 0) }
 // pass leaves out a key and all that come before it in a direction.
 func (s *span) pass(order []byte, descending bool) {
 	if descending {
-		s.lower(order)
+		s.lower(append([]byte{}, order...)) // nil would be open
 	} else {
 		s.raise(successor(order))
 	}
+}
+
+// after returns what is left of s in a direction, once a part at its start is done.
+func (s span) after(done span, descending bool) (rest span, isLeft bool) {
+	if descending {
+		s.lower(append([]byte{}, done.from...))
+		return s, !s.isEmpty()
+	}
+	s.raise(done.before)
+	return s, done.before != nil && !s.isEmpty()
 }
 
 func (k *KeyRange) order(sk []byte) []byte { return SortOrder(k.Keys.Sort.Type, sk) }

@@ -156,13 +156,18 @@ func (k *keyRows) add(row *format.Row, show func(last *format.Row) error) error 
 			return err
 		}
 	}
+	k.note(row)
+	return nil
+}
+
+// note is add for a row of the same key.
+func (k *keyRows) note(row *format.Row) {
 	if k.last == nil || row.Time() >= k.last.Time() {
 		k.last = row
 	}
 	if !IsImported(row) || k.witnessed == nil && row.DeletedAt != item.NoTime {
 		k.witnessed = row
 	}
-	return nil
 }
 
 // end shows the last row, if there is one, and forgets the key.

@@ -1,14 +1,19 @@
 package archive
 
 import (
-	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
-	"slices"
+	"reflect"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
+
+	"ttlarchive/internal/archive/keyindex"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/store"
 )
 
 // The causes for which a key's most recent row may not hold its most recent item.
@@ -17,23 +22,57 @@ var (
 	ErrQuarantined   = errors.New("a later deletion of its key is in quarantine: run ttlarchive replay")
 )
 
+// The memory of a Reader's caches.
+const (
+	footerCacheBytes = 32 << 20
+	tableCacheBytes  = 32 << 20
+)
+
 // Reader answers many lookups by key, for as long as a process lives. It may be used concurrently,
-// and does nothing between calls.
+// and needs no time between calls. A lookup sees all that was stored, or erased, four seconds before it began.
 type Reader struct {
-	archive *Archive
+	store   store.Store
+	archive recent[Archive]
+	footers *cache[*footer]
+	tables  *cache[*keyTable]
+
+	mu    sync.Mutex
+	views map[format.Keys]*recent[fileView]
 }
 
 // NewReader returns a reader of an archive, which need not exist yet. It reads nothing.
-func NewReader(a *Archive) *Reader { return &Reader{archive: a} }
+func NewReader(a *Archive) *Reader {
+	r := &Reader{
+		store:   a.store,
+		footers: newCache[*footer](footerCacheBytes),
+		tables:  newCache[*keyTable](tableCacheBytes),
+		views:   map[format.Keys]*recent[fileView]{},
+	}
+	r.archive.read = r.reopen
+	return r
+}
+
+// reopen keeps the open archive, with all that it has read, for as long as archive.json stays the same.
+func (r *Reader) reopen(ctx context.Context, previous *Archive) (*Archive, error) {
+	a, err := openStored(ctx, r.store)
+	if err == nil && previous != nil && reflect.DeepEqual(a.Manifest, previous.Manifest) {
+		return previous, nil
+	}
+	return a, err
+}
 
 // Manifest returns archive.json as it was at most five seconds ago. The caller must not change it.
 func (r *Reader) Manifest(ctx context.Context) (*Manifest, error) {
-	return LoadManifest(ctx, r.archive.store)
+	a, err := r.archive.get(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	return a.Manifest, nil
 }
 
 // Keys returns the names and types of the keys that the data files have. They are zero if no file says.
 func (r *Reader) Keys(ctx context.Context) (format.Keys, error) {
-	layout, err := storedLayout(ctx, r.archive.store)
+	layout, err := storedLayout(ctx, r.store)
 	if layout == nil {
 		return format.Keys{}, err
 	}
@@ -50,34 +89,89 @@ type Newest struct {
 
 // Latest yields the most recent row of each key in a range, in DynamoDB's order. The caller may stop early.
 // An error is the last that it yields. That is ErrIncomplete, with a *store.Problem, if a file is missing or damaged.
+//
+// An erased row counts as never stored, so an older row of its key shows, just as it will once the row is removed.
 func (r *Reader) Latest(ctx context.Context, keys KeyRange) iter.Seq2[Newest, error] {
 	return func(yield func(Newest, error) bool) {
-		q := new(Query)
-		q.Keys([]query.Key{{PK: string(keys.PK)}})
-		wanted := keys.span()
-		var found []Newest
-		err := r.archive.Latest(ctx, q, func(row *format.Row, inDoubt bool) error {
-			if bytes.Equal(row.PK, keys.PK) && wanted.has(keys.order(row.SK)) {
-				newest := Newest{Row: row.Clone()}
-				if inDoubt {
-					newest.Doubt = ErrImportInDoubt
-				}
-				found = append(found, newest)
-			}
-			return nil
-		})
-		if err != nil {
-			yield(Newest{}, err)
-			return
+		l := &lookup{reader: r, KeyRange: keys, rest: keys.span(), limit: batchKeys}
+		if keys.Expected > 0 {
+			l.limit = min(keys.Expected, batchKeys)
 		}
-		slices.SortFunc(found, func(a, b Newest) int { return bytes.Compare(keys.order(a.Row.SK), keys.order(b.Row.SK)) })
-		if keys.Descending {
-			slices.Reverse(found)
-		}
-		for _, newest := range found {
-			if !yield(newest, nil) {
+		for isLeft := !l.rest.isEmpty(); isLeft; {
+			finds, done, err := l.nextBatch(ctx)
+			if err != nil {
+				yield(Newest{}, err)
 				return
 			}
+			for ofKey := range eachKey(finds) {
+				if !yield(l.newest(ofKey), nil) {
+					return
+				}
+			}
+			l.rest, isLeft = l.rest.after(done, keys.Descending)
+			l.limit = min(l.limit*batchGrowth, batchKeys)
 		}
 	}
+}
+
+// fileView is all that a lookup needs beside the data files, as it was at one time.
+type fileView struct {
+	archive    *Archive
+	quarantine *Quarantine
+	erasures   *Erasures
+	listed     []listedFile
+	index      *keyindex.View
+}
+
+type listedFile struct {
+	File
+	id keyindex.FileID
+	// version names the file in the caches. Damage or a repair gives it another.
+	version string
+}
+
+// view returns a recent view for a table's keys, but never the outdated one, which may be nil.
+func (r *Reader) view(ctx context.Context, keys format.Keys, outdated *fileView) (*fileView, error) {
+	r.mu.Lock()
+	if r.views[keys] == nil {
+		r.views[keys] = &recent[fileView]{read: func(ctx context.Context, previous *fileView) (*fileView, error) {
+			return r.readView(ctx, keys, previous)
+		}}
+	}
+	views := r.views[keys]
+	r.mu.Unlock()
+	return views.get(ctx, outdated)
+}
+
+func (r *Reader) readView(ctx context.Context, keys format.Keys, previous *fileView) (*fileView, error) {
+	a, err := r.archive.get(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	v := &fileView{archive: a}
+	var known *Quarantine
+	if previous != nil && previous.archive == a {
+		known = previous.quarantine
+	}
+	var listing Listing
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		v.index, _ = a.Index.Read(ctx) // what it could not read, it does not know
+		return nil
+	})
+	group.Go(func() (err error) {
+		if v.quarantine, err = a.ReadQuarantine(ctx, keys, new(query.Selector), known); err != nil {
+			return err
+		}
+		v.erasures, listing, err = a.beginWith(ctx, new(Query), a.surveyGaps)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for _, file := range listing.Files() {
+		version := format.HashOf(fmt.Append(nil, file.Object, keys))
+		v.listed = append(v.listed, listedFile{File: file, id: keyindex.IDOf(file.Object), version: version})
+	}
+	return v, nil
 }

@@ -58,6 +58,9 @@ func (b *Batch) begin(g Group) error {
 	if count < 0 || count > maxGroupRows {
 		return errors.New("its footer claims too many rows")
 	}
+	if g.window != nil {
+		count = int64(g.window.To - g.window.From)
+	}
 	clear(b.Rows)
 	b.Rows = slices.Grow(b.Rows[:0], int(count))[:count]
 	for i := range b.Rows {
@@ -79,7 +82,12 @@ func (b *Batch) Load(columns Projection) (err error) {
 		}
 		b.pending.omitted[i] = true
 		d := columnDecoder{batch: b, column: &builtins[i], unit: unitOf(g.file.version)}
-		if err := d.decode(g.file.chunk(g.index, i).PagesFrom(g.sectionOf(i))); err != nil {
+		if g.window != nil {
+			err = g.eachPage(i, d.decodePage)
+		} else {
+			err = d.decode(g.file.chunk(g.index, i).PagesFrom(g.sectionAt(g.file.chunkSpan(g.index, i).start)))
+		}
+		if err != nil {
 			return fmt.Errorf("column %s of row group %d: %w", builtins[i].Name, g.index, err)
 		}
 	}

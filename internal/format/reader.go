@@ -26,6 +26,7 @@ type File struct {
 	content []byte // all of source, or nil
 	file    *parquet.File
 	leaves  [len(builtins)]int // where each built-in column is
+	pages   []pageIndex        // of each row group, once ReadPageIndex has run
 }
 
 // Open reads a file's footer. Later calls read source in few, large ranges.
@@ -186,6 +187,7 @@ type Group struct {
 	index      int
 	projection Projection
 	sections   []section
+	window     *Window // or nil for all the rows
 }
 
 // maxGapBytes between two columns are read and thrown away. S3 sends them sooner than it answers a second request.
@@ -214,11 +216,16 @@ func (f *File) spans(group int, projection Projection) []span {
 	for column := range projection.columns {
 		chunks = append(chunks, f.chunkSpan(group, column))
 	}
+	return joinSpans(chunks, maxGapBytes)
+}
+
+// joinSpans sorts spans, and makes one of those that lie close together.
+func joinSpans(chunks []span, maxGap int64) []span {
 	slices.SortFunc(chunks, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	first := min(len(chunks), 1)
 	joined := chunks[:first]
 	for _, chunk := range chunks[first:] {
-		if last := &joined[len(joined)-1]; chunk.start-last.end <= maxGapBytes {
+		if last := &joined[len(joined)-1]; chunk.start-last.end <= maxGap {
 			last.end = max(last.end, chunk.end)
 		} else {
 			joined = append(joined, chunk)
@@ -266,9 +273,8 @@ func (s section) release() {
 	}
 }
 
-// sectionOf returns the section that holds a column.
-func (g Group) sectionOf(column int) io.ReaderAt {
-	start := g.file.chunkSpan(g.index, column).start
+// sectionAt returns the section that holds the pages from an offset on.
+func (g Group) sectionAt(start int64) section {
 	i := len(g.sections) - 1
 	for g.sections[i].offset > start {
 		i--

@@ -15,6 +15,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -39,13 +40,13 @@ type Index struct {
 	last   atomic.Pointer[View]
 
 	mu          sync.Mutex
-	offered     map[fileID][]uint32
+	offered     map[FileID][]uint32
 	offeredKeys int
 }
 
 // New returns the index in a store. It reads nothing yet. The salt, which may be empty, keys the fingerprints.
 func New(s store.Store, salt string) *Index {
-	x := &Index{store: s, secret: sha256.Sum256([]byte("key index " + salt)), offered: map[fileID][]uint32{}}
+	x := &Index{store: s, secret: sha256.Sum256([]byte("key index " + salt)), offered: map[FileID][]uint32{}}
 	x.last.Store(new(View))
 	return x
 }
@@ -54,12 +55,13 @@ func (x *Index) fingerprint(key []byte) uint32 {
 	return uint32(siphash.Hash(binary.LittleEndian.Uint64(x.secret[:]), binary.LittleEndian.Uint64(x.secret[8:]), key))
 }
 
-// fileID stands for a file's name and size.
-type fileID [12]byte
+// FileID stands for a file's name and size.
+type FileID [12]byte
 
-func idOf(file store.Object) fileID {
+// IDOf returns the id of a file.
+func IDOf(file store.Object) FileID {
 	sum := sha256.Sum256(fmt.Append(nil, file.Key, " ", file.Size))
-	return fileID(sum[:])
+	return FileID(sum[:])
 }
 
 // View is the index at one time. It may be used concurrently, and for as long as the caller
@@ -113,7 +115,7 @@ func (x *Index) Read(ctx context.Context) (*View, error) {
 
 // Knows reports whether the index has the keys of a file.
 func (v *View) Knows(file store.Object) bool {
-	id := idOf(file)
+	id := IDOf(file)
 	return slices.ContainsFunc(v.segments, func(s *segment) bool {
 		_, known := s.numbers[id]
 		return known
@@ -125,26 +127,38 @@ type Answer struct{ segments []segmentAnswer }
 
 // segmentAnswer has the numbers of a segment's files that may hold a key, or is empty if it could not be read.
 type segmentAnswer struct {
-	numbers map[fileID]uint32
+	numbers map[FileID]uint32
 	mayHold map[uint32]bool
+	isGone  bool
+}
+
+// About reports whether the index knows a file, and whether that may hold one of the keys.
+func (a Answer) About(id FileID) (known, mayHold bool) {
+	for _, s := range a.segments {
+		number, found := s.numbers[id]
+		if found && !s.mayHold[number] {
+			return true, false
+		}
+		known = known || found
+	}
+	return known, true
 }
 
 // RulesOut reports whether a file is sure to hold none of the keys.
 func (a Answer) RulesOut(file store.Object) bool {
-	id := idOf(file)
-	return slices.ContainsFunc(a.segments, func(s segmentAnswer) bool {
-		number, known := s.numbers[id]
-		return known && !s.mayHold[number]
-	})
+	_, mayHold := a.About(IDOf(file))
+	return !mayHold
 }
 
 // Names reports whether a file holds one of the keys, unless two keys share a fingerprint.
 func (a Answer) Names(file store.Object) bool {
-	id := idOf(file)
-	return slices.ContainsFunc(a.segments, func(s segmentAnswer) bool {
-		number, known := s.numbers[id]
-		return known && s.mayHold[number]
-	})
+	known, mayHold := a.About(IDOf(file))
+	return known && mayHold
+}
+
+// Outdated reports whether a segment has been replaced since the view was read, so that a new view would know more.
+func (a Answer) Outdated() bool {
+	return slices.ContainsFunc(a.segments, func(s segmentAnswer) bool { return s.isGone })
 }
 
 // Lookup looks for some partition keys, in one round of requests. One key costs at most a request for each segment.
@@ -162,7 +176,9 @@ func (v *View) Lookup(ctx context.Context, keys [][]byte) Answer {
 	group.SetLimit(requestsInFlight)
 	for i, s := range v.segments {
 		group.Go(func() error {
-			if mayHold, err := s.lookup(ctx, fingerprints); err == nil { // or else its files are opened
+			mayHold, err := s.lookup(ctx, fingerprints)
+			answers[i].isGone = errors.Is(err, store.ErrNotFound)
+			if err == nil { // or else its files are opened
 				answers[i] = segmentAnswer{numbers: s.numbers, mayHold: mayHold}
 			}
 			return nil

@@ -76,8 +76,8 @@ type segment struct {
 	store       store.Store
 	object      store.Object
 	headerBytes int64
-	files       []fileID
-	numbers     map[fileID]uint32
+	files       []FileID
+	numbers     map[FileID]uint32
 	buckets     []bucket
 	body        []byte // of a small segment
 }
@@ -122,8 +122,8 @@ func (s *segment) decodeHeader(header []byte) error {
 	if err := binary.Read(source, binary.LittleEndian, &s.shape); err != nil {
 		return err
 	}
-	s.files = make([]fileID, s.Files)
-	s.numbers = make(map[fileID]uint32, s.Files)
+	s.files = make([]FileID, s.Files)
+	s.numbers = make(map[FileID]uint32, s.Files)
 	for number := range s.Files {
 		if _, err := source.Read(s.files[number][:]); err != nil {
 			return err
@@ -280,7 +280,7 @@ func (s *segment) source(ctx context.Context, numbers []int) (source, error) {
 }
 
 // encode returns a segment with about so many entries.
-func encode(files []fileID, expected int, sources []source) (header, content []byte) {
+func encode(files []FileID, expected int, sources []source) (header, content []byte) {
 	meanGap := uint64(len(files)) << 32 / uint64(max(expected, 1))
 	s := shape{
 		Files:      uint32(len(files)),
@@ -288,7 +288,7 @@ func encode(files []fileID, expected int, sources []source) (header, content []b
 		LowBits:    uint8(min(bits.Len64(meanGap/2), maxLowBits)),
 	}
 	buckets := make([]bucket, 1<<s.BucketBits)
-	headerBytes := binary.Size(s) + len(files)*len(fileID{}) + binary.Size(buckets)
+	headerBytes := binary.Size(s) + len(files)*len(FileID{}) + binary.Size(buckets)
 	room := headerBytes + expected*(int(s.LowBits)+3)/8
 	writer := riceWriter{bytes: make([]byte, headerBytes, room), lowBits: int(s.LowBits)}
 	var entries []entry

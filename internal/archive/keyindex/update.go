@@ -24,7 +24,7 @@ const (
 // They must be all of its keys, and the file must have matched the hash in its name.
 func (x *Index) Offer(ctx context.Context, file store.Object, keys *Keys) {
 	x.mu.Lock()
-	x.offered[idOf(file)] = keys.fingerprints
+	x.offered[IDOf(file)] = keys.fingerprints
 	x.offeredKeys += len(keys.fingerprints)
 	isFull := x.offeredKeys >= batchKeys
 	x.mu.Unlock()
@@ -38,11 +38,11 @@ func (x *Index) Offer(ctx context.Context, file store.Object, keys *Keys) {
 	_ = x.replace(ctx, pieces) // or else Update finds that these files are lacking
 }
 
-func (x *Index) takeOffered() map[fileID][]uint32 {
+func (x *Index) takeOffered() map[FileID][]uint32 {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	offered := x.offered
-	x.offered = map[fileID][]uint32{}
+	x.offered = map[FileID][]uint32{}
 	x.offeredKeys = 0
 	return offered
 }
@@ -53,9 +53,9 @@ func (x *Index) takeOffered() map[fileID][]uint32 {
 // The files must have been listed after the view was read, or another process's work is undone.
 // One of them may be replaced meanwhile, so after a change the caller lists and updates again.
 func (x *Index) Update(ctx context.Context, view *View, files []store.Object) (changed bool, _ error) {
-	unclaimed := make(map[fileID]bool, len(files))
+	unclaimed := make(map[FileID]bool, len(files))
 	for _, file := range files {
-		unclaimed[idOf(file)] = true
+		unclaimed[IDOf(file)] = true
 	}
 	var pieces []piece
 	for _, s := range view.segments {
@@ -63,7 +63,7 @@ func (x *Index) Update(ctx context.Context, view *View, files []store.Object) (c
 	}
 	offered := x.takeOffered()
 	for _, file := range files {
-		id := idOf(file)
+		id := IDOf(file)
 		if fingerprints, isOffered := offered[id]; isOffered && unclaimed[id] {
 			pieces = append(pieces, newPiece(id, fingerprints))
 		}
@@ -88,20 +88,20 @@ func (x *Index) Update(ctx context.Context, view *View, files []store.Object) (c
 
 // A piece is what stays of a segment, or else one new file.
 type piece struct {
-	files        []fileID
+	files        []FileID
 	entries      int // an estimate
 	segment      *segment
 	fingerprints []uint32
 }
 
-func newPiece(file fileID, fingerprints []uint32) piece {
-	return piece{files: []fileID{file}, entries: len(fingerprints), fingerprints: fingerprints}
+func newPiece(file FileID, fingerprints []uint32) piece {
+	return piece{files: []FileID{file}, entries: len(fingerprints), fingerprints: fingerprints}
 }
 
 func (p piece) isStored() bool { return p.segment != nil && len(p.files) == len(p.segment.files) }
 
 // claim returns the piece of a segment whose files are wanted, and are in no earlier segment.
-func claim(s *segment, unclaimed map[fileID]bool) piece {
+func claim(s *segment, unclaimed map[FileID]bool) piece {
 	p := piece{segment: s, entries: int(s.Entries)}
 	for _, id := range s.files {
 		if unclaimed[id] {
@@ -133,7 +133,7 @@ func groupsOf(pieces []piece) (groups [][]piece) {
 // replace stores some pieces as one segment, and then deletes those that they came from.
 // The files of a segment that turns out to be damaged are unknown from then on.
 func (x *Index) replace(ctx context.Context, pieces []piece) error {
-	var files []fileID
+	var files []FileID
 	var sources []source
 	var old []string
 	entries := 0
