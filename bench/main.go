@@ -35,6 +35,7 @@ var suites = []suite{
 	{"import", "ttlarchive import beside DuckDB, on the data files of an export", importSuite},
 	{"read", "find and stats beside DuckDB, on a compacted year in a directory", readSuite},
 	{"backfill", "ttlarchive backfill beside boto3, on a loopback table that answers in 10 ms", backfillSuite},
+	{"serve", "ttlarchive serve, on a year in a loopback bucket that answers in 25 ms", serveSuite},
 }
 
 func main() {

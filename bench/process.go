@@ -43,6 +43,22 @@ func measure(ctx context.Context, command ...string) (outcome, error) {
 	return o, err
 }
 
+// start is measure for a command that runs until stop interrupts it.
+func start(ctx context.Context, command ...string) (stop func() (outcome, error), _ error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	var report bytes.Buffer
+	launcher := exec.CommandContext(context.WithoutCancel(ctx), self, append([]string{launcherFlag}, command...)...)
+	launcher.Stdout = &report
+	launcher.Stderr = os.Stderr
+	return func() (o outcome, _ error) {
+		err := errors.Join(launcher.Process.Signal(os.Interrupt), launcher.Wait(), json.Unmarshal(report.Bytes(), &o))
+		return o, err
+	}, launcher.Start()
+}
+
 // measureWriter measures a command that leaves so many rows under the folder data of dir, and then removes dir.
 func measureWriter(ctx context.Context, dir string, rows int, command []string) (outcome, error) {
 	defer discard(dir)
@@ -63,12 +79,13 @@ func launch(ctx context.Context, command []string) error {
 	child := exec.CommandContext(ctx, command[0], command[1:]...)
 	child.Stdout = &stdout
 	child.Stderr = os.Stderr
-	start := time.Now()
-	if err := child.Run(); err != nil {
+	child.Cancel = func() error { return child.Process.Signal(os.Interrupt) }
+	began := time.Now()
+	if err := child.Run(); err != nil && !errors.Is(err, context.Canceled) { // Canceled means that it exited 0.
 		return err
 	}
 	o := outcome{
-		Wall:      time.Since(start),
+		Wall:      time.Since(began),
 		Stdout:    stdout.String(),
 		CPU:       child.ProcessState.UserTime() + child.ProcessState.SystemTime(),
 		PeakBytes: int64(child.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) << 10, //nolint:unconvert // 32 bits.
