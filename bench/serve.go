@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -47,10 +48,12 @@ func serveSuite(ctx context.Context, s *session) error {
 		return err
 	}
 	s3 := gofakes3.New(backend).Server()
-	bucket := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	bucket := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(bucketLatency)
 		s3.ServeHTTP(w, r)
 	}))
+	bucket.Config.ErrorLog = log.New(io.Discard, "", 0) // Gofakes3 complains of each request that is given up.
+	bucket.Start()
 	defer bucket.Close()
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
 	served := &servedShop{session: s, bucket: bucket, client: client}

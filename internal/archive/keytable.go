@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"hash/maphash"
 	"slices"
 	"sort"
+	"strconv"
 	"sync/atomic"
 	"unsafe"
 
@@ -28,6 +30,7 @@ func (f *footer) memoryBytes() int { return f.size }
 type rowGroup struct {
 	file  *footer
 	index int
+	name  string // in the caches
 	// least and greatest enclose its pks. Nil is open.
 	least, greatest []byte
 	// sortKeys is their span, once the group's keys have been read, and have all had one partition key.
@@ -38,7 +41,8 @@ func (g *rowGroup) mayHold(pk []byte) bool {
 	return bytes.Compare(g.least, pk) <= 0 && (g.greatest == nil || bytes.Compare(pk, g.greatest) <= 0)
 }
 
-func (a *Archive) readFooter(ctx context.Context, file File, keys format.Keys) (*footer, error) {
+func (a *Archive) readFooter(ctx context.Context, listed *listedFile, keys format.Keys) (*footer, error) {
+	file := listed.File
 	opened := &footer{File: file}
 	err := a.withFile(ctx, file, &ReadOptions{firstColumns: true}, func(f *openFile) error {
 		defer f.dropTail()
@@ -58,6 +62,7 @@ func (a *Archive) readFooter(ctx context.Context, file File, keys format.Keys) (
 		g := &opened.groups[i]
 		g.file = opened
 		g.index = i
+		g.name = listed.version + " " + strconv.Itoa(i)
 		if i == 0 {
 			continue
 		}
@@ -72,8 +77,8 @@ func (a *Archive) readFooter(ctx context.Context, file File, keys format.Keys) (
 	return opened, nil
 }
 
-// withWindow fetches a window as soon as there is memory for it. An error from decode is the file's fault.
-func (a *Archive) withWindow(ctx context.Context, file *footer, w format.Window, decode func(format.Group) error) error {
+// withWindow lends use the rows of a window, as soon as there is memory for them. Its error is the file's fault.
+func (a *Archive) withWindow(ctx context.Context, file *footer, w format.Window, use func([]format.Row) error) error {
 	weight := min(max(file.content.WindowBytes(w), fetchedBytes/windowsInFlight), fetchedBytes)
 	if err := a.fetching.Acquire(ctx, weight); err != nil {
 		return err
@@ -88,7 +93,15 @@ func (a *Archive) withWindow(ctx context.Context, file *footer, w format.Window,
 		return err
 	}
 	defer a.decoding.Release(1)
-	return f.wrapReadError(decode(group))
+	batch, err := group.Lend()
+	defer batch.Release()
+	if err == nil {
+		err = batch.Load(w.Columns)
+	}
+	if err == nil {
+		err = use(batch.Rows)
+	}
+	return f.wrapReadError(err)
 }
 
 // keyTable says which rows of a row group each key has, in DynamoDB's order. It has no pointer for each key.
@@ -128,48 +141,56 @@ func (t *keyTable) within(pk []byte, s span) []tableKey {
 	})]
 }
 
-// readKeyTable reads the keys of one partition, or of all if pk is nil.
-func (a *Archive) readKeyTable(ctx context.Context, g *rowGroup, pk []byte) (table *keyTable, _ error) {
-	rows := g.file.content.GroupRows(g.index)
-	window := format.Window{Group: g.index, To: rows, Columns: format.KeyColumns}
-	hasOnePartition := false
-	err := a.withWindow(ctx, g.file, window, func(group format.Group) (err error) {
-		first := 0
-		if pk != nil {
-			if first, err = group.Narrow(pk); err != nil {
-				return err
+// keyHashes has a hash of each row's key in a row group. It is far smaller than a keyTable, and spares
+// the lookup of one item the groups that hold only other items of its partition.
+type keyHashes []uint32
+
+func (h keyHashes) memoryBytes() int { return 4 * len(h) }
+
+var keySeed = maphash.MakeSeed()
+
+func hashKey(pk, sk []byte) uint32 {
+	return uint32(maphash.Bytes(keySeed, pk)>>32 ^ maphash.Bytes(keySeed, sk))
+}
+
+// readKeyTable reads the keys of one partition, or of all if pk is nil. It notes what it learns of the whole group.
+func (r *Reader) readKeyTable(ctx context.Context, a *Archive, g *rowGroup, pk []byte) (table *keyTable, _ error) {
+	window := format.Window{Group: g.index, To: g.file.content.GroupRows(g.index), Columns: format.KeyColumns}
+	err := a.withWindow(ctx, g.file, window, func(rows []format.Row) error {
+		hashes := make(keyHashes, len(rows))
+		first, end := 0, 0
+		for i := range rows {
+			if i > 0 && format.CompareKeys(&rows[i-1], &rows[i]) > 0 {
+				return errUnsorted
 			}
+			hashes[i] = hashKey(rows[i].PK, rows[i].SK)
+			if pk != nil && !bytes.Equal(rows[i].PK, pk) {
+				continue
+			}
+			if end == 0 {
+				first = i
+			}
+			end = i + 1
 		}
-		batch, err := group.Lend()
-		defer batch.Release()
-		if err == nil {
-			err = batch.Load(format.KeyColumns)
+		r.hashes.add(g.name, hashes)
+		table = newKeyTable(rows[first:end], first)
+		if end > 0 && bytes.Equal(rows[0].PK, rows[len(rows)-1].PK) {
+			least, greatest := table.keys[0].order, table.keys[len(table.keys)-1].order
+			g.sortKeys.Store(&span{from: bytes.Clone(table.textOf(least)), before: successor(table.textOf(greatest))})
 		}
-		if err != nil {
-			return err
-		}
-		hasOnePartition = len(batch.Rows) == rows && bytes.Equal(batch.Rows[0].PK, batch.Rows[rows-1].PK)
-		table, err = newKeyTable(batch.Rows, first)
-		return err
+		return nil
 	})
-	if err == nil && hasOnePartition {
-		least, greatest := table.keys[0].order, table.keys[len(table.keys)-1].order
-		g.sortKeys.Store(&span{from: bytes.Clone(table.textOf(least)), before: successor(table.textOf(greatest))})
-	}
 	return table, err
 }
 
 // newKeyTable takes rows in the order of a file, and the number of the first.
-func newKeyTable(rows []format.Row, first int) (*keyTable, error) {
+func newKeyTable(rows []format.Row, first int) *keyTable {
 	t := &keyTable{keys: make([]tableKey, 0, len(rows))}
 	var pk piece
 	for i := range rows {
 		row := &rows[i]
 		number := uint32(first + i)
-		switch order := format.CompareKeys(&rows[max(i-1, 0)], row); {
-		case order > 0:
-			return nil, errUnsorted
-		case order == 0 && i > 0:
+		if i > 0 && format.CompareKeys(&rows[i-1], row) == 0 {
 			t.keys[len(t.keys)-1].rows.to++
 			continue
 		}
@@ -182,5 +203,5 @@ func newKeyTable(rows []format.Row, first int) (*keyTable, error) {
 	slices.SortFunc(t.keys, func(a, b tableKey) int {
 		return cmp.Or(t.compare(a, t.textOf(b.pk), t.textOf(b.order)), cmp.Compare(a.rows.from, b.rows.from))
 	})
-	return t, nil
+	return t
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -224,14 +223,14 @@ func (l *lookup) findGroups(ctx context.Context) (groups []candidate, _ error) {
 		defer mu.Unlock()
 		for i := range opened.groups {
 			c := candidate{rowGroup: &opened.groups[i]}
-			if !c.mayHold(l.PK) {
+			if !c.mayHold(l.PK) || l.lacksItem(c.rowGroup) {
 				continue
 			}
 			// Every lookup asks a file that the index lacks, so all the keys of a small one are kept.
 			if isIndexed || file.Size > wholeBytes {
 				c.pk = l.PK
 			}
-			c.table = file.version + " " + strconv.Itoa(i) + " " + string(c.pk)
+			c.table = c.name + " " + string(c.pk)
 			groups = append(groups, c)
 		}
 	}
@@ -250,7 +249,7 @@ func (l *lookup) findGroups(ctx context.Context) (groups []candidate, _ error) {
 		archive := l.files.archive
 		opens.Go(func() error {
 			opened, err := l.reader.footers.get(ctx, file.version, func(ctx context.Context) (*footer, error) {
-				return archive.readFooter(ctx, file.File, l.Keys)
+				return archive.readFooter(ctx, file, l.Keys)
 			})
 			if err == nil {
 				add(file, opened, isIndexed)
@@ -260,6 +259,15 @@ func (l *lookup) findGroups(ctx context.Context) (groups []candidate, _ error) {
 	}
 	err := opens.Wait()
 	return groups, err
+}
+
+// lacksItem reports whether one item is wanted, and a row group is known to lack it.
+func (l *lookup) lacksItem(g *rowGroup) bool {
+	if l.From.Key == nil || !bytes.Equal(l.From.Key, l.To.Key) {
+		return false
+	}
+	hashes, found := l.reader.hashes.find(g.name)
+	return found && !slices.Contains(hashes, hashKey(l.PK, l.From.Key))
 }
 
 // reach ends a batch with the first row group that is full of wanted keys. So a page of a
@@ -292,7 +300,7 @@ func (l *lookup) findPlaces(ctx context.Context, groups []candidate, into *neare
 		}
 		reads.Go(func() error {
 			table, err := l.reader.tables.get(ctx, g.table, func(ctx context.Context) (*keyTable, error) {
-				return archive.readKeyTable(ctx, g.rowGroup, g.pk)
+				return l.reader.readKeyTable(ctx, archive, g.rowGroup, g.pk)
 			})
 			if err == nil {
 				l.addPlaces(g.rowGroup, table, into)
@@ -327,23 +335,15 @@ func (l *lookup) readRows(ctx context.Context, g *rowGroup, places []find, keep 
 	slices.SortFunc(places, func(a, b find) int { return cmp.Compare(a.rows.from, b.rows.from) })
 	window := format.Window{Group: g.index, From: int(places[0].rows.from), To: int(places[len(places)-1].rows.to)}
 	var testErr error // is no fault of the file
-	err := l.files.archive.withWindow(ctx, g.file, window, func(group format.Group) error {
-		batch, err := group.Lend()
-		defer batch.Release()
-		if err == nil {
-			err = batch.Load(format.Projection{})
-		}
-		if err == nil {
-			err = g.file.checkOrder(batch.Rows)
-		}
-		if err != nil {
+	err := l.files.archive.withWindow(ctx, g.file, window, func(lent []format.Row) error {
+		if err := g.file.checkOrder(lent); err != nil {
 			return err
 		}
 		var finds []find
 		for _, place := range places {
 			var rows []*format.Row
 			for number := place.rows.from; number < place.rows.to; number++ {
-				rows = append(rows, &batch.Rows[int(number)-window.From])
+				rows = append(rows, &lent[int(number)-window.From])
 			}
 			if rows, testErr = pick(ctx, rows, keep); testErr != nil {
 				return nil

@@ -25,7 +25,8 @@ var (
 // The memory of a Reader's caches.
 const (
 	footerCacheBytes = 32 << 20
-	tableCacheBytes  = 32 << 20
+	tableCacheBytes  = 16 << 20
+	hashCacheBytes   = 24 << 20
 )
 
 // Reader answers many lookups by key, for as long as a process lives. It may be used concurrently,
@@ -35,6 +36,7 @@ type Reader struct {
 	archive recent[Archive]
 	footers *cache[*footer]
 	tables  *cache[*keyTable]
+	hashes  *cache[keyHashes]
 
 	mu    sync.Mutex
 	views map[format.Keys]*recent[fileView]
@@ -46,6 +48,7 @@ func NewReader(a *Archive) *Reader {
 		store:   a.store,
 		footers: newCache[*footer](footerCacheBytes),
 		tables:  newCache[*keyTable](tableCacheBytes),
+		hashes:  newCache[keyHashes](hashCacheBytes),
 		views:   map[format.Keys]*recent[fileView]{},
 	}
 	r.archive.read = r.reopen

@@ -203,8 +203,11 @@ func TestReaderAgreesWithLatest(t *testing.T) {
 func (s *shelf) compareRanges(reader *archive.Reader) {
 	for _, pk := range []string{"p0", "p1", "p2"} {
 		latest := s.latest(pk)
-		for range 6 {
+		for i := range 16 {
 			keys, numbers := s.drawRange(pk)
+			if n := s.IntN(sortKeys); i%3 > 0 {
+				keys, numbers = s.key(pk, n), []int{n}
+			}
 			var want []string
 			for _, n := range numbers {
 				if row, found := latest[string(s.sortKey(n))]; found {

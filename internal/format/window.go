@@ -1,7 +1,6 @@
 package format
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -160,45 +159,9 @@ func (f *File) FetchWindow(w Window) (Group, error) {
 	return g, fetches.Wait()
 }
 
-// Narrow leaves in a fetched window only the rows from the first with a partition key to the last.
-// It returns the number of the first.
-func (g Group) Narrow(pk []byte) (first int, err error) {
-	defer recoverDamage(&err)
-	row := g.window.From
-	first, end := row, row
-	values := make([]parquet.Value, 128)
-	err = g.eachPage(0, func(page parquet.Page) error {
-		reader := page.Values()
-		for {
-			n, err := reader.ReadValues(values)
-			for i := range values[:n] {
-				row++
-				if !bytes.Equal(values[i].ByteArray(), pk) {
-					continue
-				}
-				if first == end {
-					first = row - 1
-				}
-				end = row
-			}
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			if err != nil {
-				return err
-			}
-		}
-	})
-	g.window.From, g.window.To = first, end
-	return first, err
-}
-
 // eachPage shows use the parts of a column's pages that lie in the group's window.
 func (g Group) eachPage(column int, use func(parquet.Page) error) error {
 	from, to := int64(g.window.From), int64(g.window.To)
-	if from == to {
-		return nil
-	}
 	start, end := g.file.pagesOf(*g.window, column)
 	fetched := g.sectionAt(start.offset)
 	// The library reads a column from its start, so it is shown these pages there.
