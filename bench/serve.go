@@ -149,11 +149,20 @@ func (s *servedShop) load(ctx context.Context) error {
 		s.pace(ctx, "`Query` of a customer", 50, 250, s.query)); err != nil {
 		return err
 	}
+	if err := s.getBeside(ctx, "compact"); err != nil {
+		return err
+	}
+	return s.getBeside(ctx, "compact", "--rewrite")
+}
+
+// getBeside sends 500 GetItems a second for 20 seconds, and runs a command from the fifth on.
+func (s *servedShop) getBeside(ctx context.Context, args ...string) error {
+	work := "`GetItem`, beside `" + strings.Join(args, " ") + "`"
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.pace(ctx, "`GetItem`, beside `compact`", 500, 10_000, s.getItem) })
+	group.Go(func() error { return s.pace(ctx, work, 500, 10_000, s.getItem) })
 	group.Go(func() error {
-		time.Sleep(10 * time.Second) // so that half of the requests meet the unmerged files
-		_, err := execute(ctx, nil, s.command("compact")...)
+		time.Sleep(5 * time.Second)
+		_, err := execute(ctx, nil, s.command(args...)...)
 		return err
 	})
 	return group.Wait()

@@ -3,6 +3,7 @@ package archive
 import (
 	"bytes"
 	"encoding/base64"
+	"slices"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -42,6 +43,7 @@ func SortOrder(kind item.Type, key []byte) []byte {
 		if decoded, err := base64.StdEncoding.AppendDecode([]byte{}, key); err == nil {
 			return decoded
 		}
+	default: // a string is in order as it is
 	}
 	return key
 }
@@ -116,9 +118,9 @@ func (k *KeyRange) span() (s span) {
 	}
 	prefix := k.order(k.Prefix)
 	s.raise(prefix)
-	for i := len(prefix) - 1; i >= 0; i-- {
-		if prefix[i] != 0xff {
-			s.lower(append(bytes.Clone(prefix[:i]), prefix[i]+1))
+	for i, last := range slices.Backward(prefix) {
+		if last != 0xff {
+			s.lower(append(bytes.Clone(prefix[:i]), last+1))
 			break
 		}
 	}

@@ -2,7 +2,6 @@ package archive
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"hash/maphash"
 	"slices"
@@ -104,48 +103,58 @@ func (a *Archive) withWindow(ctx context.Context, file *footer, w format.Window,
 	return f.wrapReadError(err)
 }
 
-// keyTable says which rows of a row group each key has, in DynamoDB's order. It has no pointer for each key.
+// keyTable says which rows of a row group each key of one partition has, in DynamoDB's order.
+// It has no pointer for each key.
 type keyTable struct {
 	text []byte
 	keys []tableKey
 }
 
 type tableKey struct {
-	pk, order piece // of text
-	rows      piece
+	order piece // of text
+	rows  piece
 }
 
 type piece struct{ from, to uint32 }
 
 func (t *keyTable) memoryBytes() int { return cap(t.text) + cap(t.keys)*int(unsafe.Sizeof(tableKey{})) }
 
-func (t *keyTable) textOf(p piece) []byte { return t.text[p.from:p.to] }
+func (t *keyTable) orderOf(key tableKey) []byte { return t.text[key.order.from:key.order.to] }
 
-func (t *keyTable) keep(text []byte) piece {
-	t.text = append(t.text, text...)
-	return piece{from: uint32(len(t.text) - len(text)), to: uint32(len(t.text))}
+// within returns the keys that lie in a span.
+func (t *keyTable) within(s span) []tableKey {
+	first := sort.Search(len(t.keys), func(i int) bool { return bytes.Compare(t.orderOf(t.keys[i]), s.from) >= 0 })
+	keys := t.keys[first:]
+	return keys[:sort.Search(len(keys), func(i int) bool { return !s.has(t.orderOf(keys[i])) })]
 }
 
-func (t *keyTable) compare(key tableKey, pk, order []byte) int {
-	if c := bytes.Compare(t.textOf(key.pk), pk); c != 0 {
-		return c
+// newKeyTable takes all the rows of a group.
+func newKeyTable(rows []format.Row, pk []byte) (*keyTable, error) {
+	t := new(keyTable)
+	for i := range rows {
+		row := &rows[i]
+		switch step := format.CompareKeys(&rows[max(i-1, 0)], row); {
+		case step > 0:
+			return nil, errUnsorted
+		case !bytes.Equal(row.PK, pk):
+		case step == 0 && i > 0:
+			t.keys[len(t.keys)-1].rows.to++
+		default:
+			order := piece{from: uint32(len(t.text))}
+			t.text = append(t.text, SortOrder(row.Layout.Keys.Sort.Type, row.SK)...)
+			order.to = uint32(len(t.text))
+			t.keys = append(t.keys, tableKey{order: order, rows: piece{from: uint32(i), to: uint32(i + 1)}})
+		}
 	}
-	return bytes.Compare(t.textOf(key.order), order)
+	slices.SortStableFunc(t.keys, func(a, b tableKey) int { return bytes.Compare(t.orderOf(a), t.orderOf(b)) })
+	return t, nil
 }
 
-// within returns the keys of a partition that lie in a span.
-func (t *keyTable) within(pk []byte, s span) []tableKey {
-	keys := t.keys[sort.Search(len(t.keys), func(i int) bool { return t.compare(t.keys[i], pk, s.from) >= 0 }):]
-	return keys[:sort.Search(len(keys), func(i int) bool {
-		return !bytes.Equal(t.textOf(keys[i].pk), pk) || !s.has(t.textOf(keys[i].order))
-	})]
-}
-
-// keyHashes has a hash of each row's key in a row group. It is far smaller than a keyTable, and spares
-// the lookup of one item the groups that hold only other items of its partition.
+// keyHashes has the sorted hashes of a row group's keys, and of its partition keys alone. It spares a lookup
+// the files that the key index lacks, and a lookup of one item the groups with only other items of its partition.
 type keyHashes []uint32
 
-func (h keyHashes) memoryBytes() int { return 4 * len(h) }
+func (h keyHashes) memoryBytes() int { return 4 * cap(h) }
 
 var keySeed = maphash.MakeSeed()
 
@@ -153,55 +162,36 @@ func hashKey(pk, sk []byte) uint32 {
 	return uint32(maphash.Bytes(keySeed, pk)>>32 ^ maphash.Bytes(keySeed, sk))
 }
 
-// readKeyTable reads the keys of one partition, or of all if pk is nil. It notes what it learns of the whole group.
+func newKeyHashes(rows []format.Row) keyHashes {
+	hashes := make(keyHashes, 0, 2*len(rows))
+	for i := range rows {
+		hashes = append(hashes, hashKey(rows[i].PK, nil), hashKey(rows[i].PK, rows[i].SK))
+	}
+	slices.Sort(hashes)
+	return slices.Clone(slices.Compact(hashes))
+}
+
+// mayHave takes a nil sk for any.
+func (h keyHashes) mayHave(pk, sk []byte) bool {
+	_, found := slices.BinarySearch(h, hashKey(pk, sk))
+	return found
+}
+
+// readKeyTable also notes what it learns of the whole group.
 func (r *Reader) readKeyTable(ctx context.Context, a *Archive, g *rowGroup, pk []byte) (table *keyTable, _ error) {
 	window := format.Window{Group: g.index, To: g.file.content.GroupRows(g.index), Columns: format.KeyColumns}
-	err := a.withWindow(ctx, g.file, window, func(rows []format.Row) error {
-		hashes := make(keyHashes, len(rows))
-		first, end := 0, 0
-		for i := range rows {
-			if i > 0 && format.CompareKeys(&rows[i-1], &rows[i]) > 0 {
-				return errUnsorted
-			}
-			hashes[i] = hashKey(rows[i].PK, rows[i].SK)
-			if pk != nil && !bytes.Equal(rows[i].PK, pk) {
-				continue
-			}
-			if end == 0 {
-				first = i
-			}
-			end = i + 1
+	err := a.withWindow(ctx, g.file, window, func(rows []format.Row) (err error) {
+		if table, err = newKeyTable(rows, pk); err != nil {
+			return err
 		}
-		r.hashes.add(g.name, hashes)
-		table = newKeyTable(rows[first:end], first)
-		if end > 0 && bytes.Equal(rows[0].PK, rows[len(rows)-1].PK) {
-			least, greatest := table.keys[0].order, table.keys[len(table.keys)-1].order
-			g.sortKeys.Store(&span{from: bytes.Clone(table.textOf(least)), before: successor(table.textOf(greatest))})
+		if _, found := r.hashes.find(g.name); !found {
+			r.hashes.add(g.name, newKeyHashes(rows))
+		}
+		if bytes.Equal(rows[0].PK, pk) && bytes.Equal(rows[len(rows)-1].PK, pk) {
+			least, greatest := table.orderOf(table.keys[0]), table.orderOf(table.keys[len(table.keys)-1])
+			g.sortKeys.Store(&span{from: bytes.Clone(least), before: successor(greatest)})
 		}
 		return nil
 	})
 	return table, err
-}
-
-// newKeyTable takes rows in the order of a file, and the number of the first.
-func newKeyTable(rows []format.Row, first int) *keyTable {
-	t := &keyTable{keys: make([]tableKey, 0, len(rows))}
-	var pk piece
-	for i := range rows {
-		row := &rows[i]
-		number := uint32(first + i)
-		if i > 0 && format.CompareKeys(&rows[i-1], row) == 0 {
-			t.keys[len(t.keys)-1].rows.to++
-			continue
-		}
-		if !bytes.Equal(t.textOf(pk), row.PK) {
-			pk = t.keep(row.PK)
-		}
-		order := t.keep(SortOrder(row.Layout.Keys.Sort.Type, row.SK))
-		t.keys = append(t.keys, tableKey{pk: pk, order: order, rows: piece{from: number, to: number + 1}})
-	}
-	slices.SortFunc(t.keys, func(a, b tableKey) int {
-		return cmp.Or(t.compare(a, t.textOf(b.pk), t.textOf(b.order)), cmp.Compare(a.rows.from, b.rows.from))
-	})
-	return t
 }

@@ -208,42 +208,27 @@ func (l *lookup) readBatch(ctx context.Context) ([]find, span, error) {
 	return rows.finds, rows.span, err
 }
 
-// candidate is a row group that may hold the partition.
-type candidate struct {
-	*rowGroup
-	// table names its keys in the cache. They are those of pk, or of all partitions if that is nil.
-	table string
-	pk    []byte
-}
-
-func (l *lookup) findGroups(ctx context.Context) (groups []candidate, _ error) {
+// findGroups returns the row groups that may hold a wanted key.
+func (l *lookup) findGroups(ctx context.Context) (groups []*rowGroup, _ error) {
 	var mu sync.Mutex
-	add := func(file *listedFile, opened *footer, isIndexed bool) {
+	add := func(opened *footer) {
 		mu.Lock()
 		defer mu.Unlock()
 		for i := range opened.groups {
-			c := candidate{rowGroup: &opened.groups[i]}
-			if !c.mayHold(l.PK) || l.lacksItem(c.rowGroup) {
-				continue
+			if g := &opened.groups[i]; g.mayHold(l.PK) {
+				groups = append(groups, g)
 			}
-			// Every lookup asks a file that the index lacks, so all the keys of a small one are kept.
-			if isIndexed || file.Size > wholeBytes {
-				c.pk = l.PK
-			}
-			c.table = c.name + " " + string(c.pk)
-			groups = append(groups, c)
 		}
 	}
 	opens, ctx := errgroup.WithContext(ctx)
 	opens.SetLimit(requestsInFlight)
 	for i := range l.files.listed {
 		file := &l.files.listed[i]
-		isIndexed, mayHold := l.answer.About(file.id)
-		if !mayHold {
+		if _, mayHold := l.answer.About(file.id); !mayHold {
 			continue
 		}
 		if opened, found := l.reader.footers.find(file.version); found {
-			add(file, opened, isIndexed)
+			add(opened)
 			continue
 		}
 		archive := l.files.archive
@@ -252,7 +237,7 @@ func (l *lookup) findGroups(ctx context.Context) (groups []candidate, _ error) {
 				return archive.readFooter(ctx, file, l.Keys)
 			})
 			if err == nil {
-				add(file, opened, isIndexed)
+				add(opened)
 			}
 			return err
 		})
@@ -261,18 +246,21 @@ func (l *lookup) findGroups(ctx context.Context) (groups []candidate, _ error) {
 	return groups, err
 }
 
-// lacksItem reports whether one item is wanted, and a row group is known to lack it.
-func (l *lookup) lacksItem(g *rowGroup) bool {
-	if l.From.Key == nil || !bytes.Equal(l.From.Key, l.To.Key) {
-		return false
+func (l *lookup) isKnownToLack(g *rowGroup, wanted span) bool {
+	if keys := g.sortKeys.Load(); keys != nil && !keys.overlaps(wanted) {
+		return true
+	}
+	var sk []byte
+	if bytes.Equal(l.From.Key, l.To.Key) {
+		sk = l.From.Key
 	}
 	hashes, found := l.reader.hashes.find(g.name)
-	return found && !slices.Contains(hashes, hashKey(l.PK, l.From.Key))
+	return found && !hashes.mayHave(l.PK, sk)
 }
 
 // reach ends a batch with the first row group that is full of wanted keys. So a page of a
 // large partition reads the keys of a few groups, and not of all that are yet to come.
-func (l *lookup) reach(groups []candidate) span {
+func (l *lookup) reach(groups []*rowGroup) span {
 	reach := l.rest
 	for _, g := range groups {
 		switch keys := g.sortKeys.Load(); {
@@ -286,24 +274,25 @@ func (l *lookup) reach(groups []candidate) span {
 	return reach
 }
 
-func (l *lookup) findPlaces(ctx context.Context, groups []candidate, into *nearest) error {
+func (l *lookup) findPlaces(ctx context.Context, groups []*rowGroup, into *nearest) error {
 	archive := l.files.archive
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(windowsInFlight)
 	for _, g := range groups {
-		if keys := g.sortKeys.Load(); keys != nil && !keys.overlaps(into.wanted()) {
+		if l.isKnownToLack(g, into.wanted()) {
 			continue
 		}
-		if table, found := l.reader.tables.find(g.table); found {
-			l.addPlaces(g.rowGroup, table, into)
+		name := g.name + " " + string(l.PK)
+		if table, found := l.reader.tables.find(name); found {
+			l.addPlaces(g, table, into)
 			continue
 		}
 		reads.Go(func() error {
-			table, err := l.reader.tables.get(ctx, g.table, func(ctx context.Context) (*keyTable, error) {
-				return l.reader.readKeyTable(ctx, archive, g.rowGroup, g.pk)
+			table, err := l.reader.tables.get(ctx, name, func(ctx context.Context) (*keyTable, error) {
+				return l.reader.readKeyTable(ctx, archive, g, l.PK)
 			})
 			if err == nil {
-				l.addPlaces(g.rowGroup, table, into)
+				l.addPlaces(g, table, into)
 			}
 			return err
 		})
@@ -312,7 +301,7 @@ func (l *lookup) findPlaces(ctx context.Context, groups []candidate, into *neare
 }
 
 func (l *lookup) addPlaces(g *rowGroup, table *keyTable, into *nearest) {
-	keys := table.within(l.PK, into.wanted())
+	keys := table.within(into.wanted())
 	if len(keys) == 0 {
 		return
 	}
@@ -325,7 +314,7 @@ func (l *lookup) addPlaces(g *rowGroup, table *keyTable, into *nearest) {
 	itemBytes := g.file.content.MeanItemBytes(g.index)
 	places := make([]find, len(keys))
 	for i, key := range keys {
-		places[i] = find{order: bytes.Clone(table.textOf(key.order)), bytes: itemBytes, group: g, rows: key.rows}
+		places[i] = find{order: bytes.Clone(table.orderOf(key)), bytes: itemBytes, group: g, rows: key.rows}
 	}
 	into.add(places)
 }

@@ -26,7 +26,7 @@ var (
 const (
 	footerCacheBytes = 32 << 20
 	tableCacheBytes  = 16 << 20
-	hashCacheBytes   = 24 << 20
+	hashCacheBytes   = 32 << 20
 )
 
 // Reader answers many lookups by key, for as long as a process lives. It may be used concurrently,

@@ -51,8 +51,9 @@ func (s *shelf) sortKey(n int) []byte {
 		return fmt.Append(nil, n-20)
 	case item.B:
 		return base64.StdEncoding.AppendEncode(nil, []byte{byte(n), 0xff})
+	default:
+		return fmt.Appendf(nil, "%05d", n)
 	}
-	return fmt.Appendf(nil, "%05d", n)
 }
 
 func (s *shelf) row(day format.Day, pk string, sk, itemBytes int) *format.Row {
@@ -68,9 +69,9 @@ func (s *shelf) row(day format.Day, pk string, sk, itemBytes int) *format.Row {
 	}
 }
 
-func (s *shelf) store(rows ...*format.Row) archive.File {
+func (s *shelf) store(rows ...*format.Row) {
 	slices.SortFunc(rows, format.Compare)
-	return archivetest.StoreContent(s.t, s.stored, rows[0].Day(), 0, archivetest.Encode(s.t, s.layout, rows))
+	archivetest.StoreContent(s.t, s.stored, rows[0].Day(), 0, archivetest.Encode(s.t, s.layout, rows))
 }
 
 func (s *shelf) compact(options compact.Options) {
@@ -336,7 +337,8 @@ func TestReaderNeverAnswersShort(t *testing.T) {
 	for _, place := range places {
 		damaged := bytes.Clone(sound)
 		damaged[place] ^= 1 << s.IntN(8)
-		archivetest.Must(t, store.Update(t.Context(), s.stored, key, func([]byte) ([]byte, error) { return damaged, nil }))
+		damage := func([]byte) ([]byte, error) { return damaged, nil }
+		archivetest.Must(t, store.Update(t.Context(), s.stored, key, damage))
 		if got, err := read(); !errors.Is(err, archive.ErrIncomplete) && !slices.Equal(got, want) {
 			t.Errorf("damage %d bytes from the end: %d rows, and %v", len(sound)-place, len(got), err)
 		}
