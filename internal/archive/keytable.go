@@ -177,16 +177,16 @@ func (h keyHashes) mayHave(pk, sk []byte) bool {
 	return found
 }
 
-// readKeyTable also notes what it learns of the whole group.
-func (r *Reader) readKeyTable(ctx context.Context, a *Archive, g *rowGroup, pk []byte) (table *keyTable, _ error) {
+// readKeyTable shows see all the rows of the group, and notes the span of its sort keys.
+func (a *Archive) readKeyTable(
+	ctx context.Context, g *rowGroup, pk []byte, see func([]format.Row),
+) (table *keyTable, _ error) {
 	window := format.Window{Group: g.index, To: g.file.content.GroupRows(g.index), Columns: format.KeyColumns}
 	err := a.withWindow(ctx, g.file, window, func(rows []format.Row) (err error) {
 		if table, err = newKeyTable(rows, pk); err != nil {
 			return err
 		}
-		if _, found := r.hashes.find(g.name); !found {
-			r.hashes.add(g.name, newKeyHashes(rows))
-		}
+		see(rows)
 		if bytes.Equal(rows[0].PK, pk) && bytes.Equal(rows[len(rows)-1].PK, pk) {
 			least, greatest := table.orderOf(table.keys[0]), table.orderOf(table.keys[len(table.keys)-1])
 			g.sortKeys.Store(&span{from: bytes.Clone(least), before: successor(greatest)})

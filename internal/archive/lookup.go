@@ -246,16 +246,12 @@ func (l *lookup) findGroups(ctx context.Context) (groups []*rowGroup, _ error) {
 	return groups, err
 }
 
-func (l *lookup) isKnownToLack(g *rowGroup, wanted span) bool {
-	if keys := g.sortKeys.Load(); keys != nil && !keys.overlaps(wanted) {
-		return true
-	}
-	var sk []byte
+// mayBeAmong reports whether a row group with some hashes may hold a wanted key.
+func (l *lookup) mayBeAmong(hashes keyHashes) bool {
 	if bytes.Equal(l.From.Key, l.To.Key) {
-		sk = l.From.Key
+		return hashes.mayHave(l.PK, l.From.Key)
 	}
-	hashes, found := l.reader.hashes.find(g.name)
-	return found && !hashes.mayHave(l.PK, sk)
+	return hashes.mayHave(l.PK, nil)
 }
 
 // reach ends a batch with the first row group that is full of wanted keys. So a page of a
@@ -279,18 +275,14 @@ func (l *lookup) findPlaces(ctx context.Context, groups []*rowGroup, into *neare
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(windowsInFlight)
 	for _, g := range groups {
-		if l.isKnownToLack(g, into.wanted()) {
+		if keys := g.sortKeys.Load(); keys != nil && !keys.overlaps(into.wanted()) {
 			continue
 		}
-		name := g.name + " " + string(l.PK)
-		if table, found := l.reader.tables.find(name); found {
-			l.addPlaces(g, table, into)
+		if hashes, found := l.reader.hashes.find(g.name); found && !l.mayBeAmong(hashes) {
 			continue
 		}
 		reads.Go(func() error {
-			table, err := l.reader.tables.get(ctx, name, func(ctx context.Context) (*keyTable, error) {
-				return l.reader.readKeyTable(ctx, archive, g, l.PK)
-			})
+			table, err := l.keysIn(ctx, archive, g)
 			if err == nil {
 				l.addPlaces(g, table, into)
 			}
@@ -298,6 +290,24 @@ func (l *lookup) findPlaces(ctx context.Context, groups []*rowGroup, into *neare
 		})
 	}
 	return reads.Wait()
+}
+
+// keysIn lets all lookups share the first reading of a row group, whose hashes spare most of them their own.
+func (l *lookup) keysIn(ctx context.Context, a *Archive, g *rowGroup) (*keyTable, error) {
+	name := g.name + " " + string(l.PK)
+	hashes, err := l.reader.hashes.get(ctx, g.name, func(ctx context.Context) (hashes keyHashes, _ error) {
+		table, err := a.readKeyTable(ctx, g, l.PK, func(rows []format.Row) { hashes = newKeyHashes(rows) })
+		if err == nil {
+			l.reader.tables.add(name, table)
+		}
+		return hashes, err
+	})
+	if err != nil || !l.mayBeAmong(hashes) {
+		return new(keyTable), err
+	}
+	return l.reader.tables.get(ctx, name, func(ctx context.Context) (*keyTable, error) {
+		return a.readKeyTable(ctx, g, l.PK, func([]format.Row) {})
+	})
 }
 
 func (l *lookup) addPlaces(g *rowGroup, table *keyTable, into *nearest) {
