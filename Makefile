@@ -2,7 +2,7 @@
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help demo build template test model fuzz lint e2e bench dist release-test wrappers-test build-smoke smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-ReaderFunction build-WorkerFunction
+.PHONY: help demo build template docs test model fuzz lint e2e bench dist release-test wrappers-test build-smoke smoke-aws clean build-ArchiverFunction build-CatalogFunction build-MaintainerFunction build-ReaderFunction build-WorkerFunction
 
 BUILD_DIR := build
 
@@ -32,6 +32,9 @@ build: ## Build the command line, build/ttlarchive
 
 template: ## Write template.yaml from its parts in template/
 	go run ./template template.yaml
+
+docs: ## Write the manual's tables of flags and parameters from their source
+	go test ./cmd/ttlarchive -count=1 -run TestTheManualsTablesAreFresh -write-tables
 
 test: ## Run the quick tests that need only Go
 	go test -short ./...

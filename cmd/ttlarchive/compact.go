@@ -39,7 +39,7 @@ the merged files. --iceberg off removes the table, and no row.`,
 	}
 	dayFlags := addDayFlags(cmd)
 	var options compact.Options
-	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "show the plan, and change nothing")
+	dryRunFlag(cmd, &options.DryRun)
 	cmd.Flags().BoolVar(&options.Rewrite, "rewrite", false, "write every file again, with the current settings")
 	cmd.Flags().BoolVar(&options.AllowLoss, "yes", false,
 		"let --rewrite permanently drop what the current exclusions and filters leave out")

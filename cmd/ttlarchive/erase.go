@@ -51,7 +51,8 @@ erase what matches now, and stop no other row that arrives later.`,
 		"`text` to keep with the erasure in the clear, such as a ticket number; never the erased value")
 	redact := cmd.Flags().StringArray("redact", nil,
 		"remove only these `paths`, separated by commas, and keep the selected rows")
-	yes := cmd.Flags().Bool("yes", false, "erase, and do not just preview")
+	yes := new(bool)
+	yesFlag(cmd, yes)
 	isRemote := remoteFlag(cmd)
 	asJSON := jsonFlag(cmd, "print the receipt as one JSON object")
 

@@ -23,8 +23,8 @@ import (
 var holdDelay = archive.HoldDelay
 
 type holdOptions struct {
-	reference, release        string
-	list, yes, dryRun, asJSON bool
+	reference, release string
+	list, yes, asJSON  bool
 }
 
 func (a *app) hold() *cobra.Command {
@@ -50,15 +50,12 @@ which time every running job obeys the hold.`,
 		"`text` to keep with the hold in the clear, such as a case number; never the held value")
 	flags.BoolVar(&options.list, "list", false, "list the holds, the released ones too")
 	flags.StringVar(&options.release, "release", "", "end the hold with this `id`")
-	flags.BoolVar(&options.yes, "yes", false, "place or release the hold, and do not just preview")
-	flags.BoolVar(&options.dryRun, "dry-run", false, "only print a preview, as without --yes")
+	yesFlag(cmd, &options.yes)
 	asJSON := jsonFlag(cmd, "print one JSON object a line, one line a hold")
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		options.asJSON = *asJSON
 		switch {
-		case options.yes && options.dryRun:
-			return usagef("give --yes or --dry-run, not both")
 		case options.list:
 			if err := refuseOtherFlags(cmd, "list", "json"); err != nil {
 				return err

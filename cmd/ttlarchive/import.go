@@ -61,7 +61,7 @@ export, then the later export. So importing again is harmless.`,
 		"with --stack, also take the items that DynamoDB is going to delete")
 	flags.BoolVar(&options.Replace, "replace", false,
 		"take an item in place of an imported row that differs, where nothing tells which is later")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "read and count everything, and store nothing")
+	dryRunFlag(cmd, &options.DryRun)
 	asJSON := jsonFlag(cmd, "print the counts as one JSON object")
 
 	cmd.RunE = verb(func(ctx context.Context, names []string) (err error) {

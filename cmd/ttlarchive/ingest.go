@@ -52,7 +52,7 @@ The archive remembers its settings. A flag replaces one, and '' clears it.`,
 	timeFlags := addTimeFlags(cmd)
 	cmd.Flags().BoolVar(&request.plain, "plain", false,
 		"the images are plain JSON, in which sets and binaries cannot be told from lists and strings")
-	cmd.Flags().BoolVar(&request.dryRun, "dry-run", false, "read and count the records, and store nothing")
+	dryRunFlag(cmd, &request.dryRun)
 	asJSON := jsonFlag(cmd, "print the counts as one JSON object")
 
 	cmd.RunE = verb(func(ctx context.Context, names []string) error {

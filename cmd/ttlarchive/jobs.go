@@ -31,6 +31,8 @@ by compact, erase or verify with --remote, or by the stack's maintainer.
 	}
 	wait := cmd.Flags().String("wait", "", "wait for the job with this `name`, and print its result")
 	stop := cmd.Flags().String("stop", "", "stop the job with this `name`")
+	var dryRun bool
+	dryRunFlag(cmd, &dryRun)
 	asJSON := jsonFlag(cmd, "print one JSON object a line, one line a job; with --wait, the job's result")
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
@@ -40,12 +42,12 @@ by compact, erase or verify with --remote, or by the stack's maintainer.
 		case cmp.Or(*wait, *stop) == "" && (cmd.Flag("wait").Changed || cmd.Flag("stop").Changed):
 			return usagef("the job's name is empty: without --wait and --stop, the names are listed")
 		}
-		return a.runJobs(ctx, *wait, *stop, *asJSON)
+		return a.runJobs(ctx, *wait, *stop, dryRun, *asJSON)
 	})
 	return cmd
 }
 
-func (a *app) runJobs(ctx context.Context, wait, stop string, asJSON bool) error {
+func (a *app) runJobs(ctx context.Context, wait, stop string, dryRun, asJSON bool) error {
 	client, err := a.jobClient(ctx)
 	if err != nil {
 		return err
@@ -57,6 +59,10 @@ func (a *app) runJobs(ctx context.Context, wait, stop string, asJSON bool) error
 	job, err := client.Describe(ctx, name)
 	if err != nil {
 		return err
+	}
+	if stop != "" && dryRun && job.Running() {
+		a.Sayf("this was a dry run, so the job %s still runs", job.Name)
+		return ui.PrintList(a.Printer, asJSON, []stepfn.Job{job}, jobTable)
 	}
 	if stop != "" {
 		return a.stopJob(ctx, client, job, asJSON)

@@ -76,8 +76,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return a.execute(ctx, args)
 }
 
-// execute runs one command line, and returns its exit code.
-func (a *app) execute(ctx context.Context, args []string) int {
+// root returns the command, with all of its verbs.
+func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ttlarchive",
 		Short: "Keep and query the items that DynamoDB's TTL deletes",
@@ -99,6 +99,12 @@ table's stream. AWS credentials and the Region are found as the AWS CLI finds th
 	addGroup(root, "Read an archive:", a.find(), a.schema(), a.serve(), a.stats())
 	addGroup(root, "Restore or erase items:", a.erase(), a.erasures(), a.hold(), a.restore())
 	addGroup(root, "Check and maintain an archive:", a.audit(), a.compact(), a.jobs(), a.verify())
+	return root
+}
+
+// execute runs one command line, and returns its exit code.
+func (a *app) execute(ctx context.Context, args []string) int {
+	root := a.root()
 	root.SetArgs(args)
 	root.SetIn(a.stdin)
 	root.SetOut(a.Stdout)

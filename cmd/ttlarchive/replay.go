@@ -34,15 +34,17 @@ all this every hour; running it beside that, or twice, is harmless.`,
 	}
 	addFailuresFlag(cmd)
 	flags := addIngestFlags(cmd)
+	var dryRun bool
+	dryRunFlag(cmd, &dryRun)
 	asJSON := jsonFlag(cmd, "print the counts as one JSON object")
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
-		return a.runReplay(ctx, flags, *asJSON)
+		return a.runReplay(ctx, flags, dryRun, *asJSON)
 	})
 	return cmd
 }
 
-func (a *app) runReplay(ctx context.Context, flags ingestFlags, asJSON bool) error {
+func (a *app) runReplay(ctx context.Context, flags ingestFlags, dryRun, asJSON bool) error {
 	failures, err := a.openFailures(ctx, flags.cmd)
 	if err != nil {
 		return err
@@ -64,7 +66,8 @@ func (a *app) runReplay(ctx context.Context, flags ingestFlags, asJSON bool) err
 		return kinesis.NewFromConfig(config), err
 	})
 	replayer, err := replay.New(ctx, opened, replay.Options{
-		Overrides: flags.overrides(), AnyTable: *flags.anyTable, Streams: streams, Kinesis: kinesisStreams,
+		Overrides: flags.overrides(), AnyTable: *flags.anyTable, DryRun: dryRun,
+		Streams: streams, Kinesis: kinesisStreams,
 	})
 	if err != nil {
 		return err
@@ -74,10 +77,12 @@ func (a *app) runReplay(ctx context.Context, flags ingestFlags, asJSON bool) err
 	}
 	err = replayer.All(ctx, failures)
 	report := replayer.Report()
-	if report.Archived > 0 {
+	if dryRun {
+		a.Sayf("this was a dry run, so nothing is stored or deleted")
+	} else if report.Archived > 0 {
 		a.widenCatalog(ctx, opened, replayer.Manifest())
 	}
-	if err != nil {
+	if err != nil && !dryRun {
 		err = fmt.Errorf("%w\n%s recovered, and the rest is not. It stays where it was: run the command again "+
 			"to finish", err, ui.Count(report.Recovered, "object"))
 	}

@@ -71,7 +71,7 @@ func (f *restoreFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.request.Partial, "partial", false, "accept items that lack excluded attributes")
 	flags.IntVar(&f.request.Rate, "rate", 0,
 		"the most write `units` to use in a second (default: as many as the table takes)")
-	flags.BoolVar(&f.request.Write, "yes", false, "write, and do not just preview")
+	yesFlag(cmd, &f.request.Write)
 	f.asJSON = jsonFlag(cmd, "print the preview or the outcome as one JSON object")
 }
 

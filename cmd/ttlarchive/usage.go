@@ -119,8 +119,6 @@ func explainUnknownFlag(cmd *cobra.Command, err error) error {
 	name := unknown.GetSpecifiedName()
 	has := func(flag string) bool { return cmd.Flags().Lookup(flag) != nil }
 	switch {
-	case name == "dry-run" && has("yes"):
-		return fmt.Errorf("%w: leave it out, as %s changes nothing unless you give --yes", err, cmd.Name())
 	case name == "yes" && has("dry-run"):
 		return fmt.Errorf("%w: leave it out, as %s goes ahead unless you give --dry-run", err, cmd.Name())
 	case has(flagSynonyms[name]):

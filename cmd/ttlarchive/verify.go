@@ -58,7 +58,7 @@ lie where Athena would read it.
 		"let --repair also bring back what compact --rewrite dropped, as far as today's settings keep it")
 	cmd.Flags().StringVar(&flags.fromCopy, "from-copy", "", "let --repair also use the replica at this `URL`")
 	cmd.Flags().BoolVar(&flags.acceptLoss, "accept-loss", false, "record that what is missing will not come back")
-	cmd.Flags().BoolVar(&flags.yes, "yes", false, "repair or accept, and do not just preview")
+	yesFlag(cmd, &flags.yes)
 	isRemote := remoteFlag(cmd)
 	asJSON := jsonFlag(cmd, "print the problems and the totals as one JSON object")
 

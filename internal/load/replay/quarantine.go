@@ -94,7 +94,7 @@ func (r *Replayer) replayQuarantined(ctx context.Context, key string, content []
 	if done.kept || done.stuck != nil || len(failing) == 0 {
 		return done, nil
 	}
-	return done, sink.PutQuarantine(ctx, r.archive.Store(), day, failing)
+	return done, sink.PutQuarantine(ctx, r.intake.Store(), day, failing)
 }
 
 // wouldCutHeld reports whether the settings would skip a held record, or take attributes from it. It then stays.

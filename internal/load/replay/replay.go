@@ -45,6 +45,8 @@ type Options struct {
 	Overrides load.Overrides
 	// AnyTable accepts records that name another table than the archive's.
 	AnyTable bool
+	// DryRun counts as usual, and stores and deletes nothing.
+	DryRun bool
 	// These are asked for a client only if a failure object lacks records.
 	Streams func() (Streams, error)
 	Kinesis func() (Kinesis, error)
@@ -68,6 +70,9 @@ func New(ctx context.Context, a *archive.Archive, options Options) (*Replayer, e
 	intake, err := load.NewIntake(ctx, a, options.Overrides)
 	if err != nil {
 		return nil, err
+	}
+	if options.DryRun {
+		intake.DryRun()
 	}
 	intake.Options.OneTable = !options.AnyTable
 	return &Replayer{Options: options, archive: a, intake: intake, ingester: intake.Ingester()}, nil
@@ -129,7 +134,7 @@ func (r *Replayer) each(ctx context.Context, from store.Store, objects []store.O
 				return err
 			}
 		}
-		if done.stuck == nil && !done.kept {
+		if done.stuck == nil && !done.kept && !r.DryRun {
 			if err := r.intake.CountErased(ctx); err != nil {
 				return err
 			}
