@@ -1,4 +1,4 @@
-# demo, test and build need only Go. lint, e2e and bench install pinned tools on first use.
+# test and build need only Go, and demo also curl. lint, e2e and bench install pinned tools on first use.
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
@@ -16,16 +16,8 @@ GO_BUILD = CGO_ENABLED=0 GOAMD64=v1 GOARM64=v8.0 go build -trimpath -buildvcs=fa
 help: ## List these targets
 	@awk -F ':.*## ' '/^[A-Za-z0-9-]+:.*## / { printf "  %-24s %s\n", $$1, $$2 }' Makefile
 
-DEMO_EVENTS := events/ttl.json events/mixed.json events/application-delete.json events/all-types.json
-
-demo: build ## Archive generated and sample events into build/demo, and show some rows
-	@rm -rf $(BUILD_DIR)/demo
-	$(BUILD_DIR)/ttlarchive generate --records 1000 | $(BUILD_DIR)/ttlarchive ingest - $(DEMO_EVENTS) \
-		--archive $(BUILD_DIR)/demo --partition-key SessionID --columns UserID:string,CreatedAt:timestamp
-	@echo
-	$(BUILD_DIR)/ttlarchive find --archive $(BUILD_DIR)/demo | head -n 6
-	@echo
-	$(BUILD_DIR)/ttlarchive find --archive $(BUILD_DIR)/demo --pk sess-1001 --json
+demo: build ## Archive a sample event into build/demo, then find a row and serve it
+	@events/demo.sh $(BUILD_DIR)
 
 build: ## Build the command line, build/ttlarchive
 	@$(GO_BUILD) -o $(BUILD_DIR)/ttlarchive ./cmd/ttlarchive

@@ -33,7 +33,7 @@ type backfillFlags struct {
 	filters        []string
 	undo           string
 	withoutArchive bool
-	yes, dryRun    bool
+	yes            bool
 	asJSON         *bool
 }
 
@@ -68,8 +68,7 @@ A run that was cut short is finished by running it again.`,
 		"the most write `units`, and read units, to use in a second (default: a quarter of a provisioned table's)")
 	flags.StringVar(&f.request.WrittenFile, "written", "", "add each key and its old value to this `file`")
 	flags.StringVar(&f.undo, "undo", "", "put back the old values in this `file` of --written")
-	flags.BoolVar(&f.yes, "yes", false, "write, and do not just preview")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "only print a preview, as without --yes")
+	yesFlag(cmd, &f.yes)
 	f.asJSON = jsonFlag(cmd, "print the preview or the outcome as one JSON object")
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
@@ -91,8 +90,6 @@ func (a *app) checkBackfillFlags(cmd *cobra.Command, f *backfillFlags) (err erro
 	switch {
 	case cmd.Flag("table").Changed == a.stack.Changed, !a.stack.Changed && f.request.Table == "", a.archive.Changed:
 		return usagef("give either --stack or --table")
-	case f.yes && f.dryRun:
-		return usagef("give --yes or --dry-run, not both")
 	case cmd.Flag("rate").Changed && f.request.Rate < 1:
 		return usagef("--rate must be 1 or more")
 	case cmd.Flag("written").Changed && (f.request.WrittenFile == "" || f.request.WrittenFile == "-"):

@@ -21,9 +21,10 @@ import (
 func (a *app) importItems() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import SOURCE...",
-		Short: "Archive expired items from a table export, a scan or another archive",
+		Short: "Archive items: a table's export, a scan or another archive",
 		Long: `Archive items that have no stream record, with the reason "imported", or copy
-the rows and the quarantine of another archive.
+the rows and the quarantine of another archive. For stream records, such as a
+Lambda event or a failure object, use ttlarchive ingest.
 
 A SOURCE is a full or incremental DynamoDB export, an archive, or files of items:
 {"Item":...} lines, the output of scan or query, or bare items, one a line or in

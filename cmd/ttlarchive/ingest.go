@@ -24,8 +24,10 @@ const quarantinedNamed = 10
 func (a *app) ingest() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ingest FILE...",
-		Short: "Archive the deletions in event files",
+		Short: "Archive stream records: Lambda events or failure objects",
 		Long: `Archive the deletions in event files, through the same code as the function.
+For items that have no stream record, such as an export or a scan, use
+ttlarchive import.
 
 A file holds Lambda events (one, many, or one a line), bare records, arrays of
 records, the output of get-records, Kinesis records or Lambda's failure objects.
@@ -34,7 +36,6 @@ EventBridge events, SQS or SNS messages, or Firehose's error output.
 
 A file may be gzip, UTF-8 or UTF-16. FILE may also be a directory, an s3://
 object or prefix, or - for stdin. Ingesting the same records again is harmless.
-For items that have no stream record, use ttlarchive import.
 
 The archive remembers its settings. A flag replaces one, and '' clears it.`,
 		Example: `  ttlarchive ingest events/ttl.json --archive ./archive

@@ -86,19 +86,19 @@ func (a *app) root() *cobra.Command {
 An archive is a directory or s3://bucket[/prefix], and holds one table's items
 as Parquet. A stack is the deployed SAM template that fills an archive from a
 table's stream. AWS credentials and the Region are found as the AWS CLI finds them.`,
-		Example: `  ttlarchive generate | ttlarchive ingest - --archive ./archive
-  ttlarchive find --archive ./archive --where UserID=U001
-  ttlarchive check --table Orders`,
+		Example: `  ttlarchive check --table Orders
+  ttlarchive generate | ttlarchive ingest - --archive ./archive
+  ttlarchive find --archive ./archive --where UserID=U001`,
 		Version:       ui.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	a.addFlags(root)
-	addGroup(root, "Set up a stack:", a.backfill(), a.check(), a.policy())
-	addGroup(root, "Add items to an archive:", a.generate(), a.importItems(), a.ingest(), a.replay())
-	addGroup(root, "Read an archive:", a.find(), a.schema(), a.serve(), a.stats())
-	addGroup(root, "Restore or erase items:", a.erase(), a.erasures(), a.hold(), a.restore())
-	addGroup(root, "Check and maintain an archive:", a.audit(), a.compact(), a.jobs(), a.verify())
+	addGroup(root, "Most people need only these:", a.check(), a.find(), a.restore(), a.serve())
+	addGroup(root, "Bring items in:", a.backfill(), a.generate(), a.importItems(), a.ingest())
+	addGroup(root, "Forget or keep for the law:", a.erase(), a.erasures(), a.hold())
+	addGroup(root, "Learn about an archive or a stack:", a.jobs(), a.policy(), a.schema(), a.stats())
+	addGroup(root, "Do by hand what a stack does by itself:", a.audit(), a.compact(), a.replay(), a.verify())
 	return root
 }
 

@@ -87,12 +87,16 @@ func (r *Replayer) All(ctx context.Context, failures store.Store) error {
 			return err
 		}
 	}
-	return r.archive.KeepProgress(ctx, func() error {
+	replayBoth := func() error {
 		if err := r.Quarantine(ctx); err != nil || failures == nil {
 			return err
 		}
 		return r.Failures(ctx, failures)
-	})
+	}
+	if r.DryRun {
+		return replayBoth()
+	}
+	return r.archive.KeepProgress(ctx, replayBoth)
 }
 
 // Manifest is archive.json as the replay has left it.
