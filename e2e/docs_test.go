@@ -244,6 +244,7 @@ func readerEnv(t *testing.T) []string {
 	var stepFunctions string
 	stacksOf := map[string][]string{
 		"Sessions": {"sessions", "ttl-archive"}, "Orders": {"orders", "orders-rescue"}, "Carts": nil,
+		"Logins": {"logins"}, // Only getting-started.md uses it, so no other page has erased its rows.
 	}
 	for table, names := range stacksOf {
 		stream, _ := failedBatch(t, table, "key")

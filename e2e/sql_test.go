@@ -29,6 +29,7 @@ var publishedRows = map[string][]string{
 		"DAY1 03:00:00.000|sess-1002|NULL|ITEM2", "DAY1 02:00:00.000|sess-1001|NULL|ITEM1",
 	},
 	"README.md/Query/1":              {"DAY1|ttl|2", "DAY2|application|1", "DAY2|ttl|1"},
+	"getting-started.md/Query/1":     {"DAY1 02:00:00.000|ann", "DAY2 02:00:00.000|ann"},
 	"querying.md/Recent deletions/1": {"DAY1|ttl|2", "DAY2|application|1", "DAY2|ttl|1"},
 	"querying.md/One item/1":         {"DAY1 02:00:00.000|ann", "DAY2 02:00:00.000|ann"},
 	"querying.md/Any attribute/1":    {"DE|0.30", "FR|5.00"},

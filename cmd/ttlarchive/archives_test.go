@@ -30,6 +30,11 @@ func fixtureOf(version int) string {
 }
 
 // TestEveryFormatOpens runs each fixture's script on a copy of that fixture.
+//
+// Never regenerate a fixture: if the test fails, fix the code. A new format needs a new fixture and script. Write its
+// archive once with the real commands, with dates in the past, and then run this in its directory:
+//
+//	find archive events want -type f | sort | xargs sha256sum > SHA256SUMS
 func TestEveryFormatOpens(t *testing.T) {
 	for version := 1; version <= format.LatestVersion; version++ {
 		fixture := fixtureOf(version)
@@ -37,7 +42,7 @@ func TestEveryFormatOpens(t *testing.T) {
 			var stored struct{ Format int }
 			content, err := os.ReadFile(filepath.Join(fixture, "archive", "archive.json"))
 			if err != nil || json.Unmarshal(content, &stored) != nil || stored.Format != version {
-				t.Fatalf("%s holds no archive of format %d: add one, as docs/compatibility.md says", fixture, version)
+				t.Fatalf("%s holds no archive of format %d: add one, as this test's comment says", fixture, version)
 			}
 			wantUnchanged(t, os.DirFS(fixture))
 			testscript.Run(t, testscript.Params{

@@ -18,7 +18,8 @@ const (
 	moduleRoot  = "../.."
 )
 
-// surface is what users' programs can depend on, one fact a line.
+// surface is what users' programs can depend on, one fact a line. It has only the JSON fields and exit codes that
+// occur in situations, so a field that is printed in some other situation needs that one added there.
 type surface struct {
 	t     *testing.T
 	facts []string
