@@ -27,7 +27,9 @@ const (
 	getsPerUnit        = 10
 )
 
-// pass is what one kind of unit takes for a file of measuredBytes: see "Workers" in docs/performance.md.
+// pass is what one kind of unit takes for a file of measuredBytes, which is 1.85 million generated sessions.
+// Each was measured once, on the built worker and a bucket on loopback. To check the CPU, time a preview of
+// erase --where, verify, and compact --rewrite on such a file.
 type pass struct{ cpuSeconds, gets float64 }
 
 const measuredBytes = 245e6

@@ -3,6 +3,12 @@
 // It never changes an answer. Whatever lies there may be missing, stale or another archive's, and
 // then work is done again. There is one object for each month of days, and one for all that belongs
 // to no day. Several processes may write at once, and their changes merge.
+//
+//	state/days/2026-12.json   what was done on that month's days, such as the markers that each file has passed
+//	state/maintainer.json     what belongs to no day, such as the recent runs that saw a fault
+//
+// Other packages keep state/markers.json (marker), state/keys/ (keyindex) and state/jobs/ (stepfn).
+// Once a day, the maintainer deletes any other object that lies directly under state/.
 package state
 
 import (
