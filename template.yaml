@@ -2301,31 +2301,30 @@ Parameters:
       must be the LatestStreamArn that aws dynamodb describe-table prints, such as
       arn:aws:dynamodb:us-east-1:123456789012:table/Sessions/stream/2026-11-02T08:15:00.000
     Description: >-
-      The stream of an existing table in this Region, with old images, in this account or another. Needs PartitionKey,
-      TtlAttribute and Deletes. Empty makes a new table, unless KinesisStreamArn is set.
+      The stream of an existing table in this Region, with old images. Needs PartitionKey, TtlAttribute and Deletes.
+      Empty makes a new table, unless KinesisStreamArn is set.
   PartitionKey:
     Type: String
     Default: ""
     MaxLength: 255
-    Description: Name of the table's partition key. For a new table, empty means SessionID.
+    Description: Name of the partition key. For a new table, whose keys are strings, empty means SessionID.
   SortKey:
     Type: String
     Default: ""
     MaxLength: 255
-    Description: Name of the table's sort key. Empty means that it has none.
+    Description: Name of the sort key, if the table has one.
   TtlAttribute:
     Type: String
     Default: ""
     MaxLength: 255
-    Description: >-
-      The attribute that holds each item's expiry, as a Number of epoch seconds. For a new table, empty means ExpiresAt.
+    Description: Name of the TTL attribute. For a new table, empty means ExpiresAt.
   Deletes:
     Type: String
     Default: ""
     AllowedValues: ["", ttl, inferred, all]
     Description: >-
-      Which deletions to archive. ttl: those that TTL made. inferred: also those of items whose TTL had passed, for
-      global tables. all: also your application's own. For a new table, empty means ttl.
+      Which deletions to archive. ttl: those that TTL made. inferred: also those of expired items, for global tables.
+      all: every one. For a new table, empty means ttl.
   # sam deploy --parameter-overrides cuts a value at a space, so "a, b" arrives as "a,". The pattern of each list
   # refuses that, and lets an escaped comma through.
   Columns:
@@ -2334,26 +2333,25 @@ Parameters:
     AllowedPattern: '^(|.*[^,]|.*\\,)$'
     ConstraintDescription: must not end in a comma; write the list without spaces
     Description: >-
-      Attributes to store as typed columns beside the whole item, as path:type[:name], such as
-      UserID:string,CreatedAt:timestamp,order.total:decimal(18,2).
+      Attributes to copy into typed columns, as path:type[:name], such as UserID:string,order.total:decimal(18,2).
   ExcludeAttributes:
     Type: String
     Default: ""
     AllowedPattern: '^(|.*[^,]|.*\\,)$'
     ConstraintDescription: must not end in a comma; write the list without spaces
-    Description: Attributes to leave out of the archive, such as Token,profile.email. A key cannot be left out.
+    Description: Attributes to leave out of the archive, such as Token,profile.email.
   Only:
     Type: String
     Default: ""
     AllowedPattern: '^(|.*[^,]|.*\\,)$'
     ConstraintDescription: must not end in a comma; write the list without spaces
-    Description: Archive only items that match one of these, such as Kind=order,SessionID=user#*. Empty means all.
+    Description: If set, archive only items that match one of these, such as Kind=order,SessionID=user#*.
   Skip:
     Type: String
     Default: ""
     AllowedPattern: '^(|.*[^,]|.*\\,)$'
     ConstraintDescription: must not end in a comma; write the list without spaces
-    Description: Never archive items that match one of these, such as Kind=lock,SessionID=test#*. Wins over Only.
+    Description: Never archive items that match one of these. Wins over Only.
   RetentionDays:
     Type: String
     Default: "0"
@@ -2367,23 +2365,20 @@ Parameters:
     ConstraintDescription: must not end in a comma; write the list without spaces
     # So that the maintainer's variables fit into Lambda's 4 KB.
     MaxLength: 2000
-    Description: >-
-      Days for some kinds of row, in place of RetentionDays, such as Type=session:14,SK=ORDER#*:2555. 0 keeps them
-      for ever. Of the rules that match, the longest wins.
+    Description: Other days for some kinds of row, such as Type=session:14,SK=ORDER#*:2555.
   UndoDays:
     Type: String
     Default: "7"
     AllowedPattern: '^(0|[1-9]\d{0,3})$'
     ConstraintDescription: must be a whole number of days up to 9999 with no leading zero, such as 7, or 0 for no undo
     Description: >-
-      For how many days a file that was deleted from the archive can be brought back. 0 turns versioning off. Has no
-      effect on ExistingBucket.
+      For how many days a deleted file can be brought back. 0 turns versioning off. Has no effect on ExistingBucket.
   ExistingBucket:
     Type: String
     Default: ""
     AllowedPattern: '^(|[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])$'
     ConstraintDescription: must be a bucket's name alone, such as my-data-lake; a folder goes in ArchivePrefix
-    Description: Name of a bucket in this Region to keep the archive in. Empty makes a new one.
+    Description: A bucket in this Region to keep the archive in. Empty makes a new one.
   ArchivePrefix:
     Type: String
     Default: ""
@@ -2392,52 +2387,49 @@ Parameters:
     AllowedPattern: '^([A-Za-z0-9][\w.=-]*/)*$'
     ConstraintDescription: >-
       must end in a slash, such as archives/sessions/; each folder starts with a letter or digit, and may also hold _.=-
-    Description: The archive's own folder in ExistingBucket, such as archives/sessions/. Empty means the whole bucket.
+    Description: The archive's folder in ExistingBucket, such as archives/sessions/.
   KmsKeyArn:
     Type: String
     Default: ""
     AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
     ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
-    Description: >-
-      Your KMS key for the stack's buckets. With ExistingBucket, the key that it encrypts with by default. Empty means
-      keys that S3 manages.
+    Description: Your KMS key for the stack's buckets. With ExistingBucket, that bucket's default key.
   TableKmsKeyArn:
     Type: String
     Default: ""
     AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
     ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
-    Description: Your KMS key that encrypts the table, and so its stream. Empty means a key that AWS owns or manages.
+    Description: Your KMS key that encrypts the table.
   AlarmEmail:
     Type: String
     Default: ""
     AllowedPattern: '^(|[^@\s,;<>]+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+)$'
     ConstraintDescription: must be one email address, such as oncall@example.com; for more, use AlarmTopicArn
-    Description: An address that alarms are mailed to, once you confirm the first mail from AWS. Empty means none.
+    Description: An address to mail alarms to. None arrives until you confirm the first mail from AWS.
   AlarmTopicArn:
     Type: String
     Default: ""
     AllowedPattern: '^(|arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256})$'
     ConstraintDescription: must be the ARN of a standard SNS topic, such as arn:aws:sns:us-east-1:123456789012:alerts
-    Description: Your SNS topic in this Region that alarms notify, with or without AlarmEmail. Empty means none.
+    Description: Your SNS topic in this Region for alarms to notify.
   ScanLimitBytes:
     Type: Number
     Default: 100000000000
     MinValue: 10000000
-    Description: >-
-      Athena cancels a query that scans more than this. The default is 100 GB. Has no effect on ExistingWorkGroup.
+    Description: Athena cancels a query that scans more. Has no effect on ExistingWorkGroup.
   Monitoring:
     Type: String
     Default: full
     AllowedValues: [full, essential]
     Description: >-
-      full: an alarm for each fault, metrics and a dashboard. essential: two alarms that catch the same faults, some of
-      them later, at a small part of the cost. Choose essential for a quiet table.
+      full: an alarm for each fault, metrics and a dashboard. essential: two cheaper alarms that catch the same faults,
+      some later.
   LogRetentionDays:
     Type: String
     Default: "30"
     AllowedValues: ["1", "3", "5", "7", "14", "30", "60", "90", "120", "150", "180", "365", "400", "545", "731", "1096",
       "1827", "2192", "2557", "2922", "3288", "3653"]
-    Description: For how many days CloudWatch keeps the functions' logs. They hold no keys or values of items.
+    Description: For how many days logs are kept. They hold no keys or values of items.
   MaxWorkers:
     Type: String
     Default: "5"
@@ -2445,35 +2437,33 @@ Parameters:
     AllowedPattern: '^(0|[1-9]\d{0,3})$'
     ConstraintDescription: must be a whole number up to 9999 with no leading zero, such as 5, or 0 for no workers
     Description: >-
-      How many workers one job on Step Functions runs at once. Keep it well under the account's Lambda concurrency. 0
-      leaves out the state machine and the worker.
+      How many Lambda workers each big job runs at once. Keep it well under the account's concurrency, which the
+      archiver shares. 0 leaves out the workers and their state machine.
   ExistingBucketAccount:
     Type: String
     Default: ""
     AllowedPattern: '^(|\d{12})$'
     ConstraintDescription: must be an account's id of 12 digits, without hyphens
-    Description: >-
-      The account that owns ExistingBucket, if that is another one. ttlarchive policy prints what its bucket policy needs.
+    Description: The account that owns ExistingBucket, if that is another one.
   ExistingDatabase:
     Type: String
     Default: ""
     AllowedPattern: '^[a-z0-9_]{0,255}$'
     ConstraintDescription: must be the name of a Glue database, in lower-case letters, digits and underscores
-    Description: A Glue database of this account to put the table and the view in. Empty makes a new one.
+    Description: A Glue database of this account for the tables and the view. Empty makes a new one.
   TablePrefix:
     Type: String
     Default: ""
     AllowedPattern: '^(|[a-z][a-z0-9_]{0,199})$'
     ConstraintDescription: must start with a letter, and hold only lower-case letters, digits and underscores
     Description: >-
-      Goes before the names of the table and the view, so that stacks can share a database: orders_ gives
-      orders_deletions.
+      Goes before the names of the tables and the view: orders_ gives orders_deletions.
   ExistingWorkGroup:
     Type: String
     Default: ""
     AllowedPattern: '^[\w.-]{0,128}$'
     ConstraintDescription: must be the name of an Athena workgroup, such as analytics
-    Description: An Athena workgroup with engine version 3 to query in. Empty makes a new one.
+    Description: An Athena workgroup with engine version 3. Empty makes a new one.
   KinesisStreamArn:
     Type: String
     Default: ""
@@ -2481,82 +2471,78 @@ Parameters:
     ConstraintDescription: >-
       must be the ARN of a Kinesis data stream, such as arn:aws:kinesis:us-east-1:123456789012:stream/changes
     Description: >-
-      A Kinesis data stream to read in place of StreamArn. The table must send its changes there. Needs SourceTable,
-      PartitionKey, TtlAttribute and Deletes.
+      A Kinesis data stream that the table writes to, to read in place of StreamArn. Needs SourceTable, PartitionKey,
+      TtlAttribute and Deletes.
   SourceTable:
     Type: String
     Default: ""
     # The name goes into a filter pattern and into ARNs as it is.
     AllowedPattern: '^(|[\w.-]{3,255})$'
     ConstraintDescription: must be a table's name alone, such as Orders
-    Description: With KinesisStreamArn, the table to archive. Records of other tables on that stream are skipped.
+    Description: With KinesisStreamArn, the table's exact name.
   KinesisKmsKeyArn:
     Type: String
     Default: ""
     AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
     ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
-    Description: Your KMS key that encrypts the Kinesis stream. Empty means none, or the key that AWS manages.
+    Description: Your KMS key that encrypts the Kinesis stream.
   CatalogKmsKeyArn:
     Type: String
     Default: ""
     AllowedPattern: '^(|arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)$'
     ConstraintDescription: must be the ARN of a key, ending in key/ and its id; IAM cannot grant access by an alias
-    Description: Your KMS key that encrypts the account's Glue Data Catalog. Empty means that you have set none.
+    Description: Your KMS key that encrypts the Glue Data Catalog.
   PermissionsBoundaryArn:
     Type: String
     Default: ""
     AllowedPattern: '^(|arn:aws[a-z-]*:iam::(\d{12}|aws):policy/[\w+=,.@/-]+)$'
     ConstraintDescription: must be the ARN of an IAM policy, such as arn:aws:iam::123456789012:policy/boundary
-    Description: The permissions boundary of every role that the stack creates. Empty means none.
+    Description: The permissions boundary of every role of the stack.
   LakeFormation:
     Type: String
     Default: "off"
     AllowedValues: ["off", "on", registered]
     Description: >-
-      on: Lake Formation governs the catalog, so the stack grants its own roles what they need there. registered: the
-      archive's place in S3 is registered with Lake Formation too.
+      on: Lake Formation governs the catalog. registered: ExistingBucket is registered with it too.
   Iceberg:
     Type: String
     Default: "off"
     AllowedValues: ["off", "on"]
     Description: >-
-      on: keep the Iceberg table deletions_iceberg over the merged files, for Spark, Redshift, Snowflake and Trino. off:
-      remove it, and no row.
+      on: keep the Iceberg table deletions_iceberg, for engines other than Athena.
   BatchSeconds:
     Type: String
     Default: "300"
     AllowedPattern: '^([1-9]\d?|[12]\d\d|300)$'
     ConstraintDescription: must be a whole number of seconds from 1 to 300, with no leading zero
     Description: >-
-      For how many seconds Lambda gathers deletions into a batch. Until its batch is stored, an item is in neither the
-      table nor the archive. Fewer seconds make more files, and cost more.
+      How long Lambda gathers a batch, from 1 to 300. Meanwhile a deleted item is in neither the table nor the archive.
+      Fewer seconds cost more.
   Reader:
     Type: String
     Default: "off"
     AllowedValues: ["off", "on"]
     Description: >-
-      on: add a function that answers DynamoDB's GetItem, BatchGetItem and Query from the archive, and a policy for the
-      applications that invoke it.
+      on: add a function that answers GetItem, BatchGetItem and Query from the archive.
   ReaderTable:
     Type: String
     Default: "off"
     AllowedValues: ["off", "on"]
     Description: >-
-      on: the reader also asks the live table, so its callers can read that too. Needs Deletes=all from the archive's
-      first row on, without Only, Skip or RetentionRules, or else ReaderKeysAreNotReused.
+      on: the reader also reads the live table. Needs ReaderKeysAreNotReused, or else Deletes=all from the first row on,
+      without Only, Skip or RetentionRules.
   ReaderKeysAreNotReused:
     Type: String
     Default: "off"
     AllowedValues: ["off", "on"]
     Description: >-
-      on: you promise that no key is written again once it has expired, so the reader need not know of your
-      application's deletes.
+      on: you promise that no key is written again once it has expired.
   ReaderPartial:
     Type: String
     Default: "off"
     AllowedValues: ["off", "on"]
     Description: >-
-      on: the reader returns items without what ExcludeAttributes has left out. off: a request for such an item fails.
+      on: the reader returns items that lack excluded attributes. off: such a request fails.
 
 # The console shows the parameters in these groups.
 Metadata:
