@@ -37,7 +37,7 @@ The metric has not been compared with a real table, and may not be exact.`,
 	}
 	dayFlags := addDayFlags(cmd)
 	table := cmd.Flags().String("table", "", "the `name` or ARN of the table to compare with (default: the archive's)")
-	asJSON := jsonFlag(cmd, "print one JSON object a line, one line a day")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		days, err := dayFlags.days()

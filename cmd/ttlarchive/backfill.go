@@ -60,16 +60,16 @@ A run that was cut short is finished by running it again.`,
 		"the `name` of the attribute to set (default: the stack's, or else the table's)")
 	flags.StringVar(&f.source, "from-attribute", "", "the `path` of a time in each item (required)")
 	flags.StringVar(&f.after, "after", "",
-		"the `span` from that time to the expiry, such as 400d, 12h or 0d (required)")
-	flags.StringArrayVar(&f.filters, "filter", nil, "only items that meet this PartiQL `condition`")
-	flags.BoolVar(&f.request.Partial, "partial", false, "accept items of which the stack excludes attributes")
+		"the `span` from --from-attribute to the expiry, such as 400d, 12h or 0d (required)")
+	flags.StringArrayVar(&f.filters, "filter", nil, filterHelp)
+	flags.BoolVar(&f.request.Partial, "partial", false, partialHelp)
 	flags.BoolVar(&f.withoutArchive, "without-archive", false, "go ahead even if the items will expire unarchived")
 	flags.IntVar(&f.request.Rate, "rate", 0,
 		"the most write `units`, and read units, to use in a second (default: a quarter of a provisioned table's)")
-	flags.StringVar(&f.request.WrittenFile, "written", "", "add each key and its old value to this `file`")
-	flags.StringVar(&f.undo, "undo", "", "put back the old values in this `file` of --written")
+	flags.StringVar(&f.request.WrittenFile, "written", "", "add each key and its old value to this `file`, before the update")
+	flags.StringVar(&f.undo, "undo", "", "put back the old values from this `file` of --written")
 	yesFlag(cmd, &f.yes)
-	f.asJSON = jsonFlag(cmd, "print the preview or the outcome as one JSON object")
+	f.asJSON = jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		if err := a.checkBackfillFlags(cmd, &f); err != nil {

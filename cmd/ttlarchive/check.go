@@ -45,7 +45,7 @@ It exits 1 for a finding. --stack and --all also do if a line is unknown.`,
 	sample := cmd.Flags().Int("sample", 1000, "the most `items` to read; 0 reads none")
 	ttlAttribute := cmd.Flags().String("ttl-attribute", "",
 		"with --table, the `name` of the attribute that items will expire by once TTL is on")
-	asJSON := jsonFlag(cmd, "print the report as one JSON object, or with --all one for each table")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		switch {

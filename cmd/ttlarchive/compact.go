@@ -46,7 +46,7 @@ the merged files. --iceberg off removes the table, and no row.`,
 	wantsTable := cmd.Flags().String(settings.Iceberg.Flag, "", settings.Iceberg.Help+" (the archive remembers it)")
 	completeWith(cmd, settings.Iceberg.Flag, settings.On, settings.Off)
 	isRemote := remoteFlag(cmd)
-	asJSON := jsonFlag(cmd, "print the merges as one JSON object")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) (err error) {
 		if options.AllowLoss && !options.Rewrite {

@@ -16,7 +16,7 @@ type dayFlags struct{ cmd *cobra.Command }
 
 func addDayFlags(cmd *cobra.Command) dayFlags {
 	cmd.Flags().String("from", "", "the first `day` of deletion, in UTC: 2026-12-01, or 7d for 7 days ago")
-	cmd.Flags().String("to", "", "the last `day` of deletion, included, in the same forms")
+	cmd.Flags().String("to", "", "the last `day` of deletion, included")
 	return dayFlags{cmd: cmd}
 }
 
@@ -58,8 +58,8 @@ func parseDayOrAge(text string) (format.Day, error) {
 // addTimeFlags is addDayFlags for a verb that also takes times.
 func addTimeFlags(cmd *cobra.Command) dayFlags {
 	cmd.Flags().String("from", "",
-		"the first `time` of deletion: a UTC day such as 2026-12-01, a time in RFC 3339, or 3h or 7d for that long ago")
-	cmd.Flags().String("to", "", "the last `time` of deletion, included, in the same forms")
+		"the first `time` of deletion: a UTC day, a time in RFC 3339, or an age such as 3h or 7d")
+	cmd.Flags().String("to", "", "the last `time` of deletion, included")
 	return dayFlags{cmd: cmd}
 }
 

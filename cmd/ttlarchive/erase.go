@@ -47,14 +47,13 @@ erase what matches now, and stop no other row that arrives later.`,
 	selection := a.addErasable(cmd)
 	selection.addConditionFlags()
 	addFailuresFlag(cmd)
-	reference := cmd.Flags().String("reference", "",
-		"`text` to keep with the erasure in the clear, such as a ticket number; never the erased value")
+	reference := cmd.Flags().String("reference", "", referenceHelp)
 	redact := cmd.Flags().StringArray("redact", nil,
 		"remove only these `paths`, separated by commas, and keep the selected rows")
 	yes := new(bool)
 	yesFlag(cmd, yes)
 	isRemote := remoteFlag(cmd)
-	asJSON := jsonFlag(cmd, "print the receipt as one JSON object")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		picked, err := selection.selector()

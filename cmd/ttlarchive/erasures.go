@@ -24,7 +24,7 @@ left. No erased value is stored, so none is shown.`,
   ttlarchive erasures --stack sessions --json`,
 		Args: noArgs,
 	}
-	asJSON := jsonFlag(cmd, "print one JSON object a line, one line an erasure")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		return a.runErasures(ctx, *asJSON)

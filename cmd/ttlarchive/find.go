@@ -58,13 +58,13 @@ type findFlags struct {
 func addFindFlags(cmd *cobra.Command) *findFlags {
 	f := new(findFlags)
 	flags := cmd.Flags()
-	flags.BoolVar(&f.asJSON, "json", false, "print one JSON object a line, with every column")
+	flags.BoolVar(&f.asJSON, "json", false, jsonHelp)
 	flags.BoolVar(&f.asDynamoDB, "dynamodb-json", false, `print one {"Item":…} a line, with DynamoDB's types`)
-	flags.BoolVar(&f.asCSV, "csv", false, "print CSV with a header, with every column")
+	flags.BoolVar(&f.asCSV, "csv", false, "print CSV with a header")
 	flags.StringArrayVar(&f.fields, "fields", nil,
 		"print only this `list` of columns and attributes, such as pk,deleted_at,item.Total; item.* is every attribute")
 	flags.Int64Var(&f.limit, "limit", 0, "stop after this many `rows`")
-	flags.BoolVar(&f.latest, "latest", false, "keep only the most recent of each key's selected rows")
+	flags.BoolVar(&f.latest, "latest", false, "print only each key's most recent selected row")
 	flags.StringVar(&f.order, "order", "",
 		"sort across days by this `field`: key or time (default: by day, then by key)")
 	completeWith(cmd, "order", string(archive.ByKey), string(archive.ByTime))

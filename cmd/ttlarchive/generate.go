@@ -33,7 +33,7 @@ Profiles:
 	flags.StringVar(&options.Profile, "profile", generate.Profiles[0],
 		"the `kind` of item: "+strings.Join(generate.Profiles, ", "))
 	flags.IntVar(&options.Records, "records", 1000, "the `number` of records")
-	flags.Uint64Var(&options.Seed, "seed", 1, "another `number` gives other items")
+	flags.Uint64Var(&options.Seed, "seed", 1, "the `number` that seeds the items")
 	from := flags.String("from", "2026-12-01", "the first `day` of deletion, in UTC, or 1d for yesterday")
 	days := flags.Int("days", 1, "the `number` of days that the deletions are spread over")
 	completeWith(cmd, "profile", generate.Profiles...)

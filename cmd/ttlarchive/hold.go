@@ -46,12 +46,11 @@ which time every running job obeys the hold.`,
 	selection.addTermFlags()
 	var options holdOptions
 	flags := cmd.Flags()
-	flags.StringVar(&options.reference, "reference", "",
-		"`text` to keep with the hold in the clear, such as a case number; never the held value")
+	flags.StringVar(&options.reference, "reference", "", referenceHelp)
 	flags.BoolVar(&options.list, "list", false, "list the holds, the released ones too")
 	flags.StringVar(&options.release, "release", "", "end the hold with this `id`")
 	yesFlag(cmd, &options.yes)
-	asJSON := jsonFlag(cmd, "print one JSON object a line, one line a hold")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		options.asJSON = *asJSON

@@ -50,20 +50,19 @@ export, then the later export. So importing again is harmless.`,
 	var options importer.Options
 	settings := addIngestFlags(cmd)
 	flags := cmd.Flags()
-	flags.BoolVar(&options.Plain, "plain", false,
-		"the items are plain JSON, in which sets and binaries cannot be told from lists and strings")
+	flags.BoolVar(&options.Plain, "plain", false, plainHelp)
 	path := flags.String("path", "", "the `path` at which the items lie in each JSON value, such as records.*.data")
-	flags.BoolVar(&options.All, "all", false, "take every item, whether or not its TTL has passed")
+	flags.BoolVar(&options.All, "all", false, "also take items whose TTL has not passed, or that have none")
 	flags.String("from", "",
-		"the first `time` of expiry: a UTC day such as 2026-12-01, a time in RFC 3339, or 3h or 7d for that long ago")
-	flags.String("to", "", "the last `time` of expiry, included, in the same forms")
+		"the first `time` of expiry: a UTC day, a time in RFC 3339, or an age such as 3h or 7d")
+	flags.String("to", "", "the last `time` of expiry, included")
 	flags.StringVar(&options.AbsentFrom, "absent-from", "", "skip items whose keys this `table` still holds")
 	includeLive := flags.Bool("include-live", false,
 		"with --stack, also take the items that DynamoDB is going to delete")
 	flags.BoolVar(&options.Replace, "replace", false,
 		"take an item in place of an imported row that differs, where nothing tells which is later")
 	dryRunFlag(cmd, &options.DryRun)
-	asJSON := jsonFlag(cmd, "print the counts as one JSON object")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, names []string) (err error) {
 		options.Sources = names

@@ -51,10 +51,9 @@ The archive remembers its settings. A flag replaces one, and '' clears it.`,
 	}
 	request := ingestRequest{flags: addIngestFlags(cmd)}
 	timeFlags := addTimeFlags(cmd)
-	cmd.Flags().BoolVar(&request.plain, "plain", false,
-		"the images are plain JSON, in which sets and binaries cannot be told from lists and strings")
+	cmd.Flags().BoolVar(&request.plain, "plain", false, plainHelp)
 	dryRunFlag(cmd, &request.dryRun)
-	asJSON := jsonFlag(cmd, "print the counts as one JSON object")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, names []string) error {
 		if err := timeFlags.narrow(&request.times); err != nil {
@@ -96,7 +95,7 @@ func addIngestFlags(cmd *cobra.Command) ingestFlags {
 	completeWith(cmd, settings.Iceberg.Flag, settings.On, settings.Off)
 	return ingestFlags{
 		cmd,
-		cmd.Flags().Bool("any-table", false, "accept records that name another table than the archive's"),
+		cmd.Flags().Bool("any-table", false, "accept input from a table other than the archive's"),
 	}
 }
 

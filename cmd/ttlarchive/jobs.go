@@ -33,7 +33,7 @@ by compact, erase or verify with --remote, or by the stack's maintainer.
 	stop := cmd.Flags().String("stop", "", "stop the job with this `name`")
 	var dryRun bool
 	dryRunFlag(cmd, &dryRun)
-	asJSON := jsonFlag(cmd, "print one JSON object a line, one line a job; with --wait, the job's result")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		switch {

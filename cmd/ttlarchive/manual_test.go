@@ -96,6 +96,7 @@ func flagCells(f *pflag.Flag) string {
 		meaning += " (default " + f.DefValue + ")"
 	}
 	spelled := strings.TrimSpace("--" + f.Name + " " + strings.ToUpper(value))
+	spelled = strings.ReplaceAll(spelled, "|", `\|`) // A bar ends a cell even within code.
 	return fmt.Sprintf("| `%s` | %s |\n", spelled, asCell(strings.ToUpper(meaning[:1])+meaning[1:]))
 }
 

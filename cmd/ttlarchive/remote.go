@@ -15,7 +15,7 @@ import (
 )
 
 func remoteFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("remote", false, "run as a job on the stack's workers, not on this machine; needs --stack")
+	return cmd.Flags().Bool("remote", false, "run as a job on the stack's workers; needs --stack")
 }
 
 // jobClient returns the client for the jobs of the stack that --stack names.

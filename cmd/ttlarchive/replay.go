@@ -36,7 +36,7 @@ all this every hour; running it beside that, or twice, is harmless.`,
 	flags := addIngestFlags(cmd)
 	var dryRun bool
 	dryRunFlag(cmd, &dryRun)
-	asJSON := jsonFlag(cmd, "print the counts as one JSON object")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		return a.runReplay(ctx, flags, dryRun, *asJSON)

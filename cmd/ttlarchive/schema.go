@@ -37,10 +37,10 @@ seen. Keys and the TTL attribute are left out, since they have columns already.`
 	dialect := cmd.Flags().String("dialect", "",
 		"the query `engine`: athena, duckdb or iceberg (default: athena for S3, else duckdb)")
 	completeWith(cmd, "dialect", "athena", "duckdb", icebergDialect)
-	suggesting := cmd.Flags().Bool("suggest", false, "suggest typed columns")
+	suggesting := cmd.Flags().Bool("suggest", false, "suggest typed columns, from the named event files or else the archive")
 	kinds := addKindFlags(cmd)
 	days := addDayFlags(cmd)
-	asJSON := jsonFlag(cmd, "print the suggestion as one JSON object")
+	asJSON := jsonFlag(cmd)
 	view := addViewFlags(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, files []string) error {
@@ -98,7 +98,7 @@ func addViewFlags(cmd *cobra.Command) *viewFlags {
 	v := &viewFlags{cmd: cmd}
 	flags := cmd.Flags()
 	flags.StringVar(&v.name, "view", "", "print a view with this `name`, of one kind of item")
-	flags.StringArrayVar(&v.filters, "filter", nil, "the `condition` on the view's items, as for find")
+	flags.StringArrayVar(&v.filters, "filter", nil, filterHelp)
 	flags.StringArrayVar(&v.columns, "columns", nil, "the view's typed columns, as a `list` of path:type[:name]")
 	flags.StringVar(&v.each, "each", "", "give the view a row for each element of the list at this `path`")
 	return v

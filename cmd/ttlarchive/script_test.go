@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -46,6 +48,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits":  command("CODE PROGRAM [ARG...]", exits),
 			"files":  command("DIRECTORY", files),
+			"hashes": command("DIRECTORY [FOLDER_TO_SKIP]", hashes),
 			"resave": command("FROM TO [crlf|bom|utf16le|utf16be|gzip|BYTES_TO_KEEP...]", resave),
 			"upload": command("FILE KEY", upload),
 			"s3":     command("", func(ts *testscript.TestScript, _ []string) { startS3(t, ts) }),
@@ -101,6 +104,25 @@ func files(ts *testscript.TestScript, args []string) {
 	ts.Check(filepath.WalkDir(root, func(path string, entry os.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			_, err = fmt.Fprintln(out, filepath.ToSlash(path[len(root)+1:]))
+		}
+		return err
+	}))
+}
+
+// hashes prints each file below a directory with the hash of its content.
+func hashes(ts *testscript.TestScript, args []string) {
+	root := os.DirFS(ts.MkAbs(args[0]))
+	out := ts.Stdout()
+	ts.Check(fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case slices.Contains(args[1:], path):
+			return fs.SkipDir
+		case err != nil || entry.IsDir():
+			return err
+		}
+		content, err := fs.ReadFile(root, path)
+		if err == nil {
+			_, err = fmt.Fprintf(out, "%s %x\n", path, sha256.Sum256(content))
 		}
 		return err
 	}))

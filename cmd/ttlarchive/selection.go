@@ -54,10 +54,9 @@ func (a *app) addSelection(cmd *cobra.Command) *selection {
 // addConditionFlags adds the flags whose values a marker cannot test by hashes.
 func (s *selection) addConditionFlags() {
 	flags := s.cmd.Flags()
-	flags.StringArrayVar(&s.filters, "filter", nil,
-		"a `condition` on the item, as in DynamoDB's PartiQL: \"Type = 'order' AND Total >= 100\"")
+	flags.StringArrayVar(&s.filters, "filter", nil, filterHelp)
 	flags.StringArrayVar(&s.mentions, "mentions", nil,
-		"a `value` that the item holds only inside longer text, so that --anywhere does not match it")
+		"a `value` that the item holds only inside longer text, where --anywhere misses it")
 	flags.Lookup("ignore-case").Usage = "let " + s.caseFlags() + " match in any case"
 }
 
@@ -72,8 +71,8 @@ func (a *app) addErasable(cmd *cobra.Command) *selection {
 
 func (s *selection) addTermFlags() {
 	flags := s.cmd.Flags()
-	flags.StringVar(&s.keys, "keys", "", "a `file` of keys, or - for stdin: one a line (pk, or pk, a tab and sk), "+
-		"CSV with a header, or the output of find --json")
+	flags.StringVar(&s.keys, "keys", "",
+		"a `file` of keys, or - for stdin: a key a line, CSV with a header, or the output of find --json")
 	flags.StringArrayVar(&s.partitionKeys, "pk", nil,
 		"the partition key's `value`, a binary as base64; if repeated, any of them")
 	flags.StringArrayVar(&s.sortKeys, "sk", nil, "the sort key's `value`; if repeated, any of them")

@@ -37,10 +37,10 @@ is random unless TTL_ARCHIVE_TOKEN sets it. GET /health needs no secret.`,
 	flags := cmd.Flags()
 	listen := flags.String("listen", "127.0.0.1:0", "the loopback `address` to listen on; port 0 is any free one")
 	flags.StringVar(&options.Table, "table", "", "also read the live table with this `name` or ARN, whose items win")
-	flags.BoolVar(&options.Partial, "partial", false, "show items that lack excluded attributes")
+	flags.BoolVar(&options.Partial, "partial", false, partialHelp)
 	flags.BoolVar(&options.KeysAreNotReused, "keys-are-not-reused", false,
 		"allow --table without Deletes=all: no key is written again after it has expired")
-	asJSON := jsonFlag(cmd, "print the endpoint as one JSON object")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		if flags.Changed("table") && options.Table == "" { // an unset shell variable must not hide the live items

@@ -31,7 +31,7 @@ waited for DynamoDB to delete them: the median, and the 99th percentile.`,
 		Args: noArgs,
 	}
 	dayFlags := addDayFlags(cmd)
-	asJSON := jsonFlag(cmd, "print one JSON object a line, one line a day")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		days, err := dayFlags.days()

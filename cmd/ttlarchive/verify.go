@@ -60,7 +60,7 @@ lie where Athena would read it.
 	cmd.Flags().BoolVar(&flags.acceptLoss, "accept-loss", false, "record that what is missing will not come back")
 	yesFlag(cmd, &flags.yes)
 	isRemote := remoteFlag(cmd)
-	asJSON := jsonFlag(cmd, "print the problems and the totals as one JSON object")
+	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = verb(func(ctx context.Context, _ []string) error {
 		switch {
