@@ -186,8 +186,8 @@ func (s scenario) history() history {
 	return h
 }
 
-// outcome returns the alarms that rise, without "Alarm", and how long the first of them takes.
-func (s scenario) outcome(t *testing.T, alarms map[string]alarm, h history) (risen []string, delay string) {
+// outcome returns the alarms that rise, without "Alarm", and how many minutes the first of them takes.
+func (s scenario) outcome(t *testing.T, alarms map[string]alarm, h history) (risen []string, delay int) {
 	first := historyEnd
 	for id, alarm := range alarms {
 		if minute, rises := alarm.risesAt(h, historyEnd); rises {
@@ -198,8 +198,10 @@ func (s scenario) outcome(t *testing.T, alarms map[string]alarm, h history) (ris
 	if first < s.start {
 		t.Errorf("%q rose at minute %d, before the fault", risen, first)
 	}
-	return risen, fmt.Sprintf("%d:%02d", (first-s.start)/anHour, (first-s.start)%anHour)
+	return risen, first - s.start
 }
+
+func hoursAndMinutes(minutes int) string { return fmt.Sprintf("%d:%02d", minutes/anHour, minutes%anHour) }
 
 func TestBothModesCatchEachFaultAndNothingElse(t *testing.T) {
 	const ownKinesis = "arn:aws:kinesis:us-east-1:123456789012:stream/changes"
@@ -212,8 +214,8 @@ func playScenarios(t *testing.T, parameters, source string) {
 	full := translateTemplate(t).with(t, stackValues(parameters+" Monitoring=full")).alarms()
 	essential := translateTemplate(t).with(t, stackValues(parameters+" Monitoring=essential")).alarms()
 	unraised := maps.Clone(full)
-	var table strings.Builder
-	table.WriteString("| Fault | Runbook | `full` | `essential` |\n|---|---|---|---|\n")
+	slowestFull := map[string]int{}
+	slowestEssential := map[string]int{}
 	for _, s := range scenarios() {
 		t.Run(s.name, func(t *testing.T) {
 			sections := strings.Fields(s.sections)
@@ -229,22 +231,26 @@ func playScenarios(t *testing.T, parameters, source string) {
 
 			for _, section := range sections {
 				delete(unraised, section+"Alarm")
-			}
-			if len(sections) > 0 {
-				fmt.Fprintf(&table, "| %s | %s | %s | %s |\n",
-					s.name, strings.Join(sections, ", "), fullDelay, essentialDelay)
+				slowestFull[section] = max(slowestFull[section], fullDelay)
+				slowestEssential[section] = max(slowestEssential[section], essentialDelay)
 			}
 		})
 	}
 	for id := range unraised {
 		t.Errorf("no fault raises %s", id)
 	}
-	if !strings.Contains(checkoutText(t, "docs/monitoring.md"), "\n"+table.String()+"\n") {
-		t.Errorf("docs/monitoring.md must have this table:\n%s", &table)
+	manual := checkoutText(t, "docs/monitoring.md")
+	for section, delay := range slowestFull {
+		_, rest, _ := strings.Cut(manual, "\n| ["+section+"]")
+		line, _, _ := strings.Cut(rest, "\n")
+		times := fmt.Sprintf("| %s | %s |", hoursAndMinutes(delay), hoursAndMinutes(slowestEssential[section]))
+		if !strings.HasSuffix(line, times) {
+			t.Errorf("in docs/monitoring.md, the row of %s must end with %s", section, times)
+		}
 	}
 }
 
-// The cost in docs/monitoring.md rests on these counts.
+// The cost in docs/cost.md rests on these counts.
 func TestWatchingReadsFewMetrics(t *testing.T) {
 	for i, want := range []int{6, 5} { // the quiet table, and the busy one
 		s := scenarios()[i]

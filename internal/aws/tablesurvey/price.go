@@ -64,5 +64,5 @@ func SavingOf(described *types.TableDescription, ownRegion string, items, bytes 
 
 func (s Saving) String() string {
 	return fmt.Sprintf("the table costs %s a month less. Archived, they cost %s a month before compression, "+
-		"and the stack from $0.67", ui.Dollars(s.Table), ui.Dollars(s.Archive))
+		"and the stack from $0.72", ui.Dollars(s.Table), ui.Dollars(s.Archive))
 }
