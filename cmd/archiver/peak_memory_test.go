@@ -25,6 +25,7 @@ import (
 const functionMB = 128
 
 // The worst batches fill Lambda's 6 MB with the items that take the most memory, and show them in a hundred columns.
+// One case is not measured: a long string of only U+10FFFF has no short upper bound, so each column would keep it.
 func TestWorstBatchesFitTheFunction(t *testing.T) {
 	if testing.Short() {
 		t.Skip("builds the function")

@@ -2,6 +2,9 @@
 // compact. The maintainer function runs it every hour.
 //
 // Every job may be cut short, repeated, or run beside another.
+//
+// One maintainer should keep up with about 200 million small items a day. Its 0.58 of a core compacts about 70,000
+// rows a second for 900 s an hour, and writes each 3.3 times. Half of that is left for S3 and a slower processor.
 package maintain
 
 import (

@@ -6,6 +6,17 @@
 //
 // All of that lies in the archive, in the job's folder. An execution sees only
 // the folder's name and numbers, since AWS keeps its history for 90 days.
+//
+// By calculation from AWS's quotas, which no test has met, a job stops scaling at some hundreds of workers:
+//
+//   - Each worker takes one of Lambda's concurrent executions, which the archiver needs too.
+//   - S3 allows 5,500 reads a second for a prefix until it splits it, which is about 250 workers.
+//   - A month of the ledger has one writer at a time. At 100 TB it has 4 MB, and takes about five writes a second.
+//     1,000 workers that replace files need 23.
+//   - The Map starts 100 units a second, which is about 1,100 workers that scan full files.
+//
+// The other way, rewriting 100 TB within a job's seven days takes at least 30 workers. Planning is not parallel,
+// and its memory grows with the number of files.
 package stepfn
 
 import (

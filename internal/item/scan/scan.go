@@ -3,7 +3,8 @@
 // It checks the whole grammar, and is fuzzed against jsontext. Two things set
 // it apart, besides speed: its errors never quote the input, which is private,
 // and neither deep nesting nor bad Unicode is a syntax error, so that one odd
-// record cannot cost a batch.
+// record cannot cost a batch. It reads, validates and decodes a batch in about
+// the time that jsontext takes for the tokens alone.
 //
 // The first error sticks: later calls return zero values and end every loop.
 //
