@@ -229,7 +229,7 @@ func shortfall(r erase.Receipt) (err error) {
 	if r.Untested > 0 {
 		err = fmt.Errorf(
 			"%s could not be tested, as what the selector asks about was excluded from them or is unreadable: "+
-				"erase those by key",
+				"erase those by key, or with --where if their pk is null",
 			ui.Count(r.Untested, "row"),
 		)
 	}

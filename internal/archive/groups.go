@@ -141,6 +141,9 @@ func (f *openFile) wants(group int) (may bool, err error) {
 			return false, nil
 		}
 	}
+	if o.Keyless && f.content.Layout.Keys.Partition.Name == "" {
+		return true, nil
+	}
 	may = true
 	if o.DeletedBy != nil {
 		may, err = f.content.MayPredate(group, *o.DeletedBy)

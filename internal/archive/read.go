@@ -41,6 +41,8 @@ var (
 type ReadOptions struct {
 	// Bounds let row groups be skipped. Rows outside them may still be read.
 	query.Bounds
+	// Keyless reads a file whose rows have no keys, whatever the Bounds.
+	Keyless bool
 	// DeletedBy, if set, skips row groups whose rows are all dated, and all later.
 	DeletedBy *item.Time
 	// Thorough checks the hash of a large file too, once all its rows are read.

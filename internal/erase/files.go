@@ -90,7 +90,11 @@ func (s *sweep) markersFor(ctx context.Context, day format.Day) (*archive.Erasur
 func (s *sweep) listFiles(ctx context.Context, days format.Days, report *Report) ([]archive.Day, error) {
 	listing, err := s.list(ctx, s.archive, kindFiles, days, report)
 	if len(listing.Days) > 0 && s.asked != nil && s.asked.selector != nil {
-		s.indexed = s.archive.LookUp(ctx, s.asked.selector.Bounds().Keys)
+		keys := s.asked.selector.Bounds().Keys
+		if keys != nil {
+			keys = append(slices.Clip(keys), nil) // a row without keys may be one that is meant
+		}
+		s.indexed = s.archive.LookUp(ctx, keys)
 	}
 	for _, key := range listing.Strays {
 		report.Strays = append(report.Strays, &store.Problem{URL: s.archive.Store().URL(key), Cause: errStray})

@@ -131,7 +131,7 @@ func (s *search) readOptions() archive.ReadOptions {
 	case s.asked == nil:
 		return archive.ReadOptions{DeletedBy: new(others.Until(s.day))}
 	case s.asked.selector != nil && !s.reaches(others):
-		return archive.ReadOptions{Bounds: s.asked.selector.Bounds()}
+		return archive.ReadOptions{Bounds: s.asked.selector.Bounds(), Keyless: true}
 	}
 	return archive.ReadOptions{}
 }

@@ -127,6 +127,9 @@ func (s *Set) selectedBy(m *Marker, selector *query.Selector) Test {
 	if selector != nil {
 		selects = selector.SiftedTest()
 	}
+	if m.testsKeys(selector) {
+		selects = doubtingKeyless(selects)
+	}
 	return func(ctx context.Context, c *query.Candidate) (Finding, error) {
 		var finding Finding
 		if m.isInRange(c.Row) {
@@ -155,6 +158,25 @@ func (s *Set) selectedBy(m *Marker, selector *query.Selector) Test {
 			return finding, nil
 		}
 		return s.consultTombstones(ctx, c, finding)
+	}
+}
+
+// testsKeys reports whether a marker selects by key. Of a listed one, only the selector can tell, which may be nil.
+func (m *Marker) testsKeys(selector *query.Selector) bool {
+	if selector != nil {
+		return slices.ContainsFunc(selector.Terms, func(term query.Term) bool { return !term.Field.Of.IsInItem() })
+	}
+	return !m.Listed && slices.ContainsFunc(m.Terms, func(term Term) bool { return !term.Of.IsInItem() })
+}
+
+// doubtingKeyless leaves a row without keys untested if its item may have the selected ones.
+func doubtingKeyless(selects func(*query.Candidate) query.Verdict) func(*query.Candidate) query.Verdict {
+	return func(c *query.Candidate) query.Verdict {
+		verdict := selects(c)
+		if verdict == query.No && c.MayPassWithKeys(selects) {
+			return query.Unknown
+		}
+		return verdict
 	}
 }
 
