@@ -201,7 +201,9 @@ func (s scenario) outcome(t *testing.T, alarms map[string]alarm, h history) (ris
 	return risen, first - s.start
 }
 
-func hoursAndMinutes(minutes int) string { return fmt.Sprintf("%d:%02d", minutes/anHour, minutes%anHour) }
+func hoursAndMinutes(minutes int) string {
+	return fmt.Sprintf("%d:%02d", minutes/anHour, minutes%anHour)
+}
 
 func TestBothModesCatchEachFaultAndNothingElse(t *testing.T) {
 	const ownKinesis = "arn:aws:kinesis:us-east-1:123456789012:stream/changes"
