@@ -1043,6 +1043,8 @@ Resources:
       # A change of these two makes a new mapping or new alarms, which count the catalog's run as a sign of life.
       StreamArn: !If [MakesTable, !GetAtt SessionsTable.StreamArn, !Sub "${StreamArn}${KinesisStreamArn}"]
       Monitoring: !Ref Monitoring
+      # A new key runs the catalog, which fails the deploy if the stack can no longer read its archive.
+      BucketKey: !If [HasKmsKey, !Ref KmsKeyArn, !Ref "AWS::NoValue"]
       # What adds statements to the policies, whose sizes the catalog checks.
       Options: !Join
       - " "
@@ -1117,9 +1119,9 @@ Resources:
               - !Sub ${ArchiveBucket.Arn}/iceberg/current.json
               - !Sub ${ArchiveBucket.Arn}/iceberg/metadata/*
             - !Ref AWS::NoValue
-          - Sid: FindReplicas
+          - Sid: CompareWithTable
             Effect: Allow
-            Action: dynamodb:DescribeTable
+            Action: ["dynamodb:DescribeTable", "dynamodb:DescribeTimeToLive"]
             Resource: !If
             - MakesTable
             - !GetAtt SessionsTable.Arn

@@ -41,6 +41,17 @@ func TestRollbackEmptiesTheBucketAfterTheMaintainerRan(t *testing.T) {
 	check(t, err)
 }
 
+func TestADeployComparesTheTTLAttributeWithTheTable(t *testing.T) {
+	table, stream := checkedTable(t)
+	s := undeployedStack(t, newDatabase(t))
+	source := map[string]string{"TableName": table, "StreamArn": stream, "Deletes": "inferred", "TtlAttribute": "ttl"}
+	if reason := s.request(t, cfn.RequestCreate, source).Reason; !strings.Contains(reason, `expire by "expires at"`) {
+		t.Fatalf("the deploy with a wrong TtlAttribute gives the reason %q", reason)
+	}
+	source["TtlAttribute"] = "expires at"
+	s.deploy(t, cfn.RequestCreate, source)
+}
+
 // leaveErasedValue stores the value of erasedUser in a data file, a quarantine object and a failure object, each
 // beside another user's record, and leaves an earlier version of each.
 func (s *jobStack) leaveErasedValue(t *testing.T, lot int) {

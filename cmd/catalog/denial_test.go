@@ -71,3 +71,11 @@ func TestClearingTheBucketsKeyNeedsAccessToWhatItEncrypted(t *testing.T) {
 	f.expect(update, withKey) // the rollback
 	f.expect(update, nil)     // once the key's policy lets the roles in
 }
+
+func TestReplacingTheBucketsKeyNeedsAccessToWhatTheOldOneEncrypted(t *testing.T) {
+	f := newFixture(t)
+	f.grantDelay = 0
+	f.expect(create, changes{"Options": "KmsKeyArn", "BucketKey": "old"})
+	f.undecryptable.Store(true)
+	f.expect(update, changes{"Options": "KmsKeyArn", "BucketKey": "new"}, "another KmsKeyArn", "rotate it")
+}

@@ -16,10 +16,22 @@ import (
 
 const tableARN = "arn:aws:dynamodb:us-east-1:123456789012:table/Sessions"
 
-// fakeTables has the table Sessions, with replicas in these Regions.
+// fakeTables has the table Sessions, with replicas in these Regions. Its TTL is on if it has an attribute.
 type fakeTables struct {
-	regions []string
-	err     error
+	regions      []string
+	ttlAttribute string
+	err          error
+}
+
+func (f *fakeTables) DescribeTimeToLive(
+	context.Context, *dynamodb.DescribeTimeToLiveInput, ...func(*dynamodb.Options),
+) (*dynamodb.DescribeTimeToLiveOutput, error) {
+	ttl := &tabletypes.TimeToLiveDescription{TimeToLiveStatus: tabletypes.TimeToLiveStatusDisabled}
+	if f.ttlAttribute != "" {
+		ttl.TimeToLiveStatus = tabletypes.TimeToLiveStatusEnabled
+		ttl.AttributeName = &f.ttlAttribute
+	}
+	return &dynamodb.DescribeTimeToLiveOutput{TimeToLiveDescription: ttl}, f.err
 }
 
 func (f *fakeTables) DescribeTable(
@@ -61,6 +73,34 @@ func TestAStackWhoseTableHasBecomeGlobalCanBeUpdated(t *testing.T) {
 	f.expect(create, changes{"StreamArn": tableARN + "/stream/1", "Deletes": "ttl"})
 	f.dynamoDB.regions = append(f.dynamoDB.regions, "eu-west-1")
 	f.expect(update, changes{"StreamArn": tableARN + "/stream/1", "Deletes": "ttl", "RetentionDays": "9"})
+}
+
+func TestInferredDeletesNeedTheTablesOwnTTLAttribute(t *testing.T) {
+	source := func(deletes, attribute string) changes {
+		return changes{"StreamArn": tableARN + "/stream/1", "Deletes": deletes, "TtlAttribute": attribute}
+	}
+	newFixture(t).expect(create, source("inferred", "Until")) // while TTL is off
+
+	f := newFixture(t)
+	f.dynamoDB.ttlAttribute = "ttl"
+	f.refusal(source("inferred", "TTL"), "correct TtlAttribute")
+	f.expect(create, source("ttl", "TTL"))
+	f.expect(update, source("inferred", "TTL"), `expire by "ttl", not by "TTL"`)
+	f.expect(update, source("inferred", "ttl"))
+	f.expect(update, source("inferred", "Until"), "correct TtlAttribute")
+
+	f.expect(update, source("inferred", "Until")) // as if the stack had that setting already
+	f.expect(update, source("inferred", "ttl"))
+	f.stacks.statuses[f.stack] = types.StackStatusUpdateRollbackInProgress
+	f.expect(update, source("inferred", "Until"))
+}
+
+func TestASourceTableThatDoesNotExistIsRefused(t *testing.T) {
+	const kinesis = "arn:aws:kinesis:us-east-1:123456789012:stream/changes"
+	f := newFixture(t)
+	f.refusal(changes{"StreamArn": kinesis, "TableName": "sessions", "Deletes": "all"}, "set SourceTable")
+	f.expect(create, changes{"StreamArn": kinesis})
+	f.expect(update, changes{"StreamArn": kinesis, "TableName": "sessions"}, "set SourceTable")
 }
 
 func TestATableThatMayNotBeDescribedIsLeftToTheMaintainer(t *testing.T) {

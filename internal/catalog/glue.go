@@ -263,6 +263,9 @@ func adviceOn(denial smithy.APIError, p Properties) string {
 	case p.Old != nil && slices.Contains(p.Old.Options, "KmsKeyArn") && !slices.Contains(p.Options, "KmsKeyArn"):
 		return "without KmsKeyArn the stack cannot read what that key has encrypted: " +
 			"keep it, or first let every role of the stack decrypt in the key's policy"
+	case p.Old != nil && p.Old.BucketKey != "" && p.Old.BucketKey != p.BucketKey:
+		return "with another KmsKeyArn the stack cannot read what the old key has encrypted: " +
+			"keep the old one and rotate it in KMS, or first let every role of the stack decrypt in its policy"
 	case p.BucketAccount != "":
 		return "the bucket must belong to the account " + p.BucketAccount + ", and its policy and its key's must let " +
 			role + " in: ttlarchive policy prints what to add (see docs/guides/company.md)"

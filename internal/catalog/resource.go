@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/aws/backoff"
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
@@ -26,7 +26,7 @@ type Resource struct {
 	S3     *s3.Client
 	Glue   Glue
 	Stacks StackDescriber
-	Tables dynamodb.DescribeTableAPIClient
+	Tables livetable.Describer
 	// Log is told what a request that succeeds has left undone.
 	Log *slog.Logger
 	// GrantDelay is how long a new IAM policy may take to come into force.
@@ -52,6 +52,8 @@ type Properties struct {
 	Registered bool
 	// Essential means Monitoring=essential.
 	Essential bool
+	// BucketKey is KmsKeyArn. An earlier template only names it in Options.
+	BucketKey string
 	// Options name the parameters that add statements to a policy, and are in use.
 	Options []string
 	// ReadsFormat is the newest format that the template's functions read, or 0 if that is before 3.
@@ -78,6 +80,7 @@ func PropertiesOf(given map[string]any) Properties {
 		StreamARN:      text("StreamArn"),
 		Registered:     text("LocationGrant") != "",
 		Essential:      text("Monitoring") == "essential",
+		BucketKey:      text("BucketKey"),
 		Options:        strings.Fields(text("Options")),
 	}
 	p.ReadsFormat, _ = strconv.Atoi(text("ReadsFormat")) // an earlier template has none
@@ -189,10 +192,8 @@ func (r *Resource) applyOnce(ctx context.Context, stack arn.ARN, p Properties) e
 			return err
 		}
 		// Only now, when the role's policy is known to be in force, does a denial mean that it cannot be asked.
-		if p.Old == nil && s.Deletes == settings.DeletesTTL {
-			if err := r.checkNotGlobal(ctx, p); err != nil {
-				return err
-			}
+		if err := r.checkSource(ctx, stack, p, s); err != nil {
+			return err
 		}
 		if p.Old != nil && !m.Stored() { // the stack has run before, and can roll back to that
 			if err := keepFormat(ctx, m, stored); err != nil {

@@ -22,19 +22,49 @@ import (
 var ErrMissesExpiries = errors.New("the table is a global table, which marks an expiry only in the Region " +
 	"that made it, so Deletes=ttl misses the others: deploy with Deletes=inferred")
 
-// checkNotGlobal lets a table pass that cannot be described. If it is gone, the mapping fails. If it
-// is another account's, which has not let this role in, the maintainer looks within the hour.
-func (r *Resource) checkNotGlobal(ctx context.Context, p Properties) error {
-	if p.StreamARN == "" {
+// checkSource refuses settings under which the archiver would skip the table's expiries. A stack may keep what it
+// has, and may roll back to it. A table that cannot be described passes. If it is gone, the mapping of its stream
+// fails. If it is another account's, which has not let this role in, the maintainer looks within the hour.
+func (r *Resource) checkSource(ctx context.Context, stack arn.ARN, p Properties, s *settings.Settings) error {
+	if p.StreamARN == "" || p.keepsSource() {
 		return nil
 	}
-	global, err := livetable.LookUpGlobal(ctx, r.Tables, livetable.OfStream(p.Table, p.StreamARN).String())
-	if livetable.IsDeniedOrGone(err) {
-		r.Log.WarnContext(ctx, "the table is taken not to be a global table", "error", err)
+	err := r.compareWithTable(ctx, p, s)
+	switch {
+	case err == nil || p.Old != nil && r.isUndoingUpdate(ctx, stack):
+		return nil
+	case livetable.IsGone(err) && stream.IsKinesis(p.StreamARN):
+		return fmt.Errorf("the account and Region of the Kinesis stream have no table %q, so nothing would be "+
+			"archived: set SourceTable to the table's exact name, capitals included", p.Table)
+	case livetable.IsDeniedOrGone(err):
+		r.Log.WarnContext(ctx, "the settings were not compared with the table", "error", err)
 		return nil
 	}
-	if global {
+	return err
+}
+
+// keepsSource reports whether an update leaves alone all that checkSource looks at.
+func (p Properties) keepsSource() bool {
+	return p.Old != nil && p.Table == p.Old.Table &&
+		p.Settings.Deletes == p.Old.Settings.Deletes && p.Settings.TTLAttribute == p.Old.Settings.TTLAttribute
+}
+
+func (r *Resource) compareWithTable(ctx context.Context, p Properties, s *settings.Settings) error {
+	table := livetable.OfStream(p.Table, p.StreamARN).String()
+	global, err := livetable.LookUpGlobal(ctx, r.Tables, table)
+	if err != nil {
+		return err
+	}
+	if global && p.Old == nil && s.Deletes == settings.DeletesTTL {
 		return fmt.Errorf("%s: %w", p.Table, ErrMissesExpiries)
+	}
+	if s.Deletes != settings.DeletesInferred {
+		return nil
+	}
+	attribute, on, err := livetable.LookUpTTL(ctx, r.Tables, table)
+	if on && attribute != s.Text.TTLAttribute {
+		return fmt.Errorf("the items of %s expire by %q, not by %q, so Deletes=inferred would miss expiries: "+
+			"correct TtlAttribute", p.Table, attribute, s.Text.TTLAttribute)
 	}
 	return err
 }

@@ -68,9 +68,22 @@ func Open(
 
 // TTL returns the attribute that the table's items expire by, if it names one, and whether TTL is on.
 func (t *Table) TTL(ctx context.Context) (attribute string, on bool, _ error) {
-	reply, err := t.Client.DescribeTimeToLive(ctx, &dynamodb.DescribeTimeToLiveInput{TableName: &t.Name})
+	return LookUpTTL(ctx, t.Client, t.Name)
+}
+
+// Describer is the part of DynamoDB's client that tells a table's configuration.
+type Describer interface {
+	dynamodb.DescribeTableAPIClient
+	DescribeTimeToLive(
+		context.Context, *dynamodb.DescribeTimeToLiveInput, ...func(*dynamodb.Options),
+	) (*dynamodb.DescribeTimeToLiveOutput, error)
+}
+
+// LookUpTTL is Table.TTL for a table that has not been opened.
+func LookUpTTL(ctx context.Context, client Describer, name string) (attribute string, on bool, _ error) {
+	reply, err := client.DescribeTimeToLive(ctx, &dynamodb.DescribeTimeToLiveInput{TableName: &name})
 	if err != nil {
-		return "", false, fmt.Errorf("ask for the TTL attribute of the table %q: %w", t.Name, err)
+		return "", false, fmt.Errorf("ask for the TTL attribute of the table %q: %w", name, err)
 	}
 	ttl := cmp.Or(reply.TimeToLiveDescription, new(types.TimeToLiveDescription))
 	on = ttl.TimeToLiveStatus == types.TimeToLiveStatusEnabled || ttl.TimeToLiveStatus == types.TimeToLiveStatusEnabling
@@ -120,8 +133,13 @@ func LookUpGlobal(ctx context.Context, client dynamodb.DescribeTableAPIClient, n
 
 // IsDeniedOrGone reports whether an error says that the caller may not see a table, or that there is none.
 func IsDeniedOrGone(err error) bool {
+	return denial.Is(err) || IsGone(err)
+}
+
+// IsGone reports whether an error says that there is no such table.
+func IsGone(err error) bool {
 	refusal, refused := errors.AsType[smithy.APIError](err)
-	return denial.Is(err) || refused && refusal.ErrorCode() == "ResourceNotFoundException"
+	return refused && refusal.ErrorCode() == "ResourceNotFoundException"
 }
 
 // Key is an item's key, as the columns pk and sk give it.
