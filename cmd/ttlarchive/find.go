@@ -193,8 +193,15 @@ func (a *app) runFind(ctx context.Context, flags *findFlags, s *selection) error
 	if flags.count {
 		err = a.Result(flags.asJSON, rowCount{p.rows})
 	}
-	return cmp.Or(err, p.err())
+	if err = cmp.Or(err, p.err()); err == nil && len(q.Unsearched) > 0 {
+		return errUnsearched
+	}
+	return err
 }
+
+// errUnsearched keeps a search from passing for whole when a stored binary may hold the value.
+var errUnsearched = errors.New("a binary could not be searched, so rows may be missing: " +
+	"print each row that is named above with find --pk, and open its binary yourself")
 
 type rowCount struct {
 	Count int64 `json:"count"`

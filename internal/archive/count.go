@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -139,6 +140,9 @@ func (t *tally) isSettled(day Day) bool {
 	return !slices.ContainsFunc(day.Files, func(file File) bool { return !slices.Contains(distinct, file.Name()) })
 }
 
+// errUnsearchedRow leaves a day to Find, which names such rows.
+var errUnsearchedRow = errors.New("a row has a binary that cannot be opened")
+
 func (t *tally) countDay(ctx context.Context, day Day) error {
 	q := t.query
 	if t.unread != nil && q.SelectsAll() {
@@ -156,9 +160,12 @@ func (t *tally) countDay(ctx context.Context, day Day) error {
 		if verdict == query.No {
 			return false, nil
 		}
+		if verdict == query.Unknown && c.Unsearched() {
+			return false, errUnsearchedRow
+		}
 		adding.Lock()
 		defer adding.Unlock()
-		if verdict == query.Unknown && (c.Unsearched() || c.Stored(c.Row).IsPartial()) {
+		if verdict == query.Unknown && c.Stored(c.Row).IsPartial() {
 			untested++
 		} else {
 			counter.Add(c.Row)
