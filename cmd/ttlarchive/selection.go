@@ -72,7 +72,7 @@ func (a *app) addErasable(cmd *cobra.Command) *selection {
 func (s *selection) addTermFlags() {
 	flags := s.cmd.Flags()
 	flags.StringVar(&s.keys, "keys", "",
-		"a `file` of keys, or - for stdin: a key a line, CSV with a header, or the output of find --json")
+		"a `file` of keys, or - for stdin: lines of pk (or pk, tab, sk), CSV with a header, or find --json's output")
 	flags.StringArrayVar(&s.partitionKeys, "pk", nil,
 		"the partition key's `value`, a binary as base64; if repeated, any of them")
 	flags.StringArrayVar(&s.sortKeys, "sk", nil, "the sort key's `value`; if repeated, any of them")
