@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/archive/keyindex"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
@@ -49,9 +50,16 @@ type find struct {
 	group *rowGroup
 	rows  piece
 	row   *format.Row
-	// isQuarantined means that the row is in no file, and has only its identity.
-	isQuarantined bool
+	kind  findKind
 }
+
+type findKind uint8
+
+const (
+	storedRow      findKind = iota
+	quarantinedRow          // the row is in no file, and has only its identity
+	erasedDelete            // the row is an application's delete that is yet to be removed, and is never shown
+)
 
 // nearest keeps the finds of the first keys in a direction, within limits. It may be used concurrently.
 type nearest struct {
@@ -136,10 +144,8 @@ func (l *lookup) nextBatch(ctx context.Context) ([]find, span, error) {
 			unchanged = 0
 		}
 		finds, done, err := l.readBatch(ctx)
-		if _, isProblem := errors.AsType[*store.Problem](err); isProblem {
-			return nil, span{}, errors.Join(ErrIncomplete, err)
-		}
-		if !errors.Is(err, store.ErrNotFound) || unchanged == maxSameListings {
+		_, isProblem := errors.AsType[*store.Problem](err)
+		if isProblem || !errors.Is(err, store.ErrNotFound) || unchanged == maxSameListings {
 			return finds, done, err
 		}
 		outdated = l.files
@@ -155,30 +161,11 @@ func (l *lookup) useView(ctx context.Context, outdated *fileView) error {
 	return err
 }
 
-// newest judges all the finds of one key.
-func (l *lookup) newest(finds []find) Newest {
-	var rows []*format.Row
-	for _, f := range finds {
-		if !f.isQuarantined {
-			rows = append(rows, f.row)
-		}
-	}
-	if rows == nil {
-		return Newest{Row: finds[0].row, Doubt: ErrQuarantined}
-	}
-	slices.SortFunc(rows, format.CompareCopies)
-	key := keyRowsOf(slices.CompactFunc(rows, func(a, b *format.Row) bool { return format.Compare(a, b) == 0 }))
-	switch {
-	case l.files.quarantine.HasLater(key.last):
-		return Newest{Row: key.last, Doubt: ErrQuarantined}
-	case key.inDoubt():
-		return Newest{Row: key.last, Doubt: ErrImportInDoubt}
-	}
-	return Newest{Row: key.last}
-}
-
 // readBatch returns the rows of the next keys in order, and the span of which those are all.
 func (l *lookup) readBatch(ctx context.Context) ([]find, span, error) {
+	if err := l.files.quarantine.checkKeysOf(l.PK); err != nil {
+		return nil, span{}, err
+	}
 	groups, err := l.findGroups(ctx)
 	if err != nil {
 		return nil, span{}, err
@@ -195,7 +182,7 @@ func (l *lookup) readBatch(ctx context.Context) ([]find, span, error) {
 	}
 	rows := &nearest{descending: l.Descending, maxKeys: l.limit, maxBytes: maxBatchBytes, span: places.span}
 	for _, waiting := range l.files.quarantine.byKey[string(l.PK)] {
-		rows.add([]find{{order: l.order(waiting[0].SK), row: waiting[0], isQuarantined: true}})
+		rows.add([]find{{order: l.order(waiting[0].SK), row: waiting[0], kind: quarantinedRow}})
 	}
 	keepIn := new(Query).readOptions(l.files.erasures).keepIn
 	reads, ctx := errgroup.WithContext(ctx)
@@ -340,21 +327,41 @@ func (l *lookup) readRows(ctx context.Context, g *rowGroup, places []find, keep 
 		}
 		var finds []find
 		for _, place := range places {
-			var rows []*format.Row
-			for number := place.rows.from; number < place.rows.to; number++ {
-				rows = append(rows, &lent[int(number)-window.From])
-			}
-			if rows, testErr = pick(ctx, rows, keep); testErr != nil {
+			rows := lent[int(place.rows.from)-window.From : int(place.rows.to)-window.From]
+			if finds, testErr = appendCounting(ctx, finds, place.order, rows, keep); testErr != nil {
 				return nil
-			}
-			for _, row := range keyRowsOf(rows).counting() {
-				finds = append(finds, find{order: place.order, bytes: row.Size(), row: row.Clone()})
 			}
 		}
 		into.add(finds)
 		return nil
 	})
 	return cmp.Or(err, testErr)
+}
+
+// appendCounting appends copies of those among the rows of one key that can decide anything.
+func appendCounting(ctx context.Context, finds []find, order []byte, lent []format.Row, keep rowTest) ([]find, error) {
+	rows := make([]*format.Row, len(lent))
+	var lastDelete *format.Row
+	for i := range lent {
+		rows[i] = &lent[i]
+		if marker.IsDelete(rows[i]) {
+			lastDelete = rows[i]
+		}
+	}
+	rows, err := pick(ctx, rows, keep)
+	if err != nil {
+		return nil, err
+	}
+	add := func(row *format.Row, kind findKind) {
+		finds = append(finds, find{order: order, bytes: row.Size(), row: row.Clone(), kind: kind})
+	}
+	for _, row := range keyRowsOf(rows).counting() {
+		add(row, storedRow)
+	}
+	if lastDelete != nil && !slices.Contains(rows, lastDelete) {
+		add(lastDelete, erasedDelete)
+	}
+	return finds, nil
 }
 
 // keyRowsOf takes the rows of one key, in the order of identity.

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -21,6 +22,8 @@ type Quarantine struct {
 	// Keyless counts those whose key cannot be read.
 	Keyless int
 
+	// unclear has, by pk, the URL of an object with a deletion that lacks its sk. Under "", it lacks its pk.
+	unclear  map[string]string
 	byObject map[store.Object][]*format.Row
 	byKey    map[string]map[string][]*format.Row // by pk, and then by sk
 }
@@ -37,34 +40,62 @@ func (q *Quarantine) HasLater(row *format.Row) bool {
 	return false
 }
 
+// checkKeysOf fails if a deletion whose key cannot be read may be that of an item in a partition.
+func (q *Quarantine) checkKeysOf(pk []byte) error {
+	url := cmp.Or(q.unclear[""], q.unclear[string(pk)])
+	if url == "" {
+		return nil
+	}
+	return fmt.Errorf("%s has a record whose key cannot be read, and which may be an item's latest deletion: "+
+		"repair it, pass all of that object's records to ttlarchive ingest, and then delete the object", url)
+}
+
 // ReadQuarantine must come before the listing of the data files, where a record is once it has been replayed.
 // Known, which may be nil, is an earlier result for the same arguments. Its objects are not read again.
 func (a *Archive) ReadQuarantine(
 	ctx context.Context, keys format.Keys, selector *query.Selector, known *Quarantine,
 ) (*Quarantine, error) {
+	for range maxSameListings {
+		q, isWhole, err := a.readQuarantineOnce(ctx, keys, selector, known)
+		if isWhole || err != nil {
+			return q, err
+		}
+		known = q // an object has gone, and some of its records may be in a new one
+	}
+	return nil, fmt.Errorf("%s keeps changing while it is read: try again", a.store.URL(format.QuarantinePrefix))
+}
+
+func (a *Archive) readQuarantineOnce(
+	ctx context.Context, keys format.Keys, selector *query.Selector, known *Quarantine,
+) (q *Quarantine, isWhole bool, _ error) {
 	s, err := a.Manifest.Parse()
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	s.PartitionKey = keys.Partition.Name
 	s.SortKey = keys.Sort.Name
-	q := &Quarantine{byObject: map[store.Object][]*format.Row{}, byKey: map[string]map[string][]*format.Row{}}
+	q = &Quarantine{
+		unclear:  map[string]string{},
+		byObject: map[store.Object][]*format.Row{},
+		byKey:    map[string]map[string][]*format.Row{},
+	}
 	var unread []store.Object
 	for object, err := range a.store.List(ctx, format.QuarantinePrefix) {
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		day, named := format.ParseQuarantineKey(object.Key)
 		switch {
 		case !named || day != format.Undated && !selector.Days.Contain(day):
 		case known != nil && known.byObject[object] != nil:
-			q.add(object, known.byObject[object])
+			q.add(object, a.store.URL(object.Key), known.byObject[object], keys)
 		default:
 			unread = append(unread, object)
 		}
 	}
 	var mu sync.Mutex
-	return q, store.ReadEach(ctx, a.store, unread, func(_ context.Context, content store.Content) error {
+	wanted := len(q.byObject) + len(unread)
+	err = store.ReadEach(ctx, a.store, unread, func(_ context.Context, content store.Content) error {
 		mu.Lock()
 		defer mu.Unlock()
 		rows, err := deletionsIn(content, s, selector)
@@ -72,15 +103,17 @@ func (a *Archive) ReadQuarantine(
 			return fmt.Errorf("%s may hold an item's latest deletion, and cannot be read: %w",
 				a.store.URL(content.Key), err)
 		}
-		q.add(content.Object, rows)
+		q.add(content.Object, a.store.URL(content.Key), rows, keys)
 		return nil
 	})
+	return q, len(q.byObject) == wanted, err
 }
 
-func (q *Quarantine) add(object store.Object, rows []*format.Row) {
+func (q *Quarantine) add(object store.Object, url string, rows []*format.Row, keys format.Keys) {
 	q.byObject[object] = rows
 	for _, row := range rows {
-		if row.PK == nil {
+		if row.PK == nil || row.SK == nil && keys.Sort.Name != "" {
+			q.unclear[string(row.PK)] = url
 			q.Keyless++
 			continue
 		}

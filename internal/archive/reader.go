@@ -11,15 +11,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ttlarchive/internal/archive/keyindex"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
-)
-
-// The causes for which a key's most recent row may not hold its most recent item.
-var (
-	ErrImportInDoubt = errors.New("its last row was imported, and another row of the key may hold a newer item")
-	ErrQuarantined   = errors.New("a later deletion of its key is in quarantine: run ttlarchive replay")
 )
 
 // The memory of a Reader's caches.
@@ -82,18 +78,10 @@ func (r *Reader) Keys(ctx context.Context) (format.Keys, error) {
 	return layout.Keys, err
 }
 
-// Newest is the most recent row of a key, whatever its Reason. It may lack its Item, or have Excluded attributes.
-type Newest struct {
-	// Row is the caller's to keep, but not to change.
-	Row *format.Row
-	// Doubt, if set, is ErrImportInDoubt or ErrQuarantined. Only the row's keys can then be relied on.
-	Doubt error
-}
-
 // Latest yields the most recent row of each key in a range, in DynamoDB's order. The caller may stop early.
 // An error is the last that it yields. That is ErrIncomplete, with a *store.Problem, if a file is missing or damaged.
 //
-// An erased row counts as never stored, so an older row of its key shows, just as it will once the row is removed.
+// An erased row counts as never stored, so an older row of its key is yielded. See Newest.Gone.
 func (r *Reader) Latest(ctx context.Context, keys KeyRange) iter.Seq2[Newest, error] {
 	return func(yield func(Newest, error) bool) {
 		l := &lookup{reader: r, KeyRange: keys, rest: keys.span(), limit: batchKeys}
@@ -103,11 +91,16 @@ func (r *Reader) Latest(ctx context.Context, keys KeyRange) iter.Seq2[Newest, er
 		for isLeft := !l.rest.isEmpty(); isLeft; {
 			finds, done, err := l.nextBatch(ctx)
 			if err != nil {
-				yield(Newest{}, err)
+				yield(Newest{}, markIncomplete(err))
 				return
 			}
 			for ofKey := range eachKey(finds) {
-				if !yield(l.newest(ofKey), nil) {
+				newest, err := l.files.newest(ctx, ofKey)
+				if err != nil {
+					yield(Newest{}, markIncomplete(err))
+					return
+				}
+				if newest.Row != nil && !yield(newest, nil) {
 					return
 				}
 			}
@@ -117,13 +110,23 @@ func (r *Reader) Latest(ctx context.Context, keys KeyRange) iter.Seq2[Newest, er
 	}
 }
 
+func markIncomplete(err error) error {
+	if _, isProblem := errors.AsType[*store.Problem](err); isProblem && !errors.Is(err, ErrIncomplete) {
+		return errors.Join(ErrIncomplete, err)
+	}
+	return err
+}
+
 // fileView is all that a lookup needs beside the data files, as it was at one time.
 type fileView struct {
 	archive    *Archive
+	settings   *settings.Settings
 	quarantine *Quarantine
 	erasures   *Erasures
 	listed     []listedFile
 	index      *keyindex.View
+	// ledger is read only for a row that retention may have left behind, and so after the listing.
+	ledger recent[ledger.Snapshot]
 }
 
 type listedFile struct {
@@ -152,6 +155,12 @@ func (r *Reader) readView(ctx context.Context, keys format.Keys, previous *fileV
 		return nil, err
 	}
 	v := &fileView{archive: a}
+	if v.settings, err = a.Manifest.Parse(); err != nil {
+		return nil, err
+	}
+	v.ledger.read = func(ctx context.Context, _ *ledger.Snapshot) (*ledger.Snapshot, error) {
+		return a.Ledger().Read(ctx, format.Days{})
+	}
 	var known *Quarantine
 	if previous != nil && previous.archive == a {
 		known = previous.quarantine

@@ -112,14 +112,14 @@ func (h *Handler) archived(ctx context.Context, key livetable.Key, keys format.K
 	return nil, nil
 }
 
-// imageOf returns the item that a key's most recent row stands for, or nil if the application deleted it.
+// imageOf returns the item that a key's most recent row stands for, or nil if the key has none.
 // A row that cannot be shown gets an error that SDKs do not retry.
 func (h *Handler) imageOf(newest archive.Newest) (item.Value, error) {
 	row := newest.Row
 	switch {
 	case newest.Doubt != nil:
 		return nil, invalidf("An archived item cannot be shown, because %v", newest.Doubt)
-	case format.Reason(row.Reason) == format.ReasonApplication:
+	case newest.Gone, format.Reason(row.Reason) == format.ReasonApplication:
 		return nil, nil
 	case row.Item == nil:
 		return nil, invalidf("An archived item cannot be shown, because its stream record had no old image: " +

@@ -45,12 +45,15 @@ type Handler struct {
 	reader  *archive.Reader
 	live    liveTable
 	keys    atomic.Pointer[format.Keys] // nil until the live table or a data file has told them
+	// wasStored means that archive.json has been seen.
+	wasStored atomic.Bool
 }
 
 // New returns a handler. Options that would give wrong answers get a *settings.Error.
 func New(ctx context.Context, options Options) (*Handler, error) {
 	options.BatchBytes = cmp.Or(options.BatchBytes, batchBytes)
 	h := &Handler{options: options, reader: archive.NewReader(options.Archive)}
+	h.wasStored.Store(options.Archive.Manifest.Stored())
 	if options.Table == "" {
 		return h, nil
 	}

@@ -28,7 +28,9 @@ func (h *Handler) keysOf(ctx context.Context, requested string) (format.Keys, er
 	if err != nil {
 		return format.Keys{}, err
 	}
-	if !manifest.Stored() && h.options.Archive.Manifest.Stored() {
+	if manifest.Stored() {
+		h.wasStored.Store(true)
+	} else if h.wasStored.Load() {
 		return format.Keys{}, ErrArchiveGone
 	}
 	served := manifest.Table // an archive that does not know its table answers to any name

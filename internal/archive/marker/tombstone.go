@@ -26,6 +26,7 @@ const tombstonePages = 256
 //   - a row that is dated after the marker's moment
 //   - every row of a listed marker
 //   - the row that an import would make of an erased row's life
+//   - that an erased row was an application's delete: see deletes.go
 //
 // They are stored before the rows go. All but a few wait in a temporary file.
 // The zero value is ready, and may be used concurrently.
@@ -68,6 +69,7 @@ func (t *Tombstones) bury(m *Marker, row *format.Row) {
 	if row.PK == nil || StandsForLife(row) {
 		return
 	}
+	t.noteDelete(m, row)
 	life := format.Row{PK: row.PK, SK: row.SK, Reason: imported, DeletedAt: item.NoTime, ExpiresAt: row.ExpiresAt}
 	t.eventID = life.AppendImportedID(t.eventID[:0])
 	life.EventID = t.eventID
@@ -83,7 +85,13 @@ func StandsForLife(row *format.Row) bool {
 
 // add adds an identity, unless the marker covers every row that has it.
 func (t *Tombstones) add(m *Marker, row *format.Row) {
-	if t.err != nil || !m.testsAttribute() && m.Spans(row) {
+	if m.testsAttribute() || !m.Spans(row) {
+		t.addHash(m, row)
+	}
+}
+
+func (t *Tombstones) addHash(m *Marker, row *format.Row) {
+	if t.err != nil {
 		return
 	}
 	if t.lists == nil {
