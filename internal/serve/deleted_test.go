@@ -156,3 +156,19 @@ func TestArchiveThatCameAfterTheStartIsMissedToo(t *testing.T) {
 		}
 	})
 }
+
+func TestLongRunOfDeletedItemsComesInPages(t *testing.T) {
+	records := []string{expired(0, "first"), expired(31, "last")}
+	for sk := 1; sk <= 30; sk++ {
+		records = append(records, strings.Replace(deleted(sk), "deleted", strings.Repeat("x", 300_000), 1))
+	}
+	h := handlerOf(t, filled(t, orders, records...), serve.Options{})
+	first, _ := ask(t, h, "Query", query(""))
+	if notes(first.Items) != "0first" || first.LastEvaluatedKey == nil {
+		t.Fatalf("the first page has %q, and ends at %s", notes(first.Items), first.LastEvaluatedKey)
+	}
+	second, text := ask(t, h, "Query", query(`,"ExclusiveStartKey":`+string(first.LastEvaluatedKey)))
+	if notes(second.Items) != "31last" || second.LastEvaluatedKey != nil {
+		t.Errorf("the second page is %s", text)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -166,13 +167,27 @@ func (h *Handler) query(ctx context.Context, request *queryRequest) (*queryRespo
 	return response, h.fillPage(ctx, response, p, live)
 }
 
+// maxHiddenBytes ends a page, even an empty one, after that much of the rows whose keys have no item.
+// Otherwise a long run of deleted items would make each try of the same page run out of time.
+const maxHiddenBytes = 8 << 20
+
 // fillPage counts the limits before the filter, as DynamoDB does.
 func (h *Handler) fillPage(ctx context.Context, response *queryResponse, p *page, live livePage) error {
 	var last item.Value
-	var scannedBytes, replyBytes int
-	for image, err := range h.merge(ctx, p.keys, live) {
+	var scannedBytes, replyBytes, hiddenBytes int
+	for next, err := range h.merge(ctx, p.keys, live) {
 		if err != nil {
 			return err
+		}
+		image := next.image
+		if image == nil {
+			hiddenBytes += next.row.Size()
+			if hiddenBytes < maxHiddenBytes {
+				continue
+			}
+			key := livetable.Key{PK: string(next.row.PK), SK: string(next.row.SK)}
+			response.LastEvaluatedKey = keyAttributes(key, p.keys.Keys)
+			return nil
 		}
 		kept := p.Filter.Keeps(image)
 		if kept && p.Select != "COUNT" {
@@ -205,9 +220,15 @@ func (r *queryResponse) endAt(last item.Value, schema format.Keys) {
 	r.LastEvaluatedKey = keyAttributes(keyOf(last, schema), schema)
 }
 
+// entry is a key's item. If it has none, row is the archive's most recent.
+type entry struct {
+	image item.Value
+	row   *format.Row
+}
+
 // merge yields a live page's items and the archived ones in order. Of two with one key, it takes the live one.
 // It goes no further than the live page, past which an archived item may have a live one that has not been read.
-func (h *Handler) merge(ctx context.Context, keys archive.KeyRange, live livePage) iter.Seq2[item.Value, error] {
+func (h *Handler) merge(ctx context.Context, keys archive.KeyRange, live livePage) iter.Seq2[entry, error] {
 	schema := keys.Keys
 	if live.end != nil && schema.Sort.Name != "" {
 		end := archive.Bound{Key: []byte(keyOf(live.end, schema).SK)}
@@ -226,15 +247,15 @@ func (h *Handler) merge(ctx context.Context, keys archive.KeyRange, live livePag
 		}
 		return order
 	}
-	return func(yield func(item.Value, error) bool) {
+	return func(yield func(entry, error) bool) {
 		waiting := live.items
 		for newest, err := range h.reader.Latest(ctx, keys) {
 			if err != nil {
-				yield(nil, err)
+				yield(entry{}, err)
 				return
 			}
 			for len(waiting) > 0 && compare(waiting[0], newest.Row) < 0 {
-				if !yield(waiting[0], nil) {
+				if !yield(entry{image: waiting[0]}, nil) {
 					return
 				}
 				waiting = waiting[1:]
@@ -244,15 +265,15 @@ func (h *Handler) merge(ctx context.Context, keys archive.KeyRange, live livePag
 				image = waiting[0]
 				waiting = waiting[1:]
 			} else if image, err = h.imageOf(newest); err != nil {
-				yield(nil, err)
+				yield(entry{}, err)
 				return
 			}
-			if image != nil && !yield(image, nil) {
+			if !yield(entry{image: image, row: newest.Row}, nil) {
 				return
 			}
 		}
 		for _, image := range waiting {
-			if !yield(image, nil) {
+			if !yield(entry{image: image}, nil) {
 				return
 			}
 		}
