@@ -105,7 +105,8 @@ func TestUndatedItemIsInDoubtOnceRetentionHasDroppedDeletes(t *testing.T) {
 		Layout: &format.Layout{Keys: keys}, PK: []byte("ann"), SK: []byte("1"), Item: []byte(`{"pk":"ann","sk":1}`),
 		Reason: []byte(format.ReasonImported), DeletedAt: item.NoTime, ExpiresAt: item.NoTime,
 	}
-	archivetest.StoreContent(t, stored, format.Undated, 0, archivetest.Encode(t, undated.Layout, []*format.Row{undated}))
+	content := archivetest.Encode(t, undated.Layout, []*format.Row{undated})
+	archivetest.StoreContent(t, stored, format.Undated, 0, content)
 	expectNotes(t, stored, "2overdue")
 	retain(t, stored)
 	expectNoAnswer(t, stored, get(1), "may have deleted")
