@@ -11,6 +11,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/archivetest"
+	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
@@ -320,4 +321,49 @@ func TestAHoldThatComesDuringRetentionKeepsItsRow(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestHeldDaysCountAmongTheExpired(t *testing.T) {
+	archivetest.Simulate(t, func(t *testing.T) {
+		text := settings.Text{RetentionDays: "5"}
+		stored := withKinds(t, settings.Text{}, 14, 15, 16)
+		mustMaintain(t, stored, settings.Text{})
+		selector := archivetest.ByKeys("order14", "order15")
+		selector.Days.From = new(format.Today(time.Now()).LastExpired(15))
+		_, err := archivetest.Open(t, stored).PlaceHold(t.Context(), &selector, "")
+		archivetest.Must(t, err)
+		archivetest.StoreSettings(t, stored, text)
+		report := mustMaintain(t, stored, text)
+		if report.Expired != (maintain.Expired{Days: 3, Objects: 3}) || report.ExpiredRows != 0 {
+			t.Errorf("the run counts %+v and %d rows", report.Expired, report.ExpiredRows)
+		}
+		repairAll(t, stored)
+		expectKinds(t, stored, "order14 order15")
+
+		archivetest.StoreSettings(t, stored, settings.Text{})
+		mustMaintain(t, stored, settings.Text{})
+		repairAll(t, stored)
+		expectKinds(t, stored,
+			"cart14 cart15 cart16 order14 order15 order16 session14 session15 session16 unknown14 unknown15 unknown16")
+	})
+}
+
+func TestRetentionGoesOnAfterAHoldHasStoppedItsDelete(t *testing.T) {
+	archivetest.Simulate(t, func(t *testing.T) {
+		text := settings.Text{RetentionDays: "5"}
+		stored := withKinds(t, settings.Text{}, 14)
+		mustMaintain(t, stored, settings.Text{})
+		archivetest.StoreSettings(t, stored, text)
+		a := archivetest.Open(t, stored)
+		day := format.Today(time.Now()).LastExpired(14)
+		archivetest.Must(t, a.Ledger().Update(t.Context(), day, func(record *ledger.Day) error {
+			record.Expire(nil, nil, time.Now())
+			return nil
+		}))
+		_, err := a.PlaceHold(t.Context(), new(archivetest.ByKeys("order14")), "")
+		archivetest.Must(t, err)
+		mustMaintain(t, stored, text)
+		repairAll(t, stored)
+		expectKinds(t, stored, "order14")
+	})
 }
