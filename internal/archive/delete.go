@@ -49,7 +49,7 @@ func (a *Archive) remove(ctx context.Context, from store.Store, keys ...string) 
 
 // Expire deletes the listed data files and quarantine objects of a day, if the rule lets retention
 // do so by both retentionDays and archive.json. The ledger records what goes, so that the day
-// is not taken for lost, and can be brought back. Held rows and records stay.
+// is not taken for lost, and can be brought back. A day that a hold reaches stays, and is thinned instead.
 func (a *Archive) Expire(
 	ctx context.Context, day format.Day, listed []store.Object, retentionDays int, today format.Day,
 ) (deleted int, _ error) {
@@ -61,13 +61,9 @@ func (a *Archive) Expire(
 		return 0, err
 	}
 	holds, err := a.ListHolds(ctx)
-	if err := cmp.Or(err, a.MustHaveHolds(holds)); err != nil {
+	if err := cmp.Or(err, a.MustHaveHolds(holds)); err != nil || holds.Reach(day) {
 		return 0, err
 	}
-	if holds.Reach(day) {
-		return a.expireUnheld(ctx, day, listed)
-	}
-	check := a.CheckHolds(holds.IDs())
 	var keys, quarantine []string
 	var files []ledger.File
 	for _, object := range listed {
@@ -91,21 +87,17 @@ func (a *Archive) Expire(
 	if err != nil {
 		return 0, err
 	}
-	if err := a.finishExpiry(ctx, day, check, keys...); err != nil {
+	if err := a.deleteFiles(ctx, day, a.CheckHolds(holds.IDs()), keys...); err != nil {
 		return 0, err
 	}
-	return len(listed), nil
-}
-
-// finishExpiry deletes what the ledger has just recorded as expired.
-func (a *Archive) finishExpiry(ctx context.Context, day format.Day, holds *HoldCheck, keys ...string) error {
-	if err := a.deleteFiles(ctx, day, holds, keys...); err != nil {
-		return err
-	}
-	return a.Ledger().Update(ctx, day, func(record *ledger.Day) error {
+	err = l.Update(ctx, day, func(record *ledger.Day) error {
 		record.FinishExpiry()
 		return nil
 	})
+	if err != nil {
+		return 0, err
+	}
+	return len(listed), nil
 }
 
 // Dropped is what an object of stream records holds that is stored nowhere else.

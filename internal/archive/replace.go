@@ -176,9 +176,7 @@ type replacer struct {
 	// holdable means that something is left out which a new hold would keep.
 	// waiting means that a hold keeps a row from an erasure.
 	holdable, waiting atomic.Bool
-	// expiring means that only the held rows stay.
-	expiring bool
-	holds    *HoldCheck
+	holds             *HoldCheck
 
 	// These are for the goroutine that writes.
 	combined                *rule.Rule
@@ -275,7 +273,7 @@ func (r *replacer) run(ctx context.Context, finish func(context.Context, []File)
 
 // holdCheck is nil if no hold could object. An erasure outranks every hold that is newer.
 func (r *replacer) holdCheck() *HoldCheck {
-	if r.from == r.archive && (r.lossy.Load() || r.holdable.Load() || r.expiring) {
+	if r.from == r.archive && (r.lossy.Load() || r.holdable.Load()) {
 		return r.holds
 	}
 	return nil
@@ -366,7 +364,6 @@ func (r *replacer) admit(file File) rowTest {
 	if r.from != r.archive {
 		source = deletedSource(file, r.Erasures)
 	}
-	source.Expiring = r.expiring
 	judge := r.decisions.For(source)
 	if judge.KeepsAll() && !source.Deleted {
 		return nil

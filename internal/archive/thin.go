@@ -7,17 +7,16 @@ import (
 
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/rule"
-	"ttlarchive/internal/filter"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
-	"ttlarchive/internal/query"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/sink"
 	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream"
 )
 
-// To thin a day is to take out the rows and records whose retention has ended, while others stay.
+// To thin a day is to take out the rows and records whose retention has ended, while others stay:
+// those of a kind that is kept longer, and those that are held.
 
 // Thinned is what thinning has made of an object.
 type Thinned struct {
@@ -110,9 +109,8 @@ func (a *Archive) ThinQuarantine(
 	if err != nil {
 		return "", Thinned{}, err
 	}
-	return restKey, thinned, a.CheckHolds(decisions.Holds.IDs()).Do(ctx, func(ctx context.Context) error {
-		return a.DeleteRecords(ctx, a.store, object.Key, Dropped{})
-	})
+	dropped := Dropped{Holds: a.CheckHolds(decisions.Holds.IDs())}
+	return restKey, thinned, a.DeleteRecords(ctx, a.store, object.Key, dropped)
 }
 
 // unexpired returns the entries that retention keeps. It tests each as the row that it would become.
@@ -120,13 +118,8 @@ func unexpired(
 	ctx context.Context, judge *rule.Rule, builder *ingest.Builder, entries []format.Quarantined,
 ) (rest []format.Quarantined, thinned Thinned, _ error) {
 	var record stream.Record
-	var candidate query.Candidate
 	for _, entry := range entries {
-		row := builder.Identify(ingest.Restore(&record, entry))
-		if builder.Guessed() { // so that no hold is tested against the wrong key
-			row.PK = nil
-		}
-		verdict, err := judge.Judge(ctx, candidate.Decoded(row, filter.OfRecord(&record)))
+		verdict, err := judge.Judge(ctx, builder.Candidate(ingest.Restore(&record, entry)))
 		if err != nil {
 			return nil, Thinned{}, err
 		}

@@ -98,6 +98,15 @@ func (b *Builder) Deletion(record *stream.Record) *format.Row {
 	return row
 }
 
+// Candidate is Identify, for the rule or a hold to test. Keys that are guessed count as unknown.
+func (b *Builder) Candidate(record *stream.Record) *query.Candidate {
+	row := b.Identify(record)
+	if b.guessed {
+		row.PK = nil
+	}
+	return new(query.Candidate).Decoded(row, filter.OfRecord(record))
+}
+
 // eventID returns the event_id of a record's row.
 func (b *Builder) eventID(record *stream.Record) []byte {
 	if record.Imported {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/compact"
@@ -20,31 +21,27 @@ import (
 	"ttlarchive/internal/store"
 )
 
-// Retain deletes a day once every kind of row in it has expired. Until then, Thin takes out the kinds that have.
+// Retain deletes a day once no row of it is to stay. Until then, Thin takes out the rows that the rule drops.
 // A day's stage is how many of the periods have ended for it. An object is read once at each stage.
 
 const kindRetention = "retention"
 
 // Thinned is what Thin has done.
 type Thinned struct {
-	Rows     int64
 	Problems []*store.Problem
+	// Rows counts what days have lost to a period while a longer one runs.
+	Rows int64
+	// Expired holds the day of each object that has lost all but what is held.
+	Expired []format.Day
 	// Days holds, for each period, the days that have lost rows to it. Left holds those that are not finished.
 	Days map[int][]format.Day
 	Left []format.Day
 }
 
-func thinnedOn(day format.Day, object archive.Thinned) Thinned {
-	t := Thinned{Rows: object.Rows, Days: map[int][]format.Day{}}
-	for _, period := range object.Periods {
-		t.Days[period] = []format.Day{day}
-	}
-	return t
-}
-
 // Add implements job.Report.
 func (t *Thinned) Add(other Thinned) {
 	t.Rows += other.Rows
+	t.Expired = append(t.Expired, other.Expired...)
 	if t.Days == nil {
 		t.Days = map[int][]format.Day{}
 	}
@@ -60,12 +57,12 @@ func (t *Thinned) mostDays(today format.Day) (most int) {
 		days := slices.DeleteFunc(slices.Clone(t.Left), func(day format.Day) bool {
 			return !rule.Expires(day, today, period)
 		})
-		days = append(days, taken...)
-		slices.Sort(days)
-		most = max(most, len(slices.Compact(days)))
+		most = max(most, countDays(append(days, taken...)))
 	}
 	return most
 }
+
+func countDays(days []format.Day) int { return len(slices.Compact(slices.Sorted(slices.Values(days)))) }
 
 // reading is when an object was last read: at which stage, and under which holds, if those kept any of it.
 type reading struct {
@@ -80,12 +77,11 @@ type thinning struct {
 	stored   *settings.Settings
 	today    format.Day
 	erasures *archive.Erasures
+	holds    *marker.Holds
 	// periods has those of both sources of the settings, each once.
 	periods []int
 	// scope is all that the work on an object depends on, besides its stage.
-	scope string
-	// holds is the digest of the holds in force.
-	holds          string
+	scope          string
 	files, records state.Table[reading]
 }
 
@@ -95,7 +91,9 @@ func (r *run) retention() settings.Retention {
 
 func (r *run) thin(ctx context.Context) error {
 	done, err := Thin(ctx, r.archive, r.retention(), r.ownDays())
-	r.report.Expired.Days = max(r.report.Expired.Days, done.mostDays(format.Today(time.Now())))
+	expired := &r.report.Expired
+	expired.Objects += len(done.Expired)
+	expired.Days = max(expired.Days+countDays(done.Expired), done.mostDays(format.Today(time.Now())))
 	r.report.ExpiredRows += done.Rows
 	r.noteDamaged(done.Problems)
 	return err
@@ -105,14 +103,22 @@ func (r *run) thin(ctx context.Context) error {
 // If archive.json and given disagree on a row, the longer counts. Its report counts even with an error.
 func Thin(ctx context.Context, a *archive.Archive, given settings.Retention, days format.Days) (Thinned, error) {
 	stored, err := a.Manifest.Parse()
-	if err != nil || given.Rules == nil && stored.RetentionRules == nil {
+	if err != nil {
 		return Thinned{}, err
+	}
+	hasRules := given.Rules != nil || stored.RetentionRules != nil
+	if !hasRules && given.Days == 0 {
+		return Thinned{}, nil
 	}
 	holds, err := a.ListHolds(ctx)
-	if err := cmp.Or(err, a.MustHaveHolds(holds)); err != nil {
+	isAlike := !hasRules && (holds.IDs() == nil || holds.Lost() != nil) // all rows of a day go, or all stay
+	if err != nil || isAlike {
 		return Thinned{}, err
 	}
-	t := &thinning{archive: a, given: given, stored: stored, today: format.Today(time.Now()), holds: holds.Digest()}
+	if err := a.MustHaveHolds(holds); err != nil {
+		return Thinned{}, err
+	}
+	t := &thinning{archive: a, given: given, stored: stored, today: format.Today(time.Now()), holds: holds}
 	t.periods = slices.Concat(given.Periods(), stored.Retention().Periods())
 	slices.Sort(t.periods)
 	t.periods = slices.Compact(t.periods)
@@ -133,9 +139,11 @@ func Thin(ctx context.Context, a *archive.Archive, given settings.Retention, day
 	return done, errors.Join(err, runErr)
 }
 
+func (t *thinning) hasExpired(day format.Day) bool { return rule.Expires(day, t.today, t.periods...) }
+
 // stage is 0 too for a day that is for Retain to delete.
 func (t *thinning) stage(day format.Day) (ended int) {
-	if rule.Expires(day, t.today, t.periods...) {
+	if t.hasExpired(day) && !t.holds.Reach(day) {
 		return 0
 	}
 	for _, days := range t.periods {
@@ -147,16 +155,27 @@ func (t *thinning) stage(day format.Day) (ended int) {
 }
 
 func (t *thinning) isStale(day format.Day, last reading) bool {
-	isReleased := last.Holds != "" && last.Holds != t.holds
+	isReleased := last.Holds != "" && last.Holds != t.holds.Digest()
 	return t.stage(day) > 0 && (last.Stage < t.stage(day) || isReleased)
 }
 
 func (t *thinning) readingOf(day format.Day, object archive.Thinned) reading {
 	now := reading{Stage: t.stage(day)}
 	if object.Held {
-		now.Holds = cmp.Or(t.holds, "placed since")
+		now.Holds = cmp.Or(t.holds.Digest(), "placed since")
 	}
 	return now
+}
+
+func (t *thinning) reportOf(day format.Day, object archive.Thinned) Thinned {
+	if object.Rows > 0 && t.hasExpired(day) {
+		return Thinned{Expired: []format.Day{day}}
+	}
+	report := Thinned{Rows: object.Rows, Days: map[int][]format.Day{}}
+	for _, period := range object.Periods {
+		report.Days[period] = []format.Day{day}
+	}
+	return report
 }
 
 func (t *thinning) isDue(file archive.File) bool {
@@ -169,7 +188,7 @@ func (t *thinning) list(ctx context.Context, days format.Days, _ *Thinned) ([]ar
 	if err != nil {
 		return nil, err
 	}
-	inputs := func(day format.Day) string { return fmt.Sprintln(t.scope, t.holds, t.stage(day)) }
+	inputs := func(day format.Day) string { return fmt.Sprintln(t.scope, t.holds.Digest(), t.stage(day)) }
 	quiet, changed, err := job.ChangedDays(ctx, t.archive, kindRetention, listing.Days, inputs)
 	if err != nil {
 		return nil, err
@@ -191,7 +210,9 @@ func (t *thinning) plan(ctx context.Context, day *job.Day) (tasks []job.Task, _ 
 		return nil, err
 	}
 	for _, file := range day.Usable(t.isDue) {
-		if _, listed := record.File(file.Name()); listed && !day.Has(kindRetention, file) && !day.Made(file) {
+		_, listed := record.File(file.Name())
+		_, expiring := record.Retention.File(file.Name()) // a new hold has stopped its delete
+		if (listed || expiring) && !day.Has(kindRetention, file) && !day.Made(file) {
 			tasks = append(tasks, job.Task{Kind: kindRetention, Day: day.Day, Files: []archive.File{file}})
 		}
 	}
@@ -215,7 +236,7 @@ func (t *thinning) run(ctx context.Context, task job.Task) (result job.Result[Th
 	for _, file := range replaced.Apply(slices.Clone(task.Files)) {
 		t.files.Set(task.Day, file.Name(), t.readingOf(task.Day, replaced.Thinned))
 	}
-	result.Report = thinnedOn(task.Day, replaced.Thinned)
+	result.Report = t.reportOf(task.Day, replaced.Thinned)
 	return result, nil
 }
 
@@ -265,7 +286,7 @@ func (t *thinning) thinQuarantine(ctx context.Context, done *Thinned) error {
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		done.Add(thinnedOn(day, thinned))
+		done.Add(t.reportOf(day, thinned))
 		return nil
 	})
 }

@@ -50,21 +50,6 @@ func (d *Day) Expire(listed []File, quarantine []string, now time.Time) {
 	r.dropFromReturned()
 }
 
-// ExpireSome is Expire for only these objects. The day's other files must still exist.
-func (d *Day) ExpireSome(files []File, quarantine []string, now time.Time) {
-	var going, staying []File
-	for _, file := range d.Files {
-		if slices.ContainsFunc(files, func(f File) bool { return f.Name == file.Name }) {
-			going = append(going, file)
-		} else {
-			staying = append(staying, file)
-		}
-	}
-	d.Files = going
-	d.Expire(files, quarantine, now)
-	d.Files = staying
-}
-
 // keys returns the set of all that retention has deleted.
 func (r *Retention) keys() map[string]bool {
 	keys := map[string]bool{}

@@ -88,8 +88,6 @@ type Source struct {
 	Deleted bool
 	// Confirmed means that the user has just confirmed a rewrite of it.
 	Confirmed bool
-	// Expiring means that retention is deleting its whole day.
-	Expiring bool
 	// Thinning is the retention that the maintainer was given, if it is applying that to the rows.
 	Thinning *settings.Retention
 }
@@ -176,8 +174,6 @@ func (r *Rule) decide(ctx context.Context, c *query.Candidate) (v Verdict, err e
 	case r.isSuperseded(c.Row, removedBy):
 		v.Drop = Superseded
 		v.Count = ledger.Superseded
-	case r.source.Expiring:
-		v.Drop = Retention
 	case r.thins(c):
 		v.Drop = Retention
 		v.Period = r.day.Settings.Retention().DaysOf(c)
@@ -241,7 +237,7 @@ func (r *Rule) KeepsAll() bool {
 		return false
 	}
 	noRecords := r.day.Removed == nil && r.day.Superseded == nil
-	return noRecords && r.source.Erasures == nil && !r.source.Confirmed && !r.source.Expiring && r.without == nil
+	return noRecords && r.source.Erasures == nil && !r.source.Confirmed && r.without == nil
 }
 
 // UndoableAttributes is the decision that explains why a current row lacks attributes that the source has.

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/state"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
@@ -100,12 +99,12 @@ func (r *Replayer) replayQuarantined(ctx context.Context, key string, content []
 // wouldCutHeld reports whether the settings would skip a held record, or take attributes from it. It then stays.
 func (r *Replayer) wouldCutHeld(entry format.Quarantined) bool {
 	s := r.intake.Settings
-	if r.intake.Holds.Digest() == "" || archive.HeldRecords(r.intake.Holds, s, []format.Quarantined{entry}) == nil {
+	if r.intake.Holds.Digest() == "" {
 		return false
 	}
 	record := ingest.Restore(new(stream.Record), entry)
 	builder := ingest.NewBuilder(s)
-	if builder.Deletion(record) == nil {
+	if builder.Deletion(record) == nil || !r.intake.Holds.Keep(builder.Candidate(record)) {
 		return false
 	}
 	return !builder.Wanted() || ingest.Exclude(s.Exclude, &record.OldImage, nil) != nil
