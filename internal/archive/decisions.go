@@ -75,3 +75,15 @@ func (a *Archive) ConfirmSettings(ctx context.Context, used *settings.Settings) 
 	}
 	return nil
 }
+
+// confirmRetention reads archive.json again, since the owner may just have corrected it to save these very rows.
+func (a *Archive) confirmRetention(ctx context.Context, used *settings.Settings) error {
+	latest, err := LoadSettings(ctx, a.store)
+	if err != nil {
+		return err
+	}
+	if latest.RetentionDays != used.RetentionDays || latest.Text.RetentionRules != used.Text.RetentionRules {
+		return ErrSettingsChanged
+	}
+	return nil
+}

@@ -71,21 +71,6 @@ type Result struct {
 	Thinned        Thinned
 }
 
-// Loss is what today's exclusions and filters take from stored rows.
-type Loss struct {
-	Dropped  int64 `json:"rows_dropped"`
-	Redacted int64 `json:"rows_redacted"`
-	// Held counts the rows that a hold keeps whole.
-	Held int64 `json:"rows_held,omitzero"`
-}
-
-// Add counts another loss too.
-func (l *Loss) Add(other Loss) {
-	l.Dropped += other.Dropped
-	l.Held += other.Held
-	l.Redacted += other.Redacted
-}
-
 // SortSteps puts steps in the order of their days, and keeps the order within a day.
 func SortSteps(steps []Step) {
 	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.Day, b.Day) })
@@ -111,50 +96,6 @@ func (a *Archive) Replace(ctx context.Context, request Replacement) (Result, err
 		r.noteChecked(result.Change)
 	}
 	return result, err
-}
-
-// noteChecked records that the outputs hold no erased row, and what the inputs hold, which are versions now.
-func (r *replacer) noteChecked(change Change) {
-	if r.waiting.Load() { // they are due again after the release
-		return
-	}
-	var all marker.Tally
-	for _, file := range change.Removed {
-		tally := r.input(file).tally
-		all.Add(tally)
-		r.Erasures.Files.Forget(file.Day, file.Name())
-		if tally.Changed() == 0 {
-			tally.Lives = r.lives
-			r.Erasures.Versions.NoteClean(file.Day, file.Name(), tally)
-		}
-	}
-	all.Lives = r.lives
-	for _, file := range change.Added {
-		r.Erasures.Files.NoteClean(file.Day, file.Name(), all)
-	}
-}
-
-// MeasureLoss returns what Replace would take from the rows by the settings. It passes over damaged files.
-func (a *Archive) MeasureLoss(ctx context.Context, request Replacement) (Loss, error) {
-	r, err := a.replacerOfFiles(ctx, request)
-	if err != nil {
-		return Loss{}, err
-	}
-	limits, release, err := a.reserveMerge(ctx, request.Inputs)
-	if err != nil {
-		return Loss{}, err
-	}
-	defer release()
-	m := newMerge(ctx, mergeLimits{memory: limits.memory})
-	defer m.close()
-	if err := m.open(a, r.Inputs, &ReadOptions{OnOpen: r.opened, keepIn: r.admit}); err != nil {
-		return Loss{}, err
-	}
-	err = m.eachDeletion(func(copies []*format.Row) error {
-		_, err := r.settle(ctx, copies)
-		return err
-	})
-	return r.loss, err
 }
 
 // replacer writes the rows of some files anew.
@@ -271,14 +212,6 @@ func (r *replacer) run(ctx context.Context, finish func(context.Context, []File)
 	return r.result(taken), nil
 }
 
-// holdCheck is nil if no hold could object. An erasure outranks every hold that is newer.
-func (r *replacer) holdCheck() *HoldCheck {
-	if r.from == r.archive && (r.lossy.Load() || r.holdable.Load()) {
-		return r.holds
-	}
-	return nil
-}
-
 func (r *replacer) result(taken []File) Result {
 	step := PlannedStep(r.Reason, taken)
 	step.Outputs = len(r.outputs.stored)
@@ -342,158 +275,6 @@ func (r *replacer) input(file File) *input {
 	return r.inputs[file.Key()]
 }
 
-// watchAndAdmit is admit, after Watch has seen the row.
-func (r *replacer) watchAndAdmit(file File) rowTest {
-	admit := r.admit(file)
-	if r.Watch == nil {
-		return admit
-	}
-	watch := r.Watch(file)
-	return func(ctx context.Context, c *query.Candidate) (bool, error) {
-		if err := watch(ctx, c); err != nil || admit == nil {
-			return true, err
-		}
-		return admit(ctx, c)
-	}
-}
-
-// admit returns the test that puts each row of an input to the rule.
-func (r *replacer) admit(file File) rowTest {
-	source := sourceOf(file, r.Erasures.PendingFor(file))
-	source.Thinning = r.Thinning
-	if r.from != r.archive {
-		source = deletedSource(file, r.Erasures)
-	}
-	judge := r.decisions.For(source)
-	if judge.KeepsAll() && !source.Deleted {
-		return nil
-	}
-	in := r.input(file)
-	return func(ctx context.Context, c *query.Candidate) (bool, error) {
-		verdict, err := judge.Judge(ctx, c)
-		if err != nil {
-			return false, err
-		}
-		in.tally.Count(verdict.Finding.Outcome)
-		if r.Thinning != nil {
-			r.mu.Lock()
-			r.thinned.note(verdict)
-			r.mu.Unlock()
-		}
-		if verdict.Finding.Waiting != nil {
-			r.waiting.Store(true)
-		}
-		if verdict.Finding.Copy {
-			in.copies++
-		}
-		if r.Confirmed && !verdict.Drop.Final() {
-			return true, r.admitRedacted(c.Row, verdict) // settle takes the rest, and counts it once for all the copies
-		}
-		if !r.keeps(c.Row, &verdict) {
-			r.noteDropped(c.Row, verdict)
-			return false, nil
-		}
-		if err := r.admitRedacted(c.Row, verdict); err != nil {
-			return false, err
-		}
-		_, err = r.redact(c.Row, verdict.Without)
-		return true, err
-	}
-}
-
-// admitRedacted is eraseAttributes, but leaves an outdated copy to settle. The ledger knows that by its content.
-func (r *replacer) admitRedacted(row *format.Row, verdict rule.Verdict) error {
-	if verdict.Redact == nil || r.decisions.IsOutdated(row) {
-		return nil
-	}
-	return r.eraseAttributes(row, verdict)
-}
-
-// eraseAttributes applies the redactions that cover a row. Nothing can call those attributes back.
-func (r *replacer) eraseAttributes(row *format.Row, verdict rule.Verdict) error {
-	r.tombstones.Note(verdict.Finding, row)
-	return rule.Redact(row, verdict.Redact)
-}
-
-// noteDropped keeps what the ledger and the tombstones must say of a row that is left out.
-func (r *replacer) noteDropped(row *format.Row, verdict rule.Verdict) {
-	if verdict.Count != "" {
-		r.tombstones.Note(verdict.Finding, row)
-		r.removals.Note(verdict.Count, row)
-	}
-	if verdict.Drop != rule.None && verdict.Drop != rule.Erasure {
-		r.holdable.Store(true)
-	}
-	if verdict.Drop == rule.Rewrite {
-		r.lossy.Store(true)
-	}
-	if verdict.Drop == rule.Retention {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.expired.Count(row)
-	}
-}
-
-func (r *replacer) redact(row *format.Row, paths []item.Path) (redacted bool, err error) {
-	if paths == nil {
-		return false, nil
-	}
-	keys := row.Layout.Keys
-	if err := r.decisions.Settings.CheckKeysKept(keys.Partition.Name, keys.Sort.Name); err != nil {
-		return false, err
-	}
-	redacted, err = rule.Remove(row, paths)
-	if redacted {
-		r.lossy.Store(true)
-	}
-	return redacted, err
-}
-
-// settle returns the row to write for the copies of one deletion, or nil.
-func (r *replacer) settle(ctx context.Context, copies []*format.Row) (row *format.Row, err error) {
-	row = copies[0]
-	if len(copies) > 1 {
-		r.duplicates += int64(len(copies) - 1)
-		var lossy bool
-		row, lossy, err = r.decisions.Combine(copies)
-		if lossy {
-			r.lossy.Store(true)
-		}
-	}
-	if err == nil && r.Complete != nil {
-		err = r.Complete(row, &r.scratch)
-	}
-	judged := len(copies) == 1 && !r.Confirmed
-	if err != nil || judged && !r.decisions.IsOutdated(row) {
-		return row, err
-	}
-	verdict, err := r.combined.Judge(ctx, r.candidate.Stored(row))
-	if err == nil && verdict.Redact != nil {
-		err = r.eraseAttributes(row, verdict)
-	}
-	if err != nil || judged {
-		return row, err
-	}
-	if verdict.Finding.Waiting != nil {
-		r.waiting.Store(true)
-	}
-	if verdict.Held && r.Confirmed {
-		r.loss.Held++
-	}
-	if verdict.Drop == rule.Rewrite {
-		r.loss.Dropped++
-	}
-	if verdict.Drop != rule.None {
-		r.noteDropped(row, verdict)
-		return nil, nil
-	}
-	redacted, err := r.redact(row, verdict.Without)
-	if redacted {
-		r.loss.Redacted++
-	}
-	return row, err
-}
-
 func (r *replacer) writeRows(ctx context.Context, m *merge) error {
 	var layouts []*format.Layout
 	for _, file := range m.taken {
@@ -527,78 +308,4 @@ func (r *replacer) writeRows(ctx context.Context, m *merge) error {
 		}
 		return nil
 	})
-}
-
-// commit counts the removals in the ledger, and makes a change to the day's record with them.
-func (r *replacer) commit(ctx context.Context, change func(*ledger.Day) error) error {
-	l := r.archive.Ledger()
-	removed, err := l.StoreRemovals(ctx, r.Day, &r.removals)
-	if err != nil {
-		return err
-	}
-	err = l.Update(ctx, r.Day, func(record *ledger.Day) error {
-		record.SetRemoved(removed)
-		return change(record)
-	})
-	if errors.Is(err, ledger.ErrNameUsed) {
-		return fmt.Errorf("%w: %w", err, store.ErrNotFound) // so that the day is planned again
-	}
-	return err
-}
-
-// retire lists the outputs in the place of the inputs, and records what the settings have taken.
-func (r *replacer) retire(record *ledger.Day, inputs []File) error {
-	if err := replaceIn(record, Names(inputs), r.outputs.entries); err != nil || !r.lossy.Load() {
-		return err
-	}
-	record.NoteLossy()
-	rewrite := cmp.Or(record.Rewrite, &ledger.Rewritten{FilterRevision: r.decisions.FilterRevision})
-	rewrite.At = time.Now().UTC()
-	if r.Confirmed {
-		rewrite.FilterRevision = r.decisions.FilterRevision
-		rewrite.Excluded = nil
-		for _, path := range r.decisions.Settings.Exclude {
-			rewrite.Excluded = append(rewrite.Excluded, path.String())
-		}
-	}
-	record.Rewrite = rewrite
-	return nil
-}
-
-// replaceIn is Day.Replace, but never calls a day lossless whose earlier merges may not have been.
-func replaceIn(record *ledger.Day, inputs []string, outputs []ledger.File) error {
-	if rule.MayHideRewrite(record) {
-		defer record.NoteLossy()
-	}
-	return record.Replace(inputs, outputs)
-}
-
-// replaceInputs commits the outputs, and deletes the inputs.
-func (r *replacer) replaceInputs(ctx context.Context, inputs []File) error {
-	if r.lossy.Load() {
-		if err := r.archive.ConfirmSettings(ctx, r.decisions.Settings); err != nil {
-			return err
-		}
-	}
-	retire := r.retire
-	if r.expired.Rows > 0 {
-		if err := r.archive.confirmRetention(ctx, r.decisions.Settings); err != nil {
-			return err
-		}
-		listing, err := r.archive.List(ctx, format.OneDay(r.Day))
-		if err != nil {
-			return err
-		}
-		retire = func(record *ledger.Day, inputs []File) error {
-			return r.retireThinned(record, inputs, Names(listing.Files()))
-		}
-	}
-	if err := r.holdCheck().Confirm(ctx); err != nil {
-		return err
-	}
-	err := r.commit(ctx, func(record *ledger.Day) error { return retire(record, inputs) })
-	if err != nil {
-		return err
-	}
-	return r.archive.deleteFiles(ctx, r.Day, r.holdCheck(), Names(inputs)...)
 }

@@ -42,41 +42,6 @@ func thinnedBy(s *settings.Settings) ledger.Thinned {
 	return ledger.Thinned{At: time.Now().UTC(), Days: s.RetentionDays, Rules: s.RetentionRules.String()}
 }
 
-// confirmRetention reads archive.json again, since the owner may just have corrected it to save these very rows.
-func (a *Archive) confirmRetention(ctx context.Context, used *settings.Settings) error {
-	latest, err := LoadSettings(ctx, a.store)
-	if err != nil {
-		return err
-	}
-	if latest.RetentionDays != used.RetentionDays || latest.Text.RetentionRules != used.Text.RetentionRules {
-		return ErrSettingsChanged
-	}
-	return nil
-}
-
-// retireThinned is retire for inputs of which retention has dropped rows. Stored names the day's current files.
-func (r *replacer) retireThinned(record *ledger.Day, inputs []File, stored []string) error {
-	// An input may have been replaced meanwhile, or have expired unread before a repair fetched it.
-	uncounted := slices.ContainsFunc(inputs, func(file File) bool { return !record.HasCounted(file.Name()) })
-	_, hadExpired := record.Retention.File(inputs[0].Name())
-	if err := r.retire(record, inputs); err != nil {
-		return err
-	}
-	// A missing file was not compared with the inputs, and may have had the same rows.
-	isMissing := func(file ledger.File) bool { return !slices.Contains(stored, file.Name) }
-	others := slices.DeleteFunc(slices.Clone(record.Files), isMissing)
-	if hadExpired { // the current files may hold copies of its rows, as of those that a hold has kept
-		others = slices.Concat(r.outputs.entries, record.Retention.Files)
-	}
-	by := thinnedBy(r.decisions.Settings)
-	if uncounted {
-		record.ThinUncounted(by)
-	} else {
-		record.ThinRows(by, r.expired.Counts, others)
-	}
-	return nil
-}
-
 // ThinQuarantine stores a quarantine object again without the records that have outlived both given and the
 // retention in archive.json. It returns the key of what stays, if anything does. What cannot be read stays.
 func (a *Archive) ThinQuarantine(

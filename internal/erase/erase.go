@@ -4,6 +4,7 @@
 // not been yet, and deletes only what it has read and found to hold an erased row.
 //
 //	erase.go     a user's request: the marker, and the receipt
+//	refuse.go    the requests that are refused before the marker is stored
 //	listed.go    the rows that a marker cannot recognize, and so lists before it is stored
 //	found.go     where a preview's rows hold the value
 //	sweep.go     the phases of a sweep, and its report
@@ -11,17 +12,14 @@
 //	records.go   the failure bucket and the quarantine, and their noncurrent versions
 //	files.go     the data files
 //	versions.go  the noncurrent versions of data files
-//	redact.go    what only an erasure of some attributes needs
+//	index.go     the key index, and its noncurrent versions
 //	remover.go   the deletes, which a preview leaves out
 package erase
 
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"ttlarchive/internal/archive"
@@ -31,9 +29,7 @@ import (
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/job"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/store"
-	"ttlarchive/internal/ui"
 )
 
 // Request is a request to erase rows.
@@ -140,8 +136,7 @@ func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, 
 	if err := cmp.Or(err, a.MustHaveHolds(holds)); err != nil {
 		return e, err
 	}
-	m, err := marker.NewUnder(
-		holds, &request.Selector, a.Manifest.Salt, request.Moment, request.Reference, request.Redact...)
+	m, err := marker.New(holds, &request.Selector, a.Manifest.Salt, request.Moment, request.Reference, request.Redact...)
 	if err != nil {
 		return e, err
 	}
@@ -357,90 +352,4 @@ func look(
 		return finding, nil
 	}
 	return s
-}
-
-// ErrUnnamedRows refuses a request whose selector takes more than Request.Named.
-var ErrUnnamedRows = errors.New("the lines name single rows, but their keys have others")
-
-// refuseUnnamed returns ErrUnnamedRows if the request would erase a row or a record that it does not name.
-func refuseUnnamed(ctx context.Context, a *archive.Archive, m *marker.Marker, request *Request) error {
-	if request.Named == nil {
-		return nil
-	}
-	var rows int64
-	var candidate query.Candidate
-	err := a.Find(ctx, &archive.Query{Selector: request.Selector}, func(row *format.Row) error {
-		if request.Named.Test(candidate.Stored(row)) == query.No {
-			rows++
-		}
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("look for other rows of those keys, which --whole-keys would skip: %w", err)
-	}
-	if rows > 0 {
-		return fmt.Errorf("%w: %s", ErrUnnamedRows, ui.Count(rows, "more row"))
-	}
-	return refuseUnnamedRecords(ctx, a, m, request)
-}
-
-func refuseUnnamedRecords(ctx context.Context, a *archive.Archive, m *marker.Marker, request *Request) error {
-	erasures, err := a.Erasures(ctx)
-	if err != nil {
-		return err
-	}
-	markers := erasures.Pending(marker.Checked{})
-	var records atomic.Int64
-	s := look(a, m, request, func(ctx context.Context, c *query.Candidate) error {
-		erased, err := markers.Covers(ctx, c)
-		isDeletion := c.Row.EventID != nil // an insert or an update gets none
-		if isDeletion && !erased && request.Named.Test(c) == query.No {
-			records.Add(1)
-		}
-		return err
-	})
-	if err := s.records(ctx, request.Failures, new(Report)); err != nil || records.Load() == 0 {
-		return err
-	}
-	return fmt.Errorf("%w: %s in the quarantine or the failure bucket",
-		ErrUnnamedRows, ui.Count(records.Load(), "record"))
-}
-
-// refuseMisspelled returns pathcheck.ErrMisspelled if no row, record or version has a path of the
-// request, and some have one like it. It reads only until each path is met, which is mostly at once.
-func refuseMisspelled(ctx context.Context, a *archive.Archive, m *marker.Marker, request Request) error {
-	paths := pathcheck.ForSelector(&request.Selector)
-	if request.Preview || paths.AllMet() {
-		return nil
-	}
-	reading, stop := context.WithCancel(ui.Quiet(ctx))
-	defer stop()
-	s := newSweep(a, true)
-	s.asked = &question{marker: m, selector: &request.Selector}
-	s.asked.adjust = func(context.Context, *query.Candidate, marker.Finding) (marker.Finding, error) {
-		if paths.AllMet() {
-			stop()
-		}
-		return marker.Finding{}, nil
-	}
-	_, err := job.Run(reading, job.Job[Report]{Archive: a, Phases: s.phases(), Preview: true})
-	if err == nil {
-		err = s.records(reading, request.Failures, new(Report))
-	}
-	if paths.AllMet() { // a read that failed beside the one that told no longer matters
-		return ctx.Err()
-	}
-	if err != nil {
-		return err
-	}
-	refusal := paths.Refusal()
-	if refusal == nil || !a.HasLedger() {
-		return refusal
-	}
-	// A run that was cut short may have removed the last row with the path.
-	twins, err := unfinishedTwins(ctx, a, m)
-	if err != nil || twins != nil {
-		return err
-	}
-	return refusal
 }

@@ -46,7 +46,7 @@ func TestAnErasureThatWasCutShortIsFinishedThoughItsPathIsGone(t *testing.T) {
 	stored := withNearPath(t)
 	opened := archivetest.Open(t, stored)
 	earlier := ofUser(nil)
-	m, err := marker.New(&earlier.Selector, opened.Manifest.Salt, earlier.Moment.Add(-time.Second), "")
+	m, err := marker.New(nil, &earlier.Selector, opened.Manifest.Salt, earlier.Moment.Add(-time.Second), "")
 	archivetest.Must(t, err)
 	archivetest.Must(t, opened.PutMarker(t.Context(), m))
 	if receipt := mustErase(t, stored, ofUser(nil)); !receipt.Resumed {

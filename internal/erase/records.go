@@ -10,6 +10,7 @@ import (
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/archive/marker"
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/job"
 	"ttlarchive/internal/settings"
 	"ttlarchive/internal/store"
 )
@@ -20,28 +21,19 @@ func (s *sweep) records(ctx context.Context, failures store.Store, report *Repor
 	if err != nil {
 		return err
 	}
-	places := []recordPlace{quarantinePlace(s.archive)}
+	phaseOf := func(place recordPlace) job.Phase[Report] {
+		step := func(ctx context.Context, report *Report) error { return s.sweepPlace(ctx, place, parsed, report) }
+		return job.Phase[Report]{Name: place.name, Step: step}
+	}
+	var places []job.Phase[Report]
 	if failures != nil {
-		places = []recordPlace{failurePlace(s.archive, failures), places[0]}
+		places = append(places, phaseOf(failurePlace(s.archive, failures)))
 	}
-	passes := func() (err error) {
-		for again := true; again && err == nil; {
-			err = s.beginPass(ctx, report)
-			for _, place := range places {
-				if err == nil {
-					err = s.sweepPlace(ctx, place, parsed, report)
-				}
-			}
-			if err == nil {
-				again, err = s.endPass(ctx, report)
-			}
-		}
-		return err
-	}
-	if !s.remover.isReal() {
-		return passes()
-	}
-	return s.archive.KeepProgress(ctx, passes)
+	places = append(places, phaseOf(quarantinePlace(s.archive)))
+	*report, err = job.Run(ctx, job.Job[Report]{
+		Archive: s.archive, Phases: s.inPasses(places...), Start: *report, Preview: !s.remover.isReal(),
+	})
+	return err
 }
 
 // sweepPlace sweeps a place's objects, and then its noncurrent versions.

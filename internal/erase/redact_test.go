@@ -72,7 +72,7 @@ func TestReadersApplyARedactionFromItsMarkerOn(t *testing.T) {
 	archivetest.Must(t, archivetest.Deliver(t, stored, settings.Text{},
 		archivetest.Expiry(someDay, "a", theirs, note), archivetest.Expiry(someDay, "b", others, note)))
 	request := redacting(ofUser(nil), "user", "note")
-	m, err := marker.New(&request.Selector, archivetest.Open(t, stored).Manifest.Salt, request.Moment, "",
+	m, err := marker.New(nil, &request.Selector, archivetest.Open(t, stored).Manifest.Salt, request.Moment, "",
 		request.Redact...)
 	archivetest.Must(t, err)
 	archivetest.Must(t, m.Put(t.Context(), stored))

@@ -205,3 +205,22 @@ func (s *search) remember() {
 	checked.Lives = checked.Lives || s.before.Lives || s.pending(s.before).Has(isOfOtherDays)
 	s.checks.Set(s.day, s.name, checked)
 }
+
+// note keeps the tombstones that a row needs although it stays. Another copy of it may have
+// more to take out, and lack what the redaction selects by.
+func (s *search) note(finding marker.Finding, c *query.Candidate) {
+	if finding.Redactions != nil && finding.Outcome != marker.Redacted && s.remover.isReal() {
+		s.tombstones.Note(finding, c.Row)
+	}
+}
+
+// pass stores the tombstones of an object that stays as it is, and remembers that it does. It reports
+// whether there were any, which may identify rows that the sweep has passed.
+func (s *search) pass(ctx context.Context) (buried bool, _ error) {
+	buried = !s.tombstones.Empty()
+	if err := s.tombstones.Put(ctx, s.archive.Store()); err != nil {
+		return false, err
+	}
+	s.remember()
+	return buried, nil
+}

@@ -86,7 +86,7 @@ func ByKeys(keys ...string) query.Selector {
 // PutMarker stores a marker and removes nothing, like an erasure that stopped at once.
 func PutMarker(t testing.TB, in store.Store, s query.Selector, moment time.Time) *marker.Marker {
 	t.Helper()
-	m, err := marker.New(&s, "salt", moment, "")
+	m, err := marker.New(nil, &s, "salt", moment, "")
 	Must(t, err)
 	Must(t, m.Put(t.Context(), in))
 	return m

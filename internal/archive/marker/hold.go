@@ -126,7 +126,7 @@ func newHolds(byID map[string]*Hold) *Holds {
 
 // New returns a hold that is yet to be stored, or else the one in force that differs only in its time.
 func (h *Holds) New(s *query.Selector, salt string, now time.Time, reference string) (*Hold, error) {
-	m, err := NewUnder(h, s, salt, now, reference)
+	m, err := New(h, s, salt, now, reference)
 	if err != nil {
 		return nil, err
 	}

@@ -93,12 +93,8 @@ type Term struct {
 }
 
 // New returns the marker for a selector, which must have a term if it is hashable. With paths, it is a redaction.
-func New(s *query.Selector, salt string, moment time.Time, reference string, paths ...item.Path) (*Marker, error) {
-	return NewUnder(nil, s, salt, moment, reference, paths...)
-}
-
-// NewUnder is New for an archive with holds.
-func NewUnder(
+// Holds may be nil.
+func New(
 	holds *Holds, s *query.Selector, salt string, moment time.Time, reference string, paths ...item.Path,
 ) (*Marker, error) {
 	type storedTerm struct {
@@ -115,27 +111,14 @@ func NewUnder(
 	}
 	moment = moment.UTC().Truncate(time.Millisecond)
 	m := &Marker{Header: Header{
-		Format: format.FirstVersion, Moment: moment, ByExpiry: true, Days: s.Days, Salt: salt, Reference: reference,
+		Moment: moment, ByExpiry: true, Listed: listed, Days: s.Days, Salt: salt, Reference: reference,
+		Holds: holds.IDs(),
 	}}
-	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return needsFormat2(term.Field) }) {
-		m.Format = format.Version
-	}
-	m.Listed = listed
 	m.narrow(s.Bounds().Period)
-	hasNewPath := func(term query.Term) bool { return term.Field.OrPath.String() != "" || term.Field.Each != nil }
-	if listed || m.FromTime != nil || m.ToTime != nil || slices.ContainsFunc(s.Terms, hasNewPath) {
-		m.Format = format.LatestVersion
-	}
-	if slices.ContainsFunc(s.Terms, func(term query.Term) bool { return term.Field.Binaries }) {
-		m.Format = format.LatestVersion
-	}
 	for _, path := range paths {
 		m.Redact = append(m.Redact, path.Readings()...)
-		m.Format = format.LatestVersion
 	}
-	if m.Holds = holds.IDs(); m.Holds != nil {
-		m.Format = format.LatestVersion
-	}
+	m.Format = m.leastFormat(s.Terms)
 	stored.Header = m.Header
 	hasher := newHasher(salt)
 	for _, term := range s.Terms {
@@ -158,6 +141,24 @@ func NewUnder(
 	m.content = content
 	m.object = store.Object{Key: format.ErasurePrefix + format.HashOf(content) + nameSuffix, Size: int64(len(content))}
 	return m, nil
+}
+
+// leastFormat is the first format whose readers get a marker with these terms right.
+func (h *Header) leastFormat(terms []query.Term) int {
+	anyField := func(test func(query.Field) bool) bool {
+		return slices.ContainsFunc(terms, func(term query.Term) bool { return test(term.Field) })
+	}
+	switch {
+	case h.Listed, h.FromTime != nil, h.ToTime != nil, h.Redacts(), h.Holds != nil, anyField(needsFormat3):
+		return format.LatestVersion
+	case anyField(needsFormat2):
+		return format.Version
+	}
+	return format.FirstVersion
+}
+
+func needsFormat3(field query.Field) bool {
+	return field.OrPath.String() != "" || field.Each != nil || field.Binaries
 }
 
 func needsFormat2(field query.Field) bool {

@@ -186,7 +186,7 @@ func (h *history) erase() {
 	}
 	e.days = pick(h, format.Days{}, format.OneDay(format.DayOf(h.someTime())))
 	selector.Days = e.days
-	m, err := marker.New(selector, pick(h, "salt", "another's"), time.UnixMilli(int64(e.moment)), "")
+	m, err := marker.New(nil, selector, pick(h, "salt", "another's"), time.UnixMilli(int64(e.moment)), "")
 	archivetest.Must(h, err)
 	if _, exists := h.erasures[m.Key()]; exists {
 		return

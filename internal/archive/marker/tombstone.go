@@ -152,7 +152,7 @@ func (id tombstoneID) put(ctx context.Context, archive store.Store, records []re
 	if err != nil {
 		return err
 	}
-	folder := id.day.Folder(format.TombstonePrefix) + strings.TrimSuffix(path.Base(id.marker.Key()), nameSuffix)
+	folder := id.day.Folder(format.TombstonePrefix) + IDOf(id.marker.Key())
 	return archive.Create(ctx, folder+"/"+format.HashOf(content)+nameSuffix, bytes.NewReader(content))
 }
 

@@ -2,10 +2,11 @@
 // and repair asks it about each row, and deletes a file only once its rows are accounted for.
 //
 // A row is accounted for if a current file holds it as fully as the rule demands, or if
-// the rule drops it. The rule drops a row only for a decision that is on record:
+// the rule drops it. The rule takes a row, or a part of one, only for a decision that is on record:
 //
 //	Decision     Recorded in                                  Undone by
 //	Erasure      a marker or a tombstone                      nothing
+//	Redaction    a marker or a tombstone                      nothing; the row stays without its paths
 //	Superseded   the ledger                                   nothing; a better row is stored
 //	Retention    the ledger, and settings that still say so   correcting the setting
 //	Rewrite      the ledger, and settings that still say so   correcting them, and asking

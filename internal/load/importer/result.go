@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/ingest"
 	"ttlarchive/internal/item"
@@ -167,7 +168,7 @@ func (j *job) count(row *format.Row) {
 		r.undated++
 	case day > today+1:
 		r.future++
-	case retention > 0 && day <= today.LastExpired(retention):
+	case rule.Expires(day, today, retention):
 		r.beyondRetention++
 	}
 	if archive.IsImported(row) && row.DeletedAt == item.NoTime && day != format.Undated && day < today-maxTTLDays {
