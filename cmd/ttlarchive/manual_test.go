@@ -78,15 +78,16 @@ func flagTables(root *cobra.Command) map[string]string {
 	for name, rows := range tables {
 		tables[name] = "| Flag | Meaning |\n|---|---|\n" + rows
 	}
-	shared := "| Verbs | Flag | Meaning |\n|---|---|---|\n"
+	var shared strings.Builder
+	shared.WriteString("| Verbs | Flag | Meaning |\n|---|---|---|\n")
 	for _, verbs := range slices.Sorted(maps.Keys(sharedBy)) {
 		first := verbs
 		for cells := range strings.Lines(sharedBy[verbs]) {
-			shared += "| " + first + " " + cells
+			shared.WriteString("| " + first + " " + cells)
 			first = ""
 		}
 	}
-	tables["shared flags"] = shared
+	tables["shared flags"] = shared.String()
 	return tables
 }
 
@@ -118,18 +119,19 @@ func parameterTable(t *testing.T) string {
 	}
 	s := &surface{t: t}
 	s.check(yaml.Unmarshal([]byte(s.read(filepath.Join(moduleRoot, "template.yaml"))), &template))
-	table := "| Parameter | Default | Meaning |\n|---|---|---|\n"
+	var table strings.Builder
+	table.WriteString("| Parameter | Default | Meaning |\n|---|---|---|\n")
 	for _, group := range template.Metadata.Console.Groups {
 		for _, name := range group.Parameters {
 			parameter := template.Parameters[name]
-			table += fmt.Sprintf("| `%s` | %s | %s |\n", name, parameter.Default, asCell(parameter.Description))
+			fmt.Fprintf(&table, "| `%s` | %s | %s |\n", name, parameter.Default, asCell(parameter.Description))
 			delete(template.Parameters, name)
 		}
 	}
 	for name := range template.Parameters {
 		t.Errorf("the parameter %s is in no group of the console", name)
 	}
-	return table
+	return table.String()
 }
 
 // asCell keeps Markdown from reading help text as markup.
