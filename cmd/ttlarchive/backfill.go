@@ -66,7 +66,8 @@ A run that was cut short is finished by running it again.`,
 	flags.BoolVar(&f.withoutArchive, "without-archive", false, "go ahead even if the items will expire unarchived")
 	flags.IntVar(&f.request.Rate, "rate", 0,
 		"the most write `units`, and read units, to use in a second (default: a quarter of a provisioned table's)")
-	flags.StringVar(&f.request.WrittenFile, "written", "", "add each key and its old value to this `file`, before the update")
+	flags.StringVar(&f.request.WrittenFile, "written", "",
+		"add each key and its old value to this `file`, before the update")
 	flags.StringVar(&f.undo, "undo", "", "put back the old values from this `file` of --written")
 	yesFlag(cmd, &f.yes)
 	f.asJSON = jsonFlag(cmd)

@@ -67,7 +67,8 @@ func (f *restoreFlags) add(cmd *cobra.Command) {
 		"the items' new `expiry`: 30d or 12h from now, +400d after their own, remove, or keep (required)")
 	flags.StringVar(&f.request.WrittenFile, "written", "",
 		"add a line for --keys to this `file` for each item that is put")
-	flags.BoolVar(&f.request.Overwrite, "overwrite", false, "replace items that are in the table, which are otherwise skipped")
+	flags.BoolVar(&f.request.Overwrite, "overwrite", false,
+		"replace items that are in the table, which are otherwise skipped")
 	flags.BoolVar(&f.request.Partial, "partial", false, partialHelp)
 	flags.IntVar(&f.request.Rate, "rate", 0,
 		"the most write `units` to use in a second (default: as many as the table takes)")

@@ -37,7 +37,8 @@ seen. Keys and the TTL attribute are left out, since they have columns already.`
 	dialect := cmd.Flags().String("dialect", "",
 		"the query `engine`: athena, duckdb or iceberg (default: athena for S3, else duckdb)")
 	completeWith(cmd, "dialect", "athena", "duckdb", icebergDialect)
-	suggesting := cmd.Flags().Bool("suggest", false, "suggest typed columns, from the named event files or else the archive")
+	suggesting := cmd.Flags().Bool("suggest", false,
+		"suggest typed columns, from the named event files or else the archive")
 	kinds := addKindFlags(cmd)
 	days := addDayFlags(cmd)
 	asJSON := jsonFlag(cmd)
