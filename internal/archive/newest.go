@@ -80,28 +80,27 @@ func rowsOf(finds []find, kind findKind) (rows []*format.Row) {
 	return rows
 }
 
-// hasOutlived says whether retention has left a row behind, for a hold or for want of a date, while it took later ones.
+// hasOutlived says whether retention has left a row behind while it took later ones, which may have been deletes.
 // The settings alone cannot tell: nothing may be applying them, as in a copy of the archive.
 func (v *fileView) hasOutlived(ctx context.Context, row *format.Row) (query.Verdict, error) {
-	var candidate query.Candidate
-	days := v.settings.Retention().DaysOf(candidate.Stored(row))
-	var verdict query.Verdict
-	switch {
-	case rule.Expires(row.Day(), format.Today(time.Now()), days):
-		verdict = query.Yes
-	case row.Day() == format.Undated && days > 0 && v.settings.Deletes == settings.DeletesAll:
-		verdict = query.Unknown
-	default:
+	if v.settings.Deletes != settings.DeletesAll {
+		return query.No, nil
+	}
+	candidate := new(query.Candidate).Stored(row)
+	days := v.settings.Retention().DaysOf(candidate)
+	isUndated := row.Day() == format.Undated && days > 0
+	holds := v.erasures.Holds()
+	if !isUndated && !rule.Expires(row.Day(), format.Today(time.Now()), days) || holds.KeepLater(candidate) {
 		return query.No, nil
 	}
 	records, err := v.ledger.get(ctx, nil)
-	if err != nil {
+	switch {
+	case err != nil || !hasExpiredSince(records, row.Day()):
 		return query.No, err
+	case isUndated || holds.Keep(candidate):
+		return query.Unknown, nil
 	}
-	if !hasExpiredSince(records, row.Day()) {
-		return query.No, nil
-	}
-	return verdict, nil
+	return query.Yes, nil
 }
 
 // hasExpiredSince reports whether retention has taken rows from a day or a later one.

@@ -87,6 +87,8 @@ func retain(t *testing.T, stored store.Store) {
 	t.Helper()
 	_, err := maintain.Retain(t.Context(), archivetest.Open(t, stored), 30, format.Today(time.Now()))
 	archivetest.Must(t, err)
+	_, err = maintain.Thin(t.Context(), archivetest.Open(t, stored), settings.Retention{Days: 30}, format.Days{})
+	archivetest.Must(t, err)
 }
 
 func TestHeldItemDoesNotComeBackWhenRetentionDropsItsDelete(t *testing.T) {
@@ -95,7 +97,30 @@ func TestHeldItemDoesNotComeBackWhenRetentionDropsItsDelete(t *testing.T) {
 	archivetest.Must(t, err)
 	retain(t, stored)
 	archivetest.ExpectShown(t, stored, []string{"ann", "ann"})
-	expectNotes(t, stored, "2new")
+	expectNoAnswer(t, stored, get(1), "may have deleted")
+}
+
+func TestHeldItemIsServedPastItsRetention(t *testing.T) {
+	onlyExpiries := orders
+	onlyExpiries.Deletes = string(settings.DeletesTTL)
+	for name, c := range map[string]struct {
+		text settings.Text
+		hold selection.Selector
+		want string
+	}{
+		"its key's deletes are held too": {orders, archivetest.ByKeys("ann"), "1held 3other"},
+		"the archive has no deletes":     {onlyExpiries, byNote("held"), "1held 2held"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.text.RetentionDays = "30"
+			ofBob := strings.ReplaceAll(expired(1, "dropped"), "ann", "bob")
+			stored := filled(t, c.text, expired(1, "held"), expired(2, "held"), deleted(2), expired(3, "other"), ofBob)
+			_, err := archivetest.Open(t, stored).PlaceHold(t.Context(), &c.hold, "")
+			archivetest.Must(t, err)
+			retain(t, stored)
+			expectNotes(t, stored, c.want)
+		})
+	}
 }
 
 func TestUndatedItemIsInDoubtOnceRetentionHasDroppedDeletes(t *testing.T) {

@@ -2,7 +2,6 @@ package marker
 
 import (
 	"context"
-	"slices"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -30,8 +29,7 @@ func (t *Tombstones) noteDelete(m *Marker, row *format.Row) {
 		return
 	}
 	anyDay := noteOf(row, format.Undated)
-	namesRows := slices.ContainsFunc(m.Terms, func(term Term) bool { return term.Of == query.OfRow })
-	if m.testsAttribute() || namesRows || m.Holds != nil || !m.Spans(anyDay) {
+	if !m.testsOnlyKeys() || m.Holds != nil || !m.Spans(anyDay) {
 		t.addHash(m, anyDay)
 		t.addHash(m, noteOf(row, row.Day()))
 	}

@@ -226,6 +226,13 @@ func (h *Holds) Keep(c *query.Candidate) bool {
 	return slices.ContainsFunc(h.inForce, func(hold *Hold) bool { return h.covers(hold, c) })
 }
 
+// KeepLater reports whether a hold keeps a row and every later one of its key.
+func (h *Holds) KeepLater(c *query.Candidate) bool {
+	return slices.ContainsFunc(h.current(), func(hold *Hold) bool {
+		return hold.Marker != nil && hold.testsOnlyKeys() && hold.To == nil && h.covers(hold, c)
+	})
+}
+
 // covers reports whether a hold selects a row, or cannot test it.
 func (h *Holds) covers(hold *Hold, c *query.Candidate) bool {
 	if hold.Marker == nil {

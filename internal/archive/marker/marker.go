@@ -226,3 +226,8 @@ func idOf(field query.Field) string {
 func (m *Marker) testsAttribute() bool {
 	return slices.ContainsFunc(m.Terms, func(term Term) bool { return term.Of.IsInItem() })
 }
+
+// testsOnlyKeys means that the terms say the same of all the rows of a key.
+func (m *Marker) testsOnlyKeys() bool {
+	return !m.testsAttribute() && !slices.ContainsFunc(m.Terms, func(term Term) bool { return term.Of == query.OfRow })
+}
