@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -107,10 +106,11 @@ func (a *app) checkBackfillFlags(cmd *cobra.Command, f *backfillFlags) (err erro
 	if err != nil {
 		return usagef("--from-attribute: %w", err)
 	}
-	f.request.After, err = parseAfter(f.after)
-	if err != nil {
-		return err
+	after, ok := item.ParseLifetime(f.after)
+	if !ok {
+		return usagef("--after: give 0 to 65535 days or hours, such as 400d or 12h")
 	}
+	f.request.After = after
 	var selector query.Selector
 	if err := addFilters(&selector, f.filters); err != nil {
 		return err
@@ -120,17 +120,6 @@ func (a *app) checkBackfillFlags(cmd *cobra.Command, f *backfillFlags) (err erro
 		f.request.FilterText = f.filters
 	}
 	return nil
-}
-
-// parseAfter refuses minutes, because someone who means six months by 6m would expire the whole table.
-func parseAfter(text string) (time.Duration, error) {
-	last := len(text) - 1
-	unit := map[string]time.Duration{"d": 24 * time.Hour, "h": time.Hour}[text[last:]]
-	count, err := strconv.ParseUint(text[:last], 10, 16)
-	if err != nil || unit == 0 {
-		return 0, usagef("--after: give 0 to 65535 days or hours, such as 400d or 12h")
-	}
-	return time.Duration(count) * unit, nil
 }
 
 func (a *app) runBackfill(ctx context.Context, f *backfillFlags) (err error) {

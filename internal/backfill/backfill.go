@@ -186,7 +186,7 @@ func (r *Request) checkSample(ctx context.Context, table *livetable.Table) error
 		sample.Add(outcome)
 	}
 	sampler := tablesurvey.Sampler{Client: table.Client, Table: table.Name, Size: checkedItems}
-	if _, err := sampler.Items(ctx, count, tablesurvey.Never); err != nil {
+	if _, err := sampler.Items(ctx, count); err != nil {
 		return fmt.Errorf("sample the table %q: %w", table.Name, err)
 	}
 	return sample.Refusal()

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -31,22 +32,17 @@ const (
 func (o Outcome) Changes() bool { return o == Updated || o == BroughtForward }
 
 const (
-	// DynamoDB ignores a TTL that is more than ignoredYears past.
-	ignoredYears = 5
-	// graceDays leaves time to turn TTL on before a new TTL is that old.
+	// graceDays leaves time to turn TTL on before a new TTL is too old for DynamoDB.
 	graceDays  = 30
 	lastSecond = 253402300799
 )
-
-// signature is in each item that the AWS Database Encryption SDK wrote.
-var signature = []string{"aws_dbe_head", "aws_dbe_foot"}
 
 // Decide returns what becomes of an item and, if that changes it, its new TTL in epoch seconds.
 func (r *Request) Decide(image item.Value) (ttl int64, _ Outcome) {
 	if r.Filter != nil && r.Filter.Test(candidate(image)) != query.Yes {
 		return 0, FilteredOut
 	}
-	oldest := r.Now.AddDate(-ignoredYears, 0, 0)
+	oldest := livetable.OldestTTL(r.Now)
 	if isSet(image.Member(r.TTLAttribute), oldest) {
 		return 0, AlreadySet
 	}
@@ -82,7 +78,7 @@ func isSet(ttl item.Value, oldest time.Time) bool {
 	if n.Compare(item.Number{}) <= 0 {
 		return true
 	}
-	return ttl.Type() == item.N && n.Epoch(item.Seconds) >= item.TimeOf(oldest)
+	return ttl.Expiry() >= item.TimeOf(oldest)
 }
 
 // numberIn reads a Number, or a string that holds one.
@@ -127,7 +123,7 @@ func (r *Request) withTTL(image item.Value, ttl int64) *item.Item {
 
 // reads returns the attributes whose values Decide goes by.
 func (r *Request) reads() []string {
-	names := slices.Concat([]string{r.TTLAttribute}, signature, query.AttributesOf(r.Filter))
+	names := slices.Concat([]string{r.TTLAttribute}, tablewrite.Signature, query.AttributesOf(r.Filter))
 	paths := r.Source.Readings()
 	if r.Stack != nil {
 		for _, match := range slices.Concat(r.Stack.Only, r.Stack.Skip) {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"ttlarchive/internal/aws/livetable"
@@ -78,7 +77,7 @@ func Preview(ctx context.Context, r Request) (Forecast, error) {
 	}
 	t := tally{request: &r, table: described, indexes: indexesWith(described, r.TTLAttribute)}
 	sampler := tablesurvey.Sampler{Client: table.Client, Table: r.Table, Size: sampleSize}
-	wholeTable, err := sampler.Items(ctx, t.add, tablesurvey.Never)
+	wholeTable, err := sampler.Items(ctx, t.add)
 	if err != nil {
 		return Forecast{}, fmt.Errorf("read a sample of the table %q, which needs dynamodb:Scan: %w", r.Table, err)
 	}
@@ -88,12 +87,12 @@ func Preview(ctx context.Context, r Request) (Forecast, error) {
 	}
 	t.warnOfCopies(ctx)
 	warnOfReaders(ctx, r.AWS, described)
-	warnOfKinesis(ctx, table)
+	warnOfKinesis(ctx, r.AWS, r.Table)
 	return forecast, ctx.Err()
 }
 
 func (t *tally) add(image item.Value) {
-	size := tablewrite.Size(image)
+	size := image.Size()
 	t.scannedBytes += size
 	ttl, outcome := t.request.Decide(image)
 	t.report.Add(outcome)
@@ -208,48 +207,6 @@ func (x index) units(image item.Value) int {
 		return tablewrite.Units(image)
 	}
 	return 1
-}
-
-func (t *tally) warnOfCopies(ctx context.Context) {
-	for _, index := range t.indexes {
-		ui.From(ctx).Warn("the index " + index.name + " holds the TTL attribute, so updates use its capacity too")
-	}
-	for _, region := range tablesurvey.OtherRegions(t.table, t.request.AWS.Region) {
-		ui.From(ctx).Warn("the replica in " + region + " repeats each update, and its stream's readers get it. " +
-			"An update can undo a write or a delete made there at the same moment: " +
-			"run this in the Region where the application writes")
-	}
-}
-
-func warnOfReaders(ctx context.Context, config aws.Config, table *types.TableDescription) {
-	if table.StreamSpecification == nil || !aws.ToBool(table.StreamSpecification.StreamEnabled) {
-		return
-	}
-	functions, err := tablesurvey.Readers(ctx, config, aws.ToString(table.LatestStreamArn))
-	if err != nil {
-		ui.From(ctx).Warn(fmt.Sprintf("every reader of the table's stream gets each update. "+
-			"They could not be listed, which needs lambda:ListEventSourceMappings: %v", err))
-		return
-	}
-	for _, function := range slices.DeleteFunc(functions, tablesurvey.IsArchiver) {
-		ui.From(ctx).Warn("the function " + function + " reads the table's stream, " +
-			"which gets a MODIFY for each update, and a REMOVE for each expiry")
-	}
-}
-
-func warnOfKinesis(ctx context.Context, table *livetable.Table) {
-	input := &dynamodb.DescribeKinesisStreamingDestinationInput{TableName: &table.Name}
-	reply, err := table.Client.DescribeKinesisStreamingDestination(ctx, input)
-	if err != nil {
-		ui.From(ctx).Warn(fmt.Sprintf("if the table writes to Kinesis, each update goes there too. "+
-			"That could not be looked up: %v", err))
-		return
-	}
-	for _, destination := range reply.KinesisDataStreamDestinations {
-		if destination.DestinationStatus == types.DestinationStatusActive {
-			ui.From(ctx).Warn("each update also goes to the Kinesis stream " + aws.ToString(destination.StreamArn))
-		}
-	}
 }
 
 func (f Forecast) String() string {

@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"ttlarchive/internal/aws/tablewrite"
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/ui"
 )
 
@@ -66,7 +66,7 @@ func loadProgress(ctx context.Context, r *Request, described *types.TableDescrip
 }
 
 // of returns the key after which a segment goes on, or nil for its start.
-func (p *progress) of(segment int) (after tablewrite.Attributes, done bool) {
+func (p *progress) of(segment int) (after livetable.Attributes, done bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	saved := p.places[segment]
@@ -78,7 +78,7 @@ func (p *progress) of(segment int) (after tablewrite.Attributes, done bool) {
 }
 
 // advance notes that a segment is done up to a key or, without one, to its end.
-func (p *progress) advance(segment int, after tablewrite.Attributes) {
+func (p *progress) advance(segment int, after livetable.Attributes) {
 	reached := place{Done: len(after) == 0}
 	if !reached.Done {
 		reached.After, _ = attributevalue.MarshalMapJSON(after) // without it, the segment starts over

@@ -20,9 +20,7 @@ import (
 
 	"ttlarchive/internal/aws/backoff"
 	"ttlarchive/internal/aws/livetable"
-	"ttlarchive/internal/aws/tablesurvey"
 	"ttlarchive/internal/aws/tablewrite"
-	"ttlarchive/internal/item"
 	"ttlarchive/internal/ui"
 )
 
@@ -124,7 +122,7 @@ func (r *run) scanSegment(ctx context.Context, segment int) error {
 
 // readPage does its own retrying, because the SDK gives up during long throttling.
 func (r *run) readPage(
-	ctx context.Context, segment int, start tablewrite.Attributes, large *turn,
+	ctx context.Context, segment int, start livetable.Attributes, large *turn,
 ) (*dynamodb.ScanOutput, error) {
 	input := &dynamodb.ScanInput{
 		TableName:         &r.table.Name,
@@ -162,7 +160,7 @@ func (r *run) readPage(
 }
 
 // updatePage reports whether it leaves an item for another run.
-func (r *run) updatePage(ctx context.Context, page []tablewrite.Attributes, large *turn) (left bool, _ error) {
+func (r *run) updatePage(ctx context.Context, page []livetable.Attributes, large *turn) (left bool, _ error) {
 	items := make([]liveItem, len(page))
 	bytes, kept := 0, 0
 	for i, values := range page {
@@ -206,25 +204,21 @@ func (r *run) updatePage(ctx context.Context, page []tablewrite.Attributes, larg
 
 // liveItem is an item as it was read, and what is to become of it.
 type liveItem struct {
-	values  tablewrite.Attributes // only those that its update needs
-	kept    int                   // the length of values as JSON
-	bytes   int                   // of the whole item
-	units   int                   // of its update
+	values  livetable.Attributes // only those that its update needs
+	kept    int                  // the length of values as JSON
+	bytes   int                  // of the whole item
+	units   int                  // of its update
 	ttl     int64
 	outcome Outcome
 }
 
 // decide also deletes from values what the update does not need.
-func (r *run) decide(values tablewrite.Attributes) (liveItem, error) {
-	text, err := attributevalue.MarshalMapJSON(values)
-	var image item.Value
-	if err == nil {
-		image, err = tablesurvey.DecodeJSON(text)
-	}
+func (r *run) decide(values livetable.Attributes) (liveItem, error) {
+	image, err := livetable.FromAttributes(values)
 	if err != nil {
 		return liveItem{}, fmt.Errorf("the table %q sent an item that cannot be read: %w", r.table.Name, err)
 	}
-	live := liveItem{values: values, bytes: tablewrite.Size(image)}
+	live := liveItem{values: values, bytes: image.Size()}
 	live.ttl, live.outcome = r.Decide(image)
 	if live.outcome.Changes() {
 		live.units = tablewrite.Units(r.withTTL(image, live.ttl).Root())
@@ -235,7 +229,7 @@ func (r *run) decide(values tablewrite.Attributes) (liveItem, error) {
 			delete(values, name)
 		}
 	}
-	text, err = attributevalue.MarshalMapJSON(values)
+	text, err := attributevalue.MarshalMapJSON(values)
 	live.kept = len(text)
 	return live, err
 }
@@ -270,14 +264,14 @@ func (r *run) update(ctx context.Context, live liveItem) (Outcome, error) {
 }
 
 // updateInput sets the TTL on condition that the item exists, and has what the decision went by.
-func (r *run) updateInput(values tablewrite.Attributes, ttl types.AttributeValue) *dynamodb.UpdateItemInput {
+func (r *run) updateInput(values livetable.Attributes, ttl types.AttributeValue) *dynamodb.UpdateItemInput {
 	partition := r.table.Keys.Partition.Name
 	input := &dynamodb.UpdateItemInput{
 		TableName:                           &r.table.Name,
-		Key:                                 tablewrite.Attributes{partition: values[partition]},
+		Key:                                 livetable.Attributes{partition: values[partition]},
 		UpdateExpression:                    new("SET #ttl = :ttl"),
 		ExpressionAttributeNames:            map[string]string{"#key": partition, "#ttl": r.TTLAttribute},
-		ExpressionAttributeValues:           tablewrite.Attributes{":ttl": ttl},
+		ExpressionAttributeValues:           livetable.Attributes{":ttl": ttl},
 		ReturnValuesOnConditionCheckFailure: types.ReturnValuesOnConditionCheckFailureAllOld,
 	}
 	if sort := r.table.Keys.Sort.Name; sort != "" {

@@ -7,17 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	json "github.com/go-json-experiment/json/v1"
 	"golang.org/x/sync/errgroup"
 
@@ -26,115 +20,7 @@ import (
 	"ttlarchive/internal/ui"
 )
 
-const (
-	changeStart = `{"table":`
-	undoers     = 128
-)
-
-// change is a line of --written. It is on the disk before its update is sent, so no lost reply or kill can leave
-// an update unlisted. Whether the update was applied is then for the condition of the undo to find out.
-type change struct {
-	Table     string          `json:"table"` // the ARN
-	Key       json.RawMessage `json:"key"`   // DynamoDB JSON, like Old
-	Attribute string          `json:"attribute"`
-	Old       json.RawMessage `json:"old,omitempty"` // absent if the item lacked the attribute
-	New       int64           `json:"new"`
-	Units     int             `json:"units"`
-	// Void takes back the last such line, whose update is known not to have been applied.
-	// Otherwise an undo would remove the same TTL if the application wrote it.
-	Void bool `json:"void,omitempty"`
-}
-
-// listedWriter sends updates, and keeps the list of --written.
-type listedWriter struct {
-	*tablewrite.Writer
-	list      *tablewrite.List[change] // nil without --written
-	table     string
-	attribute string
-}
-
-func (r *Request) openWriter(live *livetable.Table, described *types.TableDescription) (*listedWriter, error) {
-	w := &listedWriter{
-		Writer:    tablewrite.New(live, r.writePace(described)),
-		table:     identity(described),
-		attribute: r.TTLAttribute,
-	}
-	if r.WrittenFile == "" {
-		return w, nil
-	}
-	var err error
-	w.list, err = tablewrite.OpenList[change](r.WrittenFile, fmt.Sprintf("%s%q,", changeStart, w.table))
-	return w, err
-}
-
-func (r *Request) writePace(described *types.TableDescription) *tablewrite.Pace {
-	_, careful := tablewrite.CarefulRates(described)
-	return tablewrite.Yielding(cmp.Or(r.Rate, careful))
-}
-
-func identity(described *types.TableDescription) string {
-	return cmp.Or(aws.ToString(described.TableArn), aws.ToString(described.TableName))
-}
-
-// setTTL sends an update that replaces old, which may be nil, with ttl.
-// One whose reply was lost counts as applied if the item now has that TTL.
-func (w *listedWriter) setTTL(
-	ctx context.Context, input *dynamodb.UpdateItemInput, old types.AttributeValue, ttl int64, units int,
-) (tablewrite.Result, error) {
-	var listed *change
-	result, err := w.Update(ctx, input, units, func() (err error) {
-		listed, err = w.add(input.Key, old, ttl, units)
-		return err
-	})
-	if result.ConditionFailed && result.Uncertain && has(result.Live, w.attribute, seconds(ttl)) {
-		return tablewrite.Result{}, nil
-	}
-	refused := err != nil || result.Rejected != ""
-	if listed != nil && (result.ConditionFailed || refused && !result.Uncertain) {
-		listed.Void = true
-		err = cmp.Or(w.list.Add(*listed), err)
-	}
-	return result, err
-}
-
-func (w *listedWriter) add(key tablewrite.Attributes, old types.AttributeValue, ttl int64, units int) (*change, error) {
-	if w.list == nil {
-		return nil, nil
-	}
-	line := change{Table: w.table, Attribute: w.attribute, New: ttl, Units: units}
-	var err error
-	line.Key, err = keyJSON(key)
-	if err == nil && old != nil {
-		line.Old, err = attributevalue.MarshalJSON(old)
-	}
-	if err != nil {
-		return nil, errors.New("--written: an item's key or old TTL cannot be written as JSON")
-	}
-	return &line, w.list.AddDurably(line)
-}
-
-// keyJSON has the attributes in order, so that a key always has the same text.
-func keyJSON(key tablewrite.Attributes) (json.RawMessage, error) {
-	members := map[string]json.RawMessage{}
-	for name, value := range key {
-		text, err := attributevalue.MarshalJSON(value)
-		if err != nil {
-			return nil, err
-		}
-		members[name] = text
-	}
-	return json.Marshal(members)
-}
-
-func seconds(ttl int64) types.AttributeValue {
-	return &types.AttributeValueMemberN{Value: strconv.FormatInt(ttl, 10)}
-}
-
-// has reports whether an item's attribute has that value, where nil means that it is absent.
-func has(live tablewrite.Attributes, name string, value types.AttributeValue) bool {
-	found := tablewrite.Attributes{name: live[name]}
-	return live != nil && tablewrite.SameItem(found, tablewrite.Attributes{name: value})
-}
+const undoers = 128
 
 // UndoReport counts the updates of a list.
 type UndoReport struct {
@@ -258,9 +144,9 @@ func (u *Undo) input(line change) (*dynamodb.UpdateItemInput, error) {
 		UpdateExpression:    new("REMOVE #ttl"),
 		ConditionExpression: new("#ttl = :new AND attribute_not_exists(#head) AND attribute_not_exists(#foot)"),
 		ExpressionAttributeNames: map[string]string{
-			"#ttl": line.Attribute, "#head": signature[0], "#foot": signature[1],
+			"#ttl": line.Attribute, "#head": tablewrite.Signature[0], "#foot": tablewrite.Signature[1],
 		},
-		ExpressionAttributeValues: tablewrite.Attributes{":new": seconds(line.New)},
+		ExpressionAttributeValues: livetable.Attributes{":new": seconds(line.New)},
 	}
 	if line.Old != nil {
 		input.UpdateExpression = new("SET #ttl = :old")
@@ -298,52 +184,4 @@ func (u *Undo) each(use func(change) error) error {
 		}
 		return nil
 	})
-}
-
-// linesBackwards calls use for each line of a list, from the last. It skips a last line that was cut short,
-// as that update was never sent.
-func linesBackwards(path string, use func([]byte) error) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() {
-		return errors.New("it is not a regular file: name the file of --written")
-	}
-	var unread []byte
-	for offset, last := info.Size(), true; ; {
-		start := bytes.LastIndexByte(unread, '\n') + 1
-		if start == 0 && offset > 0 {
-			block := make([]byte, min(offset, 1<<16))
-			offset -= int64(len(block))
-			if _, err := file.ReadAt(block, offset); err != nil {
-				return err
-			}
-			unread = slices.Concat(block, unread)
-			continue
-		}
-		if line := unread[start:]; !last || !isCutShort(line) {
-			if err := use(line); errors.Is(err, errNotAChange) {
-				return fmt.Errorf("at byte %d: %w", offset+int64(start), err)
-			} else if err != nil {
-				return err
-			}
-		}
-		if start == 0 {
-			return nil
-		}
-		unread = unread[:start-1]
-		last = false
-	}
-}
-
-func isCutShort(line []byte) bool {
-	err := json.NewDecoder(bytes.NewReader(line)).Decode(new(json.RawMessage))
-	endsEarly := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
-	return endsEarly && strings.HasPrefix(changeStart, string(line[:min(len(line), len(changeStart))]))
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"ttlarchive/internal/aws/tablesurvey"
-	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/check/suggest"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -33,7 +32,7 @@ type mendable struct {
 }
 
 func (g group) with(image item.Value, at item.Time) group {
-	return group{items: g.items + 1, bytes: g.bytes + tablewrite.Size(image), seconds: g.seconds + int64(at)/1000}
+	return group{items: g.items + 1, bytes: g.bytes + image.Size(), seconds: g.seconds + int64(at)/1000}
 }
 
 func (m *mendable) add(image item.Value) {
@@ -83,7 +82,7 @@ func (c Checker) offerBackfill(ctx context.Context, r *Report, t table) (command
 		return nil
 	}
 	m := mendable{ttlAttribute: t.ttlAttribute, missing: map[string]group{}}
-	wholeTable, err := c.sampler(c.table.String()).Items(ctx, m.add, tablesurvey.Never)
+	wholeTable, err := c.sampler(c.table.String()).Items(ctx, m.add)
 	if err != nil {
 		r.lookUpFailed("saving", Unknown, "dynamodb:Scan", err)
 		return nil

@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	kinesistypes "github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/aws/aws-sdk-go-v2/service/kms"
@@ -17,28 +15,22 @@ import (
 	json "github.com/go-json-experiment/json/v1"
 
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/aws/tablesurvey"
 	"ttlarchive/internal/ui"
 )
 
 var errDestinationHidden = errors.New("DynamoDB tells a table's Kinesis destination only to the table's own account")
 
-// activeDestination returns the Kinesis stream that the table writes to, or "". A table has at most one.
+// activeDestination is tablesurvey.KinesisStream for a table that may be in another account.
 func activeDestination(ctx context.Context, config aws.Config, table livetable.Ref) (string, error) {
-	input := &dynamodb.DescribeKinesisStreamingDestinationInput{TableName: new(table.String())}
-	reply, err := dynamodb.NewFromConfig(config).DescribeKinesisStreamingDestination(ctx, input)
-	if err != nil {
-		if table.IsElsewhere(ctx, config) {
-			return "", errDestinationHidden
-		}
-		return "", fmt.Errorf("ask for the Kinesis destination of the table %s: %w", table, err)
+	streamARN, err := tablesurvey.KinesisStream(ctx, config, table.String())
+	switch {
+	case err == nil:
+		return streamARN, nil
+	case table.IsElsewhere(ctx, config):
+		return "", errDestinationHidden
 	}
-	for _, destination := range reply.KinesisDataStreamDestinations {
-		status := destination.DestinationStatus
-		if status == types.DestinationStatusActive || status == types.DestinationStatusUpdating {
-			return aws.ToString(destination.StreamArn), nil
-		}
-	}
-	return "", nil
+	return "", fmt.Errorf("ask for the Kinesis destination of the table %s: %w", table, err)
 }
 
 // describeKinesis returns nil for a stream that is gone, or is being deleted.

@@ -16,6 +16,7 @@ import (
 
 	"ttlarchive/internal/aws/alarm"
 	"ttlarchive/internal/aws/livetable"
+	"ttlarchive/internal/aws/tablesurvey"
 	"ttlarchive/internal/stream"
 )
 
@@ -118,7 +119,7 @@ func checkSource(ctx context.Context, config aws.Config, table livetable.Ref, st
 	if stream.IsKinesis(streamARN) {
 		return checkDestination(ctx, config, table, streamARN)
 	}
-	switch current := currentStream(reply.Table); current {
+	switch current := tablesurvey.Stream(reply.Table); current {
 	case "":
 		return fmt.Sprintf("the stream of the table %s was switched off, so what expires now is lost: "+
 			"switch it on with old images, and deploy with the new StreamArn", table.Name), nil
@@ -128,13 +129,4 @@ func checkSource(ctx context.Context, config aws.Config, table livetable.Ref, st
 		return fmt.Sprintf("the stream of the table %s was replaced, and the new one keeps records for only 24 hours: "+
 			"deploy with StreamArn=%s", table.Name, current), nil
 	}
-}
-
-// currentStream returns the ARN of the stream, or "" if the stream is off.
-// LatestStreamArn alone does not tell, since it still names the last stream then.
-func currentStream(table *types.TableDescription) string {
-	if table.StreamSpecification == nil || !aws.ToBool(table.StreamSpecification.StreamEnabled) {
-		return ""
-	}
-	return aws.ToString(table.LatestStreamArn)
 }

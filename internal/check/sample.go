@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/aws/tablesurvey"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/settings"
@@ -47,7 +47,7 @@ func (s *Sample) count(ttl item.Value, now time.Time) {
 		s.NotNumber++
 	case seconds >= minMilliseconds:
 		s.Milliseconds++
-	case seconds < float64(now.AddDate(-5, 0, 0).Unix()):
+	case seconds < float64(livetable.OldestTTL(now).Unix()):
 		s.TooOld++
 	case seconds < float64(now.Unix()):
 		s.Expired++
@@ -63,21 +63,11 @@ func (c Checker) sampler(table string) tablesurvey.Sampler {
 
 // sampleTTL reads the TTL attribute of a sample of the items.
 func (c Checker) sampleTTL(ctx context.Context, table, attribute string) (*Sample, error) {
-	request := dynamodb.ScanInput{
-		ProjectionExpression:     new("#ttl"),
-		ExpressionAttributeNames: map[string]string{"#ttl": attribute},
-	}
+	sampler := c.sampler(table)
+	sampler.Attribute = attribute
 	sample := &Sample{}
 	now := time.Now()
-	count := func(attributes map[string]types.AttributeValue) error {
-		image, err := tablesurvey.Decode(attributes)
-		if err != nil {
-			return err
-		}
-		sample.count(image.Member(attribute), now)
-		return nil
-	}
-	wholeTable, err := c.sampler(table).Scan(ctx, request, count, tablesurvey.Never)
+	wholeTable, err := sampler.Items(ctx, func(image item.Value) { sample.count(image.Member(attribute), now) })
 	if err != nil {
 		return nil, err
 	}
@@ -173,6 +163,8 @@ func (c Checker) checkPaths(ctx context.Context, r *Report, text settings.Text) 
 // surveyItems shows whole items to the survey, within the bounds of the TTL
 // sample. It stops as soon as more items can change nothing.
 func (c Checker) surveyItems(ctx context.Context, table string, survey *pathcheck.Survey) error {
-	_, err := c.sampler(table).Items(ctx, survey.Add, survey.Settled)
+	sampler := c.sampler(table)
+	sampler.Done = survey.Settled
+	_, err := sampler.Items(ctx, survey.Add)
 	return err
 }

@@ -120,7 +120,7 @@ func (c Checker) checkTable(ctx context.Context, r *Report) (t table, _ error) {
 	t.described = described
 	t.name = c.table.Name
 	t.items = aws.ToInt64(described.ItemCount)
-	t.hasStream = currentStream(described) != ""
+	t.hasStream = tablesurvey.Stream(described) != ""
 	keys := livetable.KeysOf(described)
 	t.partitionKey = keys.Partition.Name
 	t.sortKey = keys.Sort.Name
@@ -144,7 +144,7 @@ func (c Checker) checkTable(ctx context.Context, r *Report) (t table, _ error) {
 
 func (c Checker) checkStream(r *Report, described *types.TableDescription) (arn string) {
 	how := c.tableCommand("update-table", c.table.Name) + " --stream-specification " + enableStream
-	arn = currentStream(described)
+	arn = tablesurvey.Stream(described)
 	if arn == "" {
 		r.add("stream", Finding, "off, so expired items would be lost: switch it on with %s", how)
 		return ""

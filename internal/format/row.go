@@ -11,6 +11,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -53,6 +54,15 @@ func (l *Layout) Equal(other *Layout) bool {
 type Keys struct {
 	Partition Key `json:"partition,omitzero"`
 	Sort      Key `json:"sort,omitzero"`
+}
+
+// Describe gives the names and types, for a message.
+func (k Keys) Describe() string {
+	text := fmt.Sprintf("%q (%v)", k.Partition.Name, k.Partition.Type)
+	if k.Sort != (Key{}) {
+		text += fmt.Sprintf(" and %q (%v)", k.Sort.Name, k.Sort.Type)
+	}
+	return text
 }
 
 // Key is a key attribute. The zero Key means that there is none.

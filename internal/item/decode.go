@@ -50,6 +50,17 @@ func (it *Item) Decode(s *scan.Scanner) Fault {
 	return it.fault
 }
 
+// ParseDynamoDB is Decode for one item in well-formed JSON. The result points into text. The error does not quote it.
+func ParseDynamoDB(text []byte) (Value, error) {
+	var scanner scan.Scanner
+	scanner.Reset(text, 0)
+	var it Item
+	if fault := it.Decode(&scanner); fault.Cause != "" {
+		return nil, errors.New(fault.Cause)
+	}
+	return it.Root(), nil
+}
+
 func (it *Item) decodeMap(s *scan.Scanner, name scan.Text, depth int) {
 	if !it.expect(s, name, '{', depth) {
 		return

@@ -3,6 +3,7 @@ package item
 import (
 	"encoding/binary"
 	"math"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -145,4 +146,22 @@ func ParseISO8601(text string) (t Time, ok bool) {
 		}
 	}
 	return NoTime, false
+}
+
+// Expiry reads a TTL as DynamoDB does. It returns NoTime for anything but a Number of seconds.
+func (v Value) Expiry() Time {
+	number, isNumber := v.Number()
+	if !isNumber {
+		return NoTime
+	}
+	return number.Epoch(Seconds)
+}
+
+// ParseLifetime reads up to 65535 days or hours, such as 400d or 12h. It refuses minutes,
+// because someone who means six months by 6m would have the items expire at once.
+func ParseLifetime(text string) (_ time.Duration, ok bool) {
+	last := max(len(text)-1, 0)
+	unit := map[string]time.Duration{"d": 24 * time.Hour, "h": time.Hour}[text[last:]]
+	count, err := strconv.ParseUint(text[:last], 10, 16)
+	return time.Duration(count) * unit, err == nil && unit != 0
 }

@@ -87,7 +87,7 @@ func (p *Plan) add(row *format.Row, image item.Value) {
 // addTTL counts what ttl would do to an item that the user may not intend.
 func (p *Plan) addTTL(ttl TTL, image item.Value, now item.Time) {
 	old := image.Member(p.TTLAttribute)
-	expiry := expiryOf(old)
+	expiry := old.Expiry()
 	switch {
 	case expiry == item.NoTime && ttl.Extend > 0:
 		p.NotExtended++
@@ -153,7 +153,7 @@ func (j *Job) decode(row *format.Row, image *item.Item) (cause string) {
 		return "no key: ingest their events into a new archive, with --partition-key"
 	case row.Layout.Keys != j.table.Keys:
 		return fmt.Sprintf("the key %s, where the table has %s: name a table with the same key",
-			formatKeys(row.Layout.Keys), formatKeys(j.table.Keys))
+			row.Layout.Keys.Describe(), j.table.Keys.Describe())
 	case row.Excluded != nil && !j.Partial:
 		return "attributes that were excluded from the archive: --partial restores what is left of them"
 	}
@@ -192,12 +192,4 @@ func (t *table) expiredByAnotherAttribute(row *format.Row, image item.Value) boo
 		return false
 	}
 	return image.At(item.NewPath(t.ttlAttribute)) == nil
-}
-
-func formatKeys(keys format.Keys) string {
-	text := fmt.Sprintf("%q (%v)", keys.Partition.Name, keys.Partition.Type)
-	if keys.Sort != (format.Key{}) {
-		text += fmt.Sprintf(" and %q (%v)", keys.Sort.Name, keys.Sort.Type)
-	}
-	return text
 }

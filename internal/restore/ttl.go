@@ -17,21 +17,17 @@ type TTL struct {
 	Extend time.Duration // added to each item's own expiry
 }
 
-// ParseTTL reads keep, remove, days or hours from now, or the same after a plus sign. It
-// refuses minutes, because someone who means six months by 6m would lose the items again.
+// ParseTTL reads keep, remove, days or hours from now, or the same after a plus sign.
 func ParseTTL(text string, now time.Time) (TTL, error) {
 	if text == "keep" || text == "remove" {
 		return TTL{Keep: text == "keep"}, nil
 	}
 	text, extends := strings.CutPrefix(text, "+")
-	last := max(len(text)-1, 0)
-	unit := map[string]time.Duration{"d": 24 * time.Hour, "h": time.Hour}[text[last:]]
-	count, err := strconv.ParseUint(text[:last], 10, 16)
-	if err != nil || count == 0 || unit == 0 {
+	span, ok := item.ParseLifetime(text)
+	if !ok || span == 0 {
 		return TTL{}, errors.New("give 1 to 65535 days or hours from now, such as 30d or 12h, " +
 			"or from each item's own expiry, such as +400d, or remove, or keep")
 	}
-	span := time.Duration(count) * unit
 	if extends {
 		return TTL{Extend: span}, nil
 	}
@@ -47,7 +43,7 @@ func (t TTL) changes(old item.Value) bool {
 	case t.Keep:
 		return false
 	case t.Extend > 0:
-		return expiryOf(old) != item.NoTime
+		return old.Expiry() != item.NoTime
 	}
 	return old != nil || !t.Until.IsZero()
 }
@@ -64,13 +60,4 @@ func (t TTL) replacement(old item.Value) string {
 		return strconv.FormatInt(t.Until.Unix(), 10)
 	}
 	return ""
-}
-
-// expiryOf reads a TTL as DynamoDB does. It returns NoTime for anything but a Number of seconds.
-func expiryOf(ttl item.Value) item.Time {
-	number, isNumber := ttl.Number()
-	if !isNumber {
-		return item.NoTime
-	}
-	return number.Epoch(item.Seconds)
 }

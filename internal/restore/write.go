@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"golang.org/x/sync/errgroup"
 
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -60,7 +61,7 @@ func (j *Job) write(ctx context.Context, use func(Rejection) error) (Outcome, er
 			return w.reject(key, "one of the rows with "+cause)
 		}
 		removeReplicaAttributes(&image)
-		values, err := tablewrite.ToAttributes(image.Root())
+		values, err := livetable.ToAttributes(image.Root())
 		if err != nil { // it may quote a value, so it is not passed on
 			return w.reject(key, "one of the rows with "+undecodable)
 		}
@@ -73,7 +74,7 @@ func (j *Job) write(ctx context.Context, use func(Rejection) error) (Outcome, er
 	return w.outcome, err
 }
 
-func (j *Job) putInput(values tablewrite.Attributes, oldTTL item.Value) *dynamodb.PutItemInput {
+func (j *Job) putInput(values livetable.Attributes, oldTTL item.Value) *dynamodb.PutItemInput {
 	if j.TTL.changes(oldTTL) {
 		delete(values, j.table.ttlAttribute)
 		if number := j.TTL.replacement(oldTTL); number != "" {

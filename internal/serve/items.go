@@ -9,7 +9,6 @@ import (
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-	"ttlarchive/internal/item/scan"
 	"ttlarchive/internal/query/expression"
 )
 
@@ -28,13 +27,11 @@ func decode(text attributes) (item.Value, error) {
 	if text == nil || text.Kind() == 'n' {
 		return nil, nil
 	}
-	var scanner scan.Scanner
-	scanner.Reset(text, 0)
-	var decoded item.Item
-	if fault := decoded.Decode(&scanner); fault.Cause != "" {
-		return nil, invalidf(invalidValues+"%s", fault.Cause)
+	image, err := item.ParseDynamoDB(text)
+	if err != nil {
+		return nil, invalidf(invalidValues+"%v", err)
 	}
-	return decoded.Root(), nil
+	return image, nil
 }
 
 // parseKey checks a key that a request gives.
@@ -52,7 +49,7 @@ func parseKey(given item.Value, keys format.Keys) (livetable.Key, error) {
 	if err := expression.CheckValue(given); err != nil {
 		return livetable.Key{}, err
 	}
-	key := keyOf(given, keys)
+	key := livetable.KeyOfItem(given, keys)
 	if err := checkKeyValue(keys.Partition, key.PK, partitionKeyBytes); err != nil || sort == nil {
 		return key, err
 	}
@@ -77,23 +74,8 @@ func checkKeyValue(key format.Key, text string, limit int) error {
 	return nil
 }
 
-// keyOf returns an item's key as a row holds it.
-func keyOf(image item.Value, keys format.Keys) livetable.Key {
-	key := livetable.Key{PK: string(image.Member(keys.Partition.Name).AppendCanonical(nil))}
-	if keys.Sort.Name != "" {
-		key.SK = string(image.Member(keys.Sort.Name).AppendCanonical(nil))
-	}
-	return key
-}
-
-// keyAttributes is the inverse of keyOf.
 func keyAttributes(key livetable.Key, keys format.Keys) attributes {
-	return item.Keys(scalar(keys.Partition.Name, keys.Partition, key.PK), scalar(keys.Sort.Name, keys.Sort, key.SK)).
-		AppendDynamoDB(nil)
-}
-
-func scalar(name string, key format.Key, text string) item.Scalar {
-	return item.Scalar{Name: name, Type: key.Type, Text: []byte(text)}
+	return key.Item(keys).AppendDynamoDB(nil)
 }
 
 // archived returns a key's item in the archive, or nil.

@@ -6,13 +6,13 @@ import (
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go"
 
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/aws/tablewrite"
+	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 )
 
@@ -33,7 +33,7 @@ func (t liveTable) get(ctx context.Context, l *lookup) (liveItems, error) {
 	if t.Table == nil {
 		return liveItems{}, nil
 	}
-	key, err := attributevalue.UnmarshalMapJSON(keyAttributes(l.keys[0], t.Keys))
+	key, err := livetable.ToAttributes(l.keys[0].Item(t.Keys))
 	if err != nil {
 		return liveItems{}, errKeyValue
 	}
@@ -57,7 +57,7 @@ func (t liveTable) batchGet(ctx context.Context, l *lookup) (liveItems, error) {
 	}
 	wanted := types.KeysAndAttributes{ConsistentRead: &l.consistent}
 	for _, key := range l.keys {
-		converted, err := attributevalue.UnmarshalMapJSON(keyAttributes(key, t.Keys))
+		converted, err := livetable.ToAttributes(key.Item(t.Keys))
 		if err != nil {
 			return found, errKeyValue
 		}
@@ -77,7 +77,7 @@ func (t liveTable) batchGet(ctx context.Context, l *lookup) (liveItems, error) {
 			return found, err
 		}
 		for _, image := range images {
-			found.byKey[keyOf(image, t.Keys)] = image
+			found.byKey[livetable.KeyOfItem(image, t.Keys)] = image
 		}
 	}
 	for _, left := range reply.UnprocessedKeys {
@@ -86,7 +86,7 @@ func (t liveTable) batchGet(ctx context.Context, l *lookup) (liveItems, error) {
 			return found, err
 		}
 		for _, key := range keys {
-			found.unprocessed[keyOf(key, t.Keys)] = true
+			found.unprocessed[livetable.KeyOfItem(key, t.Keys)] = true
 		}
 	}
 	for _, consumed := range reply.ConsumedCapacity {
@@ -119,10 +119,10 @@ func (t liveTable) query(ctx context.Context, p *page) (found livePage, err erro
 	if len(values) > 1 {
 		input.ExpressionAttributeNames["#sk"] = t.Keys.Sort.Name
 	}
-	input.ExpressionAttributeValues, err = tablewrite.ToAttributes(item.Keys(values...))
+	input.ExpressionAttributeValues, err = livetable.ToAttributes(item.Keys(values...))
 	if err == nil && p.keys.After != nil {
 		start := livetable.Key{PK: string(p.keys.PK), SK: string(p.keys.After)}
-		input.ExclusiveStartKey, err = attributevalue.UnmarshalMapJSON(keyAttributes(start, t.Keys))
+		input.ExclusiveStartKey, err = livetable.ToAttributes(start.Item(t.Keys))
 	}
 	if err != nil {
 		return found, errKeyValue
@@ -168,22 +168,15 @@ func keyCondition(p *page) (text string, values []item.Scalar) {
 var errKeyValue = invalidf(invalidValues + "a key's value is not of its type")
 
 // fromSDK returns nil for no attributes.
-func fromSDK(values tablewrite.Attributes) (item.Value, error) {
-	if len(values) == 0 {
-		return nil, nil
-	}
-	var image item.Value
-	text, err := attributevalue.MarshalMapJSON(values)
-	if err == nil {
-		image, err = decode(text)
-	}
+func fromSDK(values livetable.Attributes) (item.Value, error) {
+	image, err := livetable.FromAttributes(values)
 	if err != nil {
 		return nil, internal("an item of the live table cannot be decoded")
 	}
 	return image, nil
 }
 
-func allFromSDK(items []tablewrite.Attributes) (images []item.Value, err error) {
+func allFromSDK(items []livetable.Attributes) (images []item.Value, err error) {
 	images = make([]item.Value, len(items))
 	for i, values := range items {
 		if images[i], err = fromSDK(values); err != nil {
@@ -214,4 +207,8 @@ func liveError(operation string, err error) error {
 			reply.ErrorCode(), operation)
 	}
 	return fmt.Errorf("the live table answered %s with %s", operation, reply.ErrorCode())
+}
+
+func scalar(name string, key format.Key, text string) item.Scalar {
+	return item.Scalar{Name: name, Type: key.Type, Text: []byte(text)}
 }

@@ -8,7 +8,6 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/aws/livetable"
-	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query/expression"
@@ -203,7 +202,7 @@ func (h *Handler) fillPage(ctx context.Context, response *queryResponse, p *page
 			response.Count++
 		}
 		response.ScannedCount++
-		scannedBytes += tablewrite.Size(image)
+		scannedBytes += image.Size()
 		last = image
 		if scannedBytes >= pageBytes || p.Limit != nil && response.ScannedCount == int(*p.Limit) {
 			response.endAt(last, p.keys.Keys)
@@ -217,7 +216,7 @@ func (h *Handler) fillPage(ctx context.Context, response *queryResponse, p *page
 }
 
 func (r *queryResponse) endAt(last item.Value, schema format.Keys) {
-	r.LastEvaluatedKey = keyAttributes(keyOf(last, schema), schema)
+	r.LastEvaluatedKey = keyAttributes(livetable.KeyOfItem(last, schema), schema)
 }
 
 // entry is a key's item. If it has none, row is the archive's most recent.
@@ -231,7 +230,7 @@ type entry struct {
 func (h *Handler) merge(ctx context.Context, keys archive.KeyRange, live livePage) iter.Seq2[entry, error] {
 	schema := keys.Keys
 	if live.end != nil && schema.Sort.Name != "" {
-		end := archive.Bound{Key: []byte(keyOf(live.end, schema).SK)}
+		end := archive.Bound{Key: []byte(livetable.KeyOfItem(live.end, schema).SK)}
 		if keys.Descending {
 			keys.From = end
 		} else {
@@ -240,7 +239,7 @@ func (h *Handler) merge(ctx context.Context, keys archive.KeyRange, live livePag
 	}
 	// compare is negative if the live item comes first.
 	compare := func(image item.Value, row *format.Row) int {
-		liveKey := archive.SortOrder(schema.Sort.Type, []byte(keyOf(image, schema).SK))
+		liveKey := archive.SortOrder(schema.Sort.Type, []byte(livetable.KeyOfItem(image, schema).SK))
 		order := bytes.Compare(liveKey, archive.SortOrder(schema.Sort.Type, row.SK))
 		if keys.Descending {
 			return -order

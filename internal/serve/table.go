@@ -80,15 +80,7 @@ func (h *Handler) checkKeys(ctx context.Context) error {
 		return err
 	}
 	return settings.PartitionKey.Errorf("the table %q has the key %s, but the archived items have %s: "+
-		"name the archive's own table", h.live.Name, describeKeys(h.live.Keys), describeKeys(archived))
-}
-
-func describeKeys(keys format.Keys) string {
-	text := fmt.Sprintf("%q (%v)", keys.Partition.Name, keys.Partition.Type)
-	if keys.Sort.Name != "" {
-		text += fmt.Sprintf(" and %q (%v)", keys.Sort.Name, keys.Sort.Type)
-	}
-	return text
+		"name the archive's own table", h.live.Name, h.live.Keys.Describe(), archived.Describe())
 }
 
 // checkMerge refuses to show an archive beside the live table if that could show an item that should not be there.

@@ -4,7 +4,6 @@ package livetable
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,23 +12,13 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go"
 
-	"ttlarchive/internal/aws/backoff"
 	"ttlarchive/internal/aws/denial"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
-)
-
-const (
-	// BatchKeys is the most keys that BatchGetItem takes.
-	BatchKeys = 100
-
-	firstPause   = 20 * time.Millisecond
-	longestPause = 5 * time.Second
 )
 
 // Table is a table that exists.
@@ -90,6 +79,9 @@ func LookUpTTL(ctx context.Context, client Describer, name string) (attribute st
 	return aws.ToString(ttl.AttributeName), on, nil
 }
 
+// OldestTTL returns the earliest expiry that DynamoDB still heeds.
+func OldestTTL(now time.Time) time.Time { return now.AddDate(-5, 0, 0) }
+
 // KeysOf returns a table's key schema.
 func KeysOf(described *types.TableDescription) format.Keys {
 	typeOf := map[string]item.Type{}
@@ -140,109 +132,4 @@ func IsDeniedOrGone(err error) bool {
 func IsGone(err error) bool {
 	refusal, refused := errors.AsType[smithy.APIError](err)
 	return refused && refusal.ErrorCode() == "ResourceNotFoundException"
-}
-
-// Key is an item's key, as the columns pk and sk give it.
-type Key struct{ PK, SK string }
-
-// KeyOf returns a row's key.
-func KeyOf(row *format.Row) Key { return Key{PK: string(row.PK), SK: string(row.SK)} }
-
-// ErrLookUpDenied is the error of Holds for a caller who may not read the table.
-var ErrLookUpDenied = errors.New("that needs dynamodb:BatchGetItem on it")
-
-// Holds returns those of up to BatchKeys distinct keys that the table has, each with its expiry or item.NoTime.
-// It reads consistently, and asks again for keys that a busy table leaves unprocessed, until ctx ends.
-// Its error quotes no key.
-func (t *Table) Holds(ctx context.Context, keys []Key) (map[Key]item.Time, error) {
-	wanted, err := t.request(keys)
-	if err != nil {
-		return nil, lookUpError(err)
-	}
-	held := map[Key]item.Time{}
-	for range backoff.Attempts(ctx, backoff.Doubling(firstPause, longestPause)) {
-		input := &dynamodb.BatchGetItemInput{RequestItems: map[string]types.KeysAndAttributes{t.Name: wanted}}
-		reply, err := t.Client.BatchGetItem(ctx, input)
-		if err != nil {
-			return nil, lookUpError(err)
-		}
-		// There is one table, which the reply may call by its name where the request gave its ARN.
-		for _, items := range reply.Responses {
-			for _, found := range items {
-				key := Key{PK: keyText(found[t.Keys.Partition.Name]), SK: keyText(found[t.Keys.Sort.Name])}
-				held[key] = expiryOf(found[t.ExpiresBy])
-			}
-		}
-		wanted.Keys = nil
-		for _, left := range reply.UnprocessedKeys {
-			wanted.Keys = left.Keys
-		}
-		if len(wanted.Keys) == 0 {
-			return held, nil
-		}
-	}
-	return nil, lookUpError(ctx.Err())
-}
-
-// lookUpError leaves out the SDK's own message, which may quote a key.
-func lookUpError(err error) error {
-	reply, replied := errors.AsType[smithy.APIError](err)
-	switch {
-	case !replied:
-		return errors.New("the table did not answer for every key")
-	case reply.ErrorCode() == "AccessDeniedException":
-		return ErrLookUpDenied
-	}
-	return errors.New("DynamoDB answered " + reply.ErrorCode())
-}
-
-func (t *Table) request(keys []Key) (types.KeysAndAttributes, error) {
-	wanted := types.KeysAndAttributes{
-		ConsistentRead:           new(true),
-		ProjectionExpression:     new("#pk"),
-		ExpressionAttributeNames: map[string]string{"#pk": t.Keys.Partition.Name},
-	}
-	if t.Keys.Sort.Name != "" {
-		wanted.ProjectionExpression = new("#pk, #sk")
-		wanted.ExpressionAttributeNames["#sk"] = t.Keys.Sort.Name
-	}
-	if t.ExpiresBy != "" && t.ExpiresBy != t.Keys.Partition.Name && t.ExpiresBy != t.Keys.Sort.Name {
-		*wanted.ProjectionExpression += ", #ttl"
-		wanted.ExpressionAttributeNames["#ttl"] = t.ExpiresBy
-	}
-	for _, key := range keys {
-		image := item.Keys(
-			item.Scalar{Name: t.Keys.Partition.Name, Type: t.Keys.Partition.Type, Text: []byte(key.PK)},
-			item.Scalar{Name: t.Keys.Sort.Name, Type: t.Keys.Sort.Type, Text: []byte(key.SK)},
-		)
-		values, err := attributevalue.UnmarshalMapJSON(image.AppendDynamoDB(nil))
-		if err != nil {
-			return wanted, err
-		}
-		wanted.Keys = append(wanted.Keys, values)
-	}
-	return wanted, nil
-}
-
-func expiryOf(value types.AttributeValue) item.Time {
-	text, isNumber := value.(*types.AttributeValueMemberN)
-	if !isNumber {
-		return item.NoTime
-	}
-	number, _ := item.ParseNumber([]byte(text.Value))
-	return number.Epoch(item.Seconds)
-}
-
-// keyText formats a key attribute as a row does.
-func keyText(value types.AttributeValue) string {
-	switch value := value.(type) {
-	case *types.AttributeValueMemberS:
-		return value.Value
-	case *types.AttributeValueMemberB:
-		return base64.StdEncoding.EncodeToString(value.Value)
-	case *types.AttributeValueMemberN:
-		number, _ := item.ParseNumber([]byte(value.Value))
-		return string(number.AppendPlain(nil))
-	}
-	return ""
 }

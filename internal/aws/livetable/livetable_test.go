@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/item"
@@ -42,5 +43,26 @@ func TestHoldsKnowsAKeyInAnySpelling(t *testing.T) {
 	held, err := table.Holds(t.Context(), []livetable.Key{present, {PK: "1500", SK: "WFla"}})
 	if err != nil || !maps.Equal(held, map[livetable.Key]item.Time{present: item.NoTime}) {
 		t.Errorf("got %v, %v", held, err)
+	}
+}
+
+func TestEmptyValuesSurviveTheSDK(t *testing.T) {
+	for _, text := range []string{
+		`{"a":{"B":""}}`, `{"a":{"BS":[""]}}`, `{"a":{"S":""}}`, `{"a":{"L":[]}}`, `{"a":{"M":{}}}`,
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"Item":%s}`, text)
+		}))
+		defer server.Close()
+		config := aws.Config{Region: "us-east-1", BaseEndpoint: &server.URL, Credentials: aws.AnonymousCredentials{}}
+		input := &dynamodb.GetItemInput{TableName: new("t"), Key: livetable.Attributes{}}
+		reply, err := dynamodb.NewFromConfig(config).GetItem(t.Context(), input)
+		if err != nil {
+			t.Fatal(err)
+		}
+		image, err := livetable.FromAttributes(reply.Item)
+		if err != nil || string(image.AppendDynamoDB(nil)) != text {
+			t.Errorf("%s came back as another item: %v", text, err)
+		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 )
 
@@ -29,3 +31,28 @@ func Readers(ctx context.Context, config aws.Config, streamARN string) (function
 
 // IsArchiver goes by the name, which CloudFormation makes of a function's stack and its logical id.
 func IsArchiver(function string) bool { return strings.Contains(function, "-ArchiverFunction-") }
+
+// Stream returns the ARN of the stream, or "" if the stream is off.
+// LatestStreamArn alone does not tell, since it still names the last stream then.
+func Stream(table *types.TableDescription) string {
+	if table.StreamSpecification == nil || !aws.ToBool(table.StreamSpecification.StreamEnabled) {
+		return ""
+	}
+	return aws.ToString(table.LatestStreamArn)
+}
+
+// KinesisStream returns the Kinesis stream that a table writes to, or "". A table has at most one.
+func KinesisStream(ctx context.Context, config aws.Config, table string) (string, error) {
+	input := &dynamodb.DescribeKinesisStreamingDestinationInput{TableName: &table}
+	reply, err := dynamodb.NewFromConfig(config).DescribeKinesisStreamingDestination(ctx, input)
+	if err != nil {
+		return "", err
+	}
+	for _, destination := range reply.KinesisDataStreamDestinations {
+		status := destination.DestinationStatus
+		if status == types.DestinationStatusActive || status == types.DestinationStatusUpdating {
+			return aws.ToString(destination.StreamArn), nil
+		}
+	}
+	return "", nil
+}

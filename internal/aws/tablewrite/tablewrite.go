@@ -56,7 +56,7 @@ func New(table *livetable.Table, pace *Pace) *Writer { return &Writer{table: tab
 type Result struct {
 	ConditionFailed bool
 	// Live is the item that failed the condition, if it exists and the write is Uncertain.
-	Live Attributes
+	Live livetable.Attributes
 	// Rejected is why the table will not take this item.
 	Rejected string
 	// Uncertain means that an attempt failed in such a way that it may have been applied. It is valid with an error.

@@ -9,13 +9,14 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/item/itemtest"
 )
 
 func TestSameItemIgnoresNotationAndOrder(t *testing.T) {
-	of := func(value string) Attributes {
-		values, err := ToAttributes(itemtest.Decode(t, `{"a":{"L":[{"M":{"b":`+value+`}}]}}`).Root())
+	of := func(value string) livetable.Attributes {
+		values, err := livetable.ToAttributes(itemtest.Decode(t, `{"a":{"L":[{"M":{"b":`+value+`}}]}}`).Root())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -24,6 +25,8 @@ func TestSameItemIgnoresNotationAndOrder(t *testing.T) {
 	for _, test := range [][3]string{
 		{`{"N":"1.50E2"}`, `{"N":"150"}`, `{"S":"150"}`},
 		{`{"NS":["2.0","1"]}`, `{"NS":["1","2"]}`, `{"NS":["1","3"]}`},
+		{`{"B":""}`, `{"B":""}`, `{"S":""}`},
+		{`{"L":[]}`, `{"L":[]}`, `{"M":{}}`},
 		{`{"SS":["b","a"]}`, `{"SS":["a","b"]}`, `{"SS":["a"]}`},
 		{`{"BS":["Ag==",""]}`, `{"BS":["","Ag=="]}`, `{"BS":["","AQ=="]}`},
 	} {
