@@ -16,6 +16,7 @@ import (
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/query/keyfile"
 	"ttlarchive/internal/query/partiql"
 	"ttlarchive/internal/ui"
 )
@@ -37,7 +38,7 @@ type selection struct {
 	linesPickRows bool
 	// wholeKeys lets an erasure take the other rows of such a line's key.
 	wholeKeys bool
-	keyFile   query.KeyFile // as selector has read it
+	keyFile   keyfile.File // as selector has read it
 }
 
 // addSelection adds the flags of find and restore.
@@ -253,7 +254,7 @@ func (s *selection) readKeys(picked *query.Selector, table format.Keys) error {
 		input = file
 	}
 	var err error
-	s.keyFile, err = query.ReadKeyFile(input, table, s.linesPickRows || s.forErasure && !s.wholeKeys)
+	s.keyFile, err = keyfile.Read(input, table, s.linesPickRows || s.forErasure && !s.wholeKeys)
 	if s.linesPickRows {
 		picked.Rows(s.keyFile.Lines)
 	} else {
@@ -301,7 +302,7 @@ func (a *app) openFor(ctx context.Context, s *selection, picked *query.Selector)
 		return nil, usagef("--keys %s: %w", s.keys, err)
 	}
 	err = s.keyFile.CheckReading(func(asked *query.Selector) (bool, error) { return hasRow(ctx, opened, asked) })
-	if errors.Is(err, query.ErrUnclear) {
+	if errors.Is(err, keyfile.ErrUnclear) {
 		return nil, usagef("--keys %s: %w", s.keys, err)
 	}
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"ttlarchive/internal/archive/marker"
-	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/archive/rule"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/query"
@@ -82,7 +81,7 @@ func deletedSource(file File, erasures *Erasures) rule.Source {
 
 // putCopy goes through the disk, so that the bytes that it checks are those that it stores.
 func (a *Archive) putCopy(ctx context.Context, c Copy) error {
-	temp, err := rowsort.NewTempFile()
+	temp, err := store.NewTempFile()
 	if err != nil {
 		return err
 	}

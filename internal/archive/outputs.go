@@ -14,7 +14,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"ttlarchive/internal/archive/ledger"
-	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
@@ -36,7 +35,7 @@ type outputs struct {
 // output is a file on its way. It goes to the disk first, since its name is a
 // hash of all of it.
 type output struct {
-	temp     *rowsort.TempFile
+	temp     *store.TempFile
 	buffered *bufio.Writer
 	writer   *format.Writer
 	rows     int64
@@ -80,7 +79,7 @@ func (o *outputs) oldest(last *format.Row) *format.Row {
 }
 
 func (o *outputs) start(ctx context.Context, layout *format.Layout) (*output, error) {
-	temp, err := rowsort.NewTempFile()
+	temp, err := store.NewTempFile()
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +143,7 @@ func (o *outputs) putAll(ctx context.Context) error {
 
 // put stores a file, and reads it back. Storing waits for the disk or the network, so the rows are decoded meanwhile
 // from the temporary file. The hash in the name shows that the store then holds the very bytes that were decoded.
-func (o *outputs) put(ctx context.Context, file File, content *rowsort.TempFile) (entry ledger.File, _ error) {
+func (o *outputs) put(ctx context.Context, file File, content *store.TempFile) (entry ledger.File, _ error) {
 	defer content.Remove()
 	in := o.archive
 	if o.inPlaceOf != nil {
@@ -169,7 +168,7 @@ func (o *outputs) put(ctx context.Context, file File, content *rowsort.TempFile)
 	return entry, cmp.Or(err, decodeErr)
 }
 
-func (o *outputs) store(ctx context.Context, file File, content *rowsort.TempFile) (_ File, err error) {
+func (o *outputs) store(ctx context.Context, file File, content *store.TempFile) (_ File, err error) {
 	to := o.archive.store
 	if o.inPlaceOf == nil {
 		return file, to.Create(ctx, file.Key(), content)
@@ -181,7 +180,7 @@ func (o *outputs) store(ctx context.Context, file File, content *rowsort.TempFil
 // unsentFile serves the reads of a file that is still on its way to the store.
 type unsentFile struct {
 	store.Store
-	content *rowsort.TempFile
+	content *store.TempFile
 }
 
 func (f unsentFile) ReadAt(_ context.Context, _ string, p []byte, offset int64) error {

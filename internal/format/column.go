@@ -188,6 +188,11 @@ var builtins = [...]builtin{
 		func(r *Row) *[]string { return &r.CastErrors }),
 }
 
+// builtinIndex returns the position of the built-in column with a name, or -1.
+func builtinIndex(name string) int {
+	return slices.IndexFunc(builtins[:], func(b builtin) bool { return b.Name == name })
+}
+
 // IdentityColumns are those in which two copies of one deletion agree.
 var IdentityColumns = []string{"pk", "sk", "deleted_at", "sequence_number", "event_id"}
 
@@ -280,7 +285,7 @@ func (cs Columns) CheckName(name string) error {
 	switch {
 	case !validName.MatchString(name) || len(name) > 255:
 		return errors.New("a column's name is a letter from a to z and then up to 254 letters, digits and underscores")
-	case name == PartitionColumn || Columns(nil).All().Index(name) >= 0:
+	case name == PartitionColumn || builtinIndex(name) >= 0:
 		return fmt.Errorf("the name %s is that of a built-in column", name)
 	case strings.HasPrefix(name, reservedPrefix):
 		return fmt.Errorf("names that start with %s are reserved", reservedPrefix)

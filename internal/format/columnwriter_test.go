@@ -25,7 +25,7 @@ func (*sameZSTD) Encode(dst, src []byte) ([]byte, error) {
 // rewriteWithParquetGo copies each page's values through parquet-go's own writer.
 func rewriteWithParquetGo(t *testing.T, file *parquet.File, layout *Layout) []byte {
 	t.Helper()
-	options, err := layout.footer(2)
+	options, err := layout.footer()
 	if err != nil {
 		t.Fatal(err)
 	}

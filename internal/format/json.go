@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math"
 	"math/big"
-	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -168,7 +167,7 @@ func ColumnNames(declared Columns) []string {
 
 // ColumnText returns a function that finds a built-in string column in a row. It is nil for any other column.
 func ColumnText(name string) func(*Row) *[]byte {
-	if position := slices.IndexFunc(builtins[:], func(b builtin) bool { return b.Name == name }); position >= 0 {
+	if position := builtinIndex(name); position >= 0 {
 		return builtins[position].text
 	}
 	return nil
@@ -180,7 +179,7 @@ func ColumnJSON(name string) func(dst []byte, r *Row) []byte {
 	if name == PartitionColumn {
 		return func(dst []byte, r *Row) []byte { return r.Day().appendJSON(dst) }
 	}
-	if position := slices.IndexFunc(builtins[:], func(b builtin) bool { return b.Name == name }); position >= 0 {
+	if position := builtinIndex(name); position >= 0 {
 		return builtins[position].appendJSON
 	}
 	return func(dst []byte, r *Row) []byte {

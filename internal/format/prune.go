@@ -11,7 +11,7 @@ import (
 // pk or sk, starts with one of the prefixes.
 func (f *File) MayHavePrefix(group int, column string, prefixes []string) (may bool, err error) {
 	defer recoverDamage(&err)
-	least, greatest, known := f.chunk(group, Columns(nil).All().Index(column)).Bounds()
+	least, greatest, known := f.chunk(group, builtinIndex(column)).Bounds()
 	return !known || slices.ContainsFunc(prefixes, func(prefix string) bool {
 		low := least.ByteArray()
 		return bytes.Compare(low[:min(len(low), len(prefix))], []byte(prefix)) <= 0 &&
@@ -46,7 +46,7 @@ func (f *File) HasKeyPrefix(group int, prefixes []string) (has bool, err error) 
 // two times, both included. If to is item.NoTime, that end is open.
 func (f *File) MayOverlap(group int, from, to item.Time) (may bool, err error) {
 	defer recoverDamage(&err)
-	chunk := f.chunk(group, Columns(nil).All().Index("deleted_at"))
+	chunk := f.chunk(group, builtinIndex("deleted_at"))
 	if chunk.NullCount() > 0 { // such rows go by expires_at
 		return true, nil
 	}
@@ -55,11 +55,20 @@ func (f *File) MayOverlap(group int, from, to item.Time) (may bool, err error) {
 	return !known || unit.decode(latest) >= from && (to == item.NoTime || unit.decode(earliest) <= to), nil
 }
 
+// MayPredate reports whether a row group can hold a row that is undated, or was
+// deleted no later than a time.
+func (f *File) MayPredate(group int, t item.Time) (may bool, err error) {
+	defer recoverDamage(&err)
+	chunk := f.chunk(group, builtinIndex("deleted_at"))
+	earliest, _, known := chunk.Bounds()
+	return !known || chunk.NullCount() > 0 || unitOf(f.version).decode(earliest) <= t, nil
+}
+
 // MayExpireWithin reports whether a row group can hold a row whose expires_at lies between two
 // times, both included. A null counts as item.NoTime, which is before every time.
 func (f *File) MayExpireWithin(group int, from, to item.Time) (may bool, err error) {
 	defer recoverDamage(&err)
-	chunk := f.chunk(group, Columns(nil).All().Index("expires_at"))
+	chunk := f.chunk(group, builtinIndex("expires_at"))
 	earliest, latest, known := chunk.Bounds()
 	unit := unitOf(f.version)
 	if !known || from == item.NoTime && chunk.NullCount() > 0 {
@@ -72,7 +81,7 @@ func (f *File) MayExpireWithin(group int, from, to item.Time) (may bool, err err
 func (f *File) KeyBounds(group int) (least, greatest []byte) {
 	var damage error
 	defer recoverDamage(&damage) // which reading the group will report
-	chunk := f.chunk(group, Columns(nil).All().Index("pk"))
+	chunk := f.chunk(group, builtinIndex("pk"))
 	low, high, known := chunk.Bounds()
 	if !known || chunk.NullCount() > 0 {
 		return nil, nil
@@ -86,7 +95,7 @@ func (f *File) Latest() (latest item.Time, err error) {
 	latest = item.NoTime
 	for _, column := range []string{"deleted_at", "expires_at"} {
 		for group := range f.Groups() {
-			chunk := f.chunk(group, Columns(nil).All().Index(column))
+			chunk := f.chunk(group, builtinIndex(column))
 			if _, last, known := chunk.Bounds(); known && chunk.NullCount() < chunk.NumValues() {
 				latest = max(latest, unitOf(f.version).decode(last))
 			}

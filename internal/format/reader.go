@@ -11,8 +11,6 @@ import (
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
-
-	"ttlarchive/internal/item"
 )
 
 // File is an open data file. Its methods may be called concurrently.
@@ -130,15 +128,6 @@ func (f *File) MayHold(group int, keys [][]byte) (may bool, err error) {
 		may, err = filter.Check(parquet.ByteArrayValue(keys[i]))
 	}
 	return may, err
-}
-
-// MayPredate reports whether a row group can hold a row that is undated, or was
-// deleted no later than a time.
-func (f *File) MayPredate(group int, t item.Time) (may bool, err error) {
-	defer recoverDamage(&err)
-	chunk := f.chunk(group, Columns(nil).All().Index("deleted_at"))
-	earliest, _, known := chunk.Bounds()
-	return !known || chunk.NullCount() > 0 || unitOf(f.version).decode(earliest) <= t, nil
 }
 
 // Projection says which built-in columns to read. The others are null in the rows. The zero Projection reads all.

@@ -151,14 +151,14 @@ const (
 )
 
 // footer returns the options that make a file describe itself.
-func (l *Layout) footer(version int) ([]parquet.WriterOption, error) {
+func (l *Layout) footer() ([]parquet.WriterOption, error) {
 	keys, err := json.Marshal(l.Keys)
 	if err != nil {
 		return nil, err
 	}
 	columns, err := json.Marshal(append(Columns{}, l.Columns...))
 	return []parquet.WriterOption{
-		parquet.KeyValueMetadata(footerVersion, strconv.Itoa(version)),
+		parquet.KeyValueMetadata(footerVersion, strconv.Itoa(Version)),
 		parquet.KeyValueMetadata(footerKeys, string(keys)),
 		parquet.KeyValueMetadata(footerColumns, string(columns)),
 	}, err

@@ -115,7 +115,7 @@ func (f *File) GroupRows(group int) int { return int(f.file.Metadata().RowGroups
 
 // MeanItemBytes is the size of a row group's average item.
 func (f *File) MeanItemBytes(group int) int {
-	items := f.file.Metadata().RowGroups[group].Columns[f.leaves[Columns(nil).All().Index("item")]]
+	items := f.file.Metadata().RowGroups[group].Columns[f.leaves[builtinIndex("item")]]
 	return int(items.MetaData.TotalUncompressedSize) / f.GroupRows(group)
 }
 

@@ -88,14 +88,14 @@ func NewFormat2Writer(to io.Writer, layout *Layout, declared Columns) (*Writer, 
 	if err != nil {
 		return nil, err
 	}
-	w.columns[layout.Columns.All().Index("pk")].hasBloomFilter = true
+	w.columns[builtinIndex("pk")].hasBloomFilter = true
 	w.background = true
 	return w, nil
 }
 
 func newWriter(to io.Writer, layout *Layout, ids []FieldID) (*Writer, error) {
 	columns := layout.Columns.All()
-	options, err := layout.footer(2)
+	options, err := layout.footer()
 	if err != nil {
 		return nil, err
 	}

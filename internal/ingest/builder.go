@@ -187,7 +187,7 @@ func (b *Builder) Redacted(entry format.Quarantined, paths []item.Path) format.Q
 func Restore(record *stream.Record, entry format.Quarantined) *stream.Record {
 	record.Restore(entry.Record)
 	record.Excluded = entry.Excluded
-	// The first release derived an id for a relayed record too, which has one to rely on.
+	// An old entry may have a derived id for a relayed record, whose own id is the one to rely on.
 	if record.EventID == nil || record.Kinesis {
 		record.DerivedID = entry.EventID
 	}

@@ -189,11 +189,10 @@ func Keys(attributes ...Scalar) Value {
 
 // Item holds one decoded item, and reuses its memory for the next.
 type Item struct {
-	nodes  []node
-	weight int
-	fault  Fault
-
-	serialized bool // Decode is on its second try, and takes the forms of decodeSerialized too
+	nodes   []node
+	weight  int
+	fault   Fault
+	dialect dialect
 }
 
 // Root is the item as a map, or nil if none was decoded.

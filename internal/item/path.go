@@ -2,6 +2,7 @@ package item
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,24 +127,35 @@ func (p Path) Overlap(other Path) (_ Path, found bool) {
 	return NewPath(names...), true
 }
 
+// StoredPaths yields the paths that a row stores as excluded. It passes over a text that is no path.
+func StoredPaths(texts []string) iter.Seq[Path] {
+	return func(yield func(Path) bool) {
+		for _, text := range texts {
+			if path, err := ParseStoredPath(text); err == nil && !yield(path) {
+				return
+			}
+		}
+	}
+}
+
 // WithinAny is Within for paths as a row stores them.
 func (p Path) WithinAny(texts []string) bool {
-	return slices.ContainsFunc(texts, func(text string) bool {
-		other, err := ParseStoredPath(text)
-		return err == nil && p.Within(other)
-	})
+	for other := range StoredPaths(texts) {
+		if p.Within(other) {
+			return true
+		}
+	}
+	return false
 }
 
 // MayLeadInto is WithinAny for Each: it is enough that one of the elements at a * was excluded.
 func (p Path) MayLeadInto(texts []string) bool {
-	return slices.ContainsFunc(texts, func(text string) bool {
-		other, err := ParseStoredPath(text)
-		if err != nil || len(other.steps) > len(p.steps) {
-			return false
+	for other := range StoredPaths(texts) {
+		if _, found := p.Overlap(other); found && len(other.steps) <= len(p.steps) {
+			return true
 		}
-		_, found := p.Overlap(other)
-		return found
-	})
+	}
+	return false
 }
 
 // maxNestedBytes is the size of DynamoDB's largest item. A Walker goes into no longer string,

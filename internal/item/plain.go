@@ -3,7 +3,6 @@ package item
 import (
 	"bytes"
 	"errors"
-	"math"
 	"strconv"
 
 	"ttlarchive/internal/item/scan"
@@ -146,51 +145,17 @@ func (v Value) retag(kind Type) bool {
 // all that Decode does. Arrays become lists and strings stay strings: nothing marks a set or a binary.
 func (it *Item) DecodeUntyped(s *scan.Scanner) Fault {
 	it.Reset()
-	it.decodeUntypedMap(s, nil, 0)
+	it.dialect = untyped
+	it.decodeMap(s, nil, 0)
 	return it.fault
-}
-
-func (it *Item) decodeUntypedMap(s *scan.Scanner, name scan.Text, depth int) {
-	if !it.expect(s, name, '{', depth) {
-		return
-	}
-	at := it.open(name, M)
-	count := 0
-	for more := s.Enter('{'); more; more = s.Next('}') {
-		name, valid := s.Name()
-		if !valid {
-			it.note(s, causeUnicode)
-		}
-		if !it.skipIfFull(s) {
-			it.decodeUntypedValue(s, name, depth+1)
-			count++
-		}
-	}
-	it.close(at)
-	if repeatsName(it.nodes[at:], count, math.MaxUint64) {
-		it.note(s, causeRepeat)
-	}
-}
-
-func (it *Item) decodeUntypedList(s *scan.Scanner, name scan.Text, depth int) {
-	if !it.expect(s, name, '[', depth) {
-		return
-	}
-	at := it.open(name, L)
-	for more := s.Enter('['); more; more = s.Next(']') {
-		if !it.skipIfFull(s) {
-			it.decodeUntypedValue(s, nil, depth+1)
-		}
-	}
-	it.close(at)
 }
 
 func (it *Item) decodeUntypedValue(s *scan.Scanner, name scan.Text, depth int) {
 	switch s.Peek() {
 	case '{':
-		it.decodeUntypedMap(s, name, depth)
+		it.decodeMap(s, name, depth)
 	case '[':
-		it.decodeUntypedList(s, name, depth)
+		it.decodeList(s, name, L, depth)
 	case '"':
 		it.decodeScalar(s, name, S)
 	case 't', 'f':

@@ -15,7 +15,7 @@ import (
 //
 // Brackets and quotes may also be part of an attribute's name, so such a path has two Readings.
 func ParsePath(text string) (Path, error) {
-	literal, err := parseDotted(text)
+	literal, err := ParseStoredPath(text)
 	spelled, isSpelled := readSteps(trimSpace(text))
 	hasEmptyName := slices.ContainsFunc(spelled, func(step Spelled) bool { return step.Name == "" })
 	if !isSpelled || hasEmptyName || !utf8.ValidString(text) {
@@ -30,9 +30,7 @@ func ParsePath(text string) (Path, error) {
 }
 
 // ParseStoredPath reads what Path.String writes, in which brackets and quotes are parts of names.
-func ParseStoredPath(text string) (Path, error) { return parseDotted(text) }
-
-func parseDotted(text string) (Path, error) {
+func ParseStoredPath(text string) (Path, error) {
 	if !utf8.ValidString(text) {
 		return Path{}, fmt.Errorf("the path %q is not UTF-8", text)
 	}

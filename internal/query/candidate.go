@@ -266,16 +266,21 @@ type Known struct {
 func KnownOfRow(row *format.Row, scratch *item.Item) (Known, error) {
 	if row.Item == nil {
 		scratch.Reset()
-		keys := row.Layout.Keys
-		return Known{Keys: item.Keys(
-			item.Scalar{Name: keys.Partition.Name, Type: keys.Partition.Type, Text: row.PK},
-			item.Scalar{Name: keys.Sort.Name, Type: keys.Sort.Type, Text: row.SK},
-		)}, nil
+		return Known{Keys: keysOf(row)}, nil
 	}
 	if err := scratch.DecodePlain(row.Item, row.ItemTypes); err != nil {
 		return Known{}, err
 	}
 	return Known{Image: scratch.Root(), Excluded: row.Excluded}, nil
+}
+
+// keysOf returns the key attributes of a row.
+func keysOf(row *format.Row) item.Value {
+	keys := row.Layout.Keys
+	return item.Keys(
+		item.Scalar{Name: keys.Partition.Name, Type: keys.Partition.Type, Text: row.PK},
+		item.Scalar{Name: keys.Sort.Name, Type: keys.Sort.Type, Text: row.SK},
+	)
 }
 
 // At returns the value at path. Without one, certain reports whether the item

@@ -22,11 +22,24 @@ const (
 	GreaterOrEqual Operator = ">="
 )
 
-// The tests of BeginsWith and Contains, for the operands of DynamoDB's expressions, which those nodes cannot hold.
+// The operators that are written as functions.
 const (
+	// StartsWith holds for a string or a binary that has the other as a prefix.
 	StartsWith Operator = "begins_with"
-	Includes   Operator = "contains"
+	// Includes holds for a string or a binary that has the other within it, and for a list or a set that has
+	// it as a member.
+	Includes Operator = "contains"
 )
+
+// IsFunction reports whether the operator is StartsWith or Includes.
+func (o Operator) IsFunction() bool { return o == StartsWith || o == Includes }
+
+var mirrored = map[Operator]Operator{
+	Equal: Equal, Less: Greater, LessOrEqual: GreaterOrEqual, Greater: Less, GreaterOrEqual: LessOrEqual,
+}
+
+// Mirrored returns the operator that says the same with its sides swapped, or "" if there is none.
+func (o Operator) Mirrored() Operator { return mirrored[o] }
 
 // Operand is what a condition looks at: each value at a path, or the size of each.
 //
@@ -71,20 +84,23 @@ type Between struct {
 
 // Test implements Condition.
 func (n Comparison) Test(c *Candidate) Verdict {
-	if n.Constant.HasMembers() && c.lacksPartOf(n.Operand.Path) {
+	if n.Constant.HasMembers() && n.Operand.Path.meets(c.item().Excluded, anyDepth) {
 		return Unknown
 	}
-	return n.Operand.any(c, func(value item.Value) bool {
-		switch n.Operator {
-		case StartsWith:
-			return !n.Operand.Size && n.Constant.begins(value)
-		case Includes:
-			return !n.Operand.Size && n.Constant.isPartOf(value)
-		default:
+	switch {
+	case !n.Operator.IsFunction():
+		return n.Operand.any(c, theValue, func(value item.Value) bool {
 			order, sameType := n.Operand.compare(value, n.Constant)
 			return sameType && n.Operator.accepts(order)
-		}
-	})
+		})
+	case n.Operand.Size: // a number has no parts
+		return No
+	case n.Operator == StartsWith:
+		return n.Operand.any(c, theValue, n.Constant.begins)
+	case n.Constant.Type == item.NULL: // which is what an excluded element becomes
+		return n.Operand.any(c, allMembers, n.Constant.isPartOf)
+	}
+	return n.Operand.any(c, oneMember, n.Constant.isPartOf)
 }
 
 // Test implements Condition.
@@ -104,7 +120,7 @@ func (n Pair) Test(c *Candidate) Verdict {
 
 // Test implements Condition.
 func (n Between) Test(c *Candidate) Verdict {
-	return n.Operand.any(c, func(value item.Value) bool {
+	return n.Operand.any(c, theValue, func(value item.Value) bool {
 		low, likeLow := n.Operand.compare(value, n.Low)
 		high, likeHigh := n.Operand.compare(value, n.High)
 		return likeLow && likeHigh && low >= 0 && high <= 0
@@ -129,14 +145,14 @@ func (o Operator) accepts(order int) bool {
 }
 
 // any reports whether a value that the operand looks at passes a test.
-func (o Operand) any(c *Candidate, test func(item.Value) bool) Verdict {
+func (o Operand) any(c *Candidate, reach reach, test func(item.Value) bool) Verdict {
 	switch {
 	case o.Given != nil:
 		return verdictOf(test(o.Given))
 	case o.Size:
 		return c.anyAt(o.Path, allMembers, test)
 	}
-	return c.anyAt(o.Path, theValue, test)
+	return c.anyAt(o.Path, reach, test)
 }
 
 func (o Operand) compare(value item.Value, constant Constant) (order int, sameType bool) {
@@ -154,12 +170,12 @@ func (o Operand) compare(value item.Value, constant Constant) (order int, sameTy
 // constants copies the operand's values, and reports whether the item had no others.
 func (o Operand) constants(c *Candidate) (all []Constant, certain bool) {
 	certain = true
-	verdict := o.any(c, func(value item.Value) bool {
+	verdict := o.any(c, theValue, func(value item.Value) bool {
 		if o.Size {
 			if size, hasSize := sizeOf(value); hasSize {
 				all = append(all, Constant{Type: item.N, Text: strconv.Itoa(size)})
 			}
-		} else if constant := ConstantOf(value); constant.HasMembers() && c.lacksPartOf(o.Path) {
+		} else if constant := ConstantOf(value); constant.HasMembers() && o.Path.meets(c.item().Excluded, anyDepth) {
 			certain = false
 		} else {
 			all = append(all, constant)
@@ -294,14 +310,4 @@ func sizeOf(value item.Value) (size int, hasSize bool) {
 		return size, true
 	}
 	return 0, false
-}
-
-// lacksPartOf reports whether something may have been excluded at a path, or at any depth below it.
-func (c *Candidate) lacksPartOf(path Path) bool {
-	return slices.ContainsFunc(c.item().Excluded, func(text string) bool {
-		excluded, err := item.ParseStoredPath(text)
-		names := excluded.Names()
-		start := item.NewPath(names[:min(len(names), len(path))]...)
-		return err == nil && path.mayReach([]string{start.String()}, false)
-	})
 }

@@ -47,19 +47,6 @@ type Reasons []format.Reason
 // end that is item.NoTime is open. A row without a time is in no period.
 type Period struct{ From, To item.Time }
 
-// BeginsWith holds if a value at the path is a string with the prefix.
-type BeginsWith struct {
-	Path   Path
-	Prefix string
-}
-
-// Contains holds if a value at the path is a string that has the constant as a
-// substring, or a set or a list that has it as a member.
-type Contains struct {
-	Path     Path
-	Constant Constant
-}
-
 // Exists holds if there is a value at the path, even a NULL.
 type Exists struct{ Path Path }
 
@@ -68,31 +55,6 @@ type HasType struct {
 	Path Path
 	Type item.Type
 }
-
-// Path leads from an item to any number of values. Its first step is a name.
-//
-// A step that meets a string goes on into it, if the string holds a JSON object
-// or array. In a row without an old image, a path finds only the keys.
-type Path []Step
-
-// Step is one step of a Path.
-type Step struct {
-	Kind  StepKind
-	Name  string // of a ByName step, and of a ByIndex step that is also a name, as in a.0
-	Index int    // of a ByIndex step, from 0
-	// SkipsJSON keeps the step out of strings, as in DynamoDB's expressions.
-	SkipsJSON bool
-}
-
-// StepKind says how a Step picks members.
-type StepKind uint8
-
-// The kinds of step.
-const (
-	ByName     StepKind = iota // a member of a map
-	ByIndex                    // an element of a list, and never of a set
-	AnyElement                 // each element of a list or a set
-)
 
 // Test implements Condition.
 func (a And) Test(c *Candidate) Verdict {
@@ -130,23 +92,6 @@ func (r Reasons) Test(c *Candidate) Verdict {
 func (p Period) Test(c *Candidate) Verdict {
 	t := c.Row.Time()
 	return verdictOf(t != item.NoTime && t >= p.From && (p.To == item.NoTime || t <= p.To))
-}
-
-// Test implements Condition.
-func (n BeginsWith) Test(c *Candidate) Verdict {
-	return c.anyAt(n.Path, theValue, Constant{Type: item.S, Text: n.Prefix}.begins)
-}
-
-// Test implements Condition.
-func (n Contains) Test(c *Candidate) Verdict {
-	if n.Constant.HasMembers() && c.lacksPartOf(n.Path) {
-		return Unknown
-	}
-	reach := oneMember
-	if n.Constant.Type == item.NULL { // which is what an excluded element becomes
-		reach = allMembers
-	}
-	return c.anyAt(n.Path, reach, n.Constant.isPartOf)
 }
 
 // Test implements Condition.
@@ -192,3 +137,43 @@ func AnyOf(matches ...item.Match) Or {
 
 // Keeps reports whether the candidate passes. A test that cannot be made drops nothing.
 func (f Filter) Keeps(c *Candidate) bool { return f.tree.Test(c) != No }
+
+// leavesOf returns the tests that And, Or and Not join in a condition.
+func leavesOf(condition Condition) []Condition {
+	var children []Condition
+	switch n := condition.(type) {
+	case And:
+		children = n
+	case Or:
+		children = n
+	case Not:
+		children = []Condition{n.Condition}
+	default:
+		return []Condition{condition}
+	}
+	var leaves []Condition
+	for _, child := range children {
+		leaves = append(leaves, leavesOf(child)...)
+	}
+	return leaves
+}
+
+// pathsIn returns the paths that a condition from a filter looks at.
+func pathsIn(condition Condition) []Path {
+	var paths []Path
+	for _, leaf := range leavesOf(condition) {
+		switch n := leaf.(type) {
+		case Comparison:
+			paths = append(paths, n.Operand.Path)
+		case Pair:
+			paths = append(paths, n.Left.Path, n.Right.Path)
+		case Between:
+			paths = append(paths, n.Operand.Path)
+		case Exists:
+			paths = append(paths, n.Path)
+		case HasType:
+			paths = append(paths, n.Path)
+		}
+	}
+	return paths
+}

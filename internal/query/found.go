@@ -65,11 +65,7 @@ func (s *Selector) SearchesFor(name string) bool {
 func (l *Locator) Place(c *Candidate) Place {
 	row := c.Row
 	keys := row.Layout.Keys
-	keyValues := item.Keys(
-		item.Scalar{Name: keys.Partition.Name, Type: keys.Partition.Type, Text: row.PK},
-		item.Scalar{Name: keys.Sort.Name, Type: keys.Sort.Type, Text: row.SK},
-	)
-	paths := slices.Concat(l.paths, l.search(keyValues, nil), l.search(c.item().Image, nil))
+	paths := slices.Concat(l.paths, l.search(keysOf(row), nil), l.search(c.item().Image, nil))
 	slices.Sort(paths)
 	return Place{Paths: slices.Compact(paths), PK: l.kindOf(keys.Partition, row.PK), SK: l.kindOf(keys.Sort, row.SK)}
 }

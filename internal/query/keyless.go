@@ -2,7 +2,6 @@ package query
 
 import (
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/item"
 )
 
 // MayPassWithKeys reports whether a row without keys could pass a test, if some of its item's attributes were its
@@ -21,7 +20,7 @@ func (c *Candidate) MayPassWithKeys(test func(*Candidate) Verdict) bool {
 	}
 	var keys []key
 	for member := range known.Image.Members() {
-		if kind := member.Type(); kind == item.S || kind == item.N || kind == item.B {
+		if kind := member.Type(); kind.IsKey() {
 			keys = append(keys, key{format.Key{Name: string(member.Name()), Type: kind}, member.AppendCanonical(nil)})
 		}
 	}

@@ -1,11 +1,37 @@
 package query
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"ttlarchive/internal/item"
+)
+
+// Path leads from an item to any number of values. Its first step is a name.
+//
+// A step that meets a string goes on into it, if the string holds a JSON object
+// or array. In a row without an old image, a path finds only the keys.
+type Path []Step
+
+// Step is one step of a Path.
+type Step struct {
+	Kind  StepKind
+	Name  string // of a ByName step, and of a ByIndex step that is also a name, as in a.0
+	Index int    // of a ByIndex step, from 0
+	// SkipsJSON keeps the step out of strings, as in DynamoDB's expressions.
+	SkipsJSON bool
+}
+
+// StepKind says how a Step picks members.
+type StepKind uint8
+
+// The kinds of step.
+const (
+	ByName     StepKind = iota // a member of a map
+	ByIndex                    // an element of a list, and never of a set
+	AnyElement                 // each element of a list or a set
 )
 
 // String formats the path as a filter writes it.
@@ -45,8 +71,8 @@ func (c *Candidate) anyAt(path Path, reach reach, test func(item.Value) bool) Ve
 		value = known.Keys.Member(path[0].Name)
 		isKey = value != nil
 	}
-	excluded := known.Excluded != nil && path.mayReach(known.Excluded, false)
-	lacksMember := reach != theValue && known.Excluded != nil && path.mayReach(known.Excluded, true)
+	excluded := known.Excluded != nil && path.meets(known.Excluded, 0)
+	lacksMember := reach != theValue && known.Excluded != nil && path.meets(known.Excluded, 1)
 	if lacksMember && reach == allMembers {
 		return Unknown
 	}
@@ -94,28 +120,30 @@ func (c *Candidate) walk(value item.Value, steps Path, depth int, test func(item
 
 // MayReach reports whether the selection tests an attribute that one of the paths can exclude.
 func (s *Selector) MayReach(excluded []item.Path) bool {
-	return slices.ContainsFunc(excluded, func(cut item.Path) bool {
-		inTerm := func(term Term) bool {
-			cuts := []string{cut.String()}
-			return term.Field.Path.MayLeadInto(cuts) || term.Field.OrPath.MayLeadInto(cuts)
-		}
-		inFilter := func(path Path) bool { return path.mayReach([]string{cut.String()}, false) }
-		return slices.ContainsFunc(s.Terms, inTerm) || slices.ContainsFunc(pathsIn(s.Others), inFilter)
-	})
+	var cuts []string
+	for _, path := range excluded {
+		cuts = append(cuts, path.String())
+	}
+	inTerm := func(term Term) bool { return term.Field.Path.MayLeadInto(cuts) || term.Field.OrPath.MayLeadInto(cuts) }
+	inFilter := func(path Path) bool { return path.meets(cuts, 0) }
+	return slices.ContainsFunc(s.Terms, inTerm) || slices.ContainsFunc(pathsIn(s.Others), inFilter)
 }
 
-// mayReach reports whether the path can lead to or into one of the excluded
-// paths. With parents set, it also counts a path that leads to the parent of one.
-func (p Path) mayReach(excluded []string, parents bool) bool {
-	return slices.ContainsFunc(excluded, func(text string) bool {
-		other, err := item.ParseStoredPath(text)
+// anyDepth is more steps than any excluded path has.
+const anyDepth = math.MaxInt32
+
+// meets reports whether the path can lead to or into one of the excluded paths,
+// or to a value that had one of them no more than depth steps below it.
+// A list keeps its size when an element is excluded, but that is not worth telling apart.
+func (p Path) meets(excluded []string, depth int) bool {
+	for other := range item.StoredPaths(excluded) {
 		names := other.Names()
-		// A list keeps its size when an element is excluded, but that is not worth telling apart.
-		if parents && len(names) == len(p)+1 {
-			names = names[:len(p)]
+		shared := min(len(names), len(p))
+		if len(names)-len(p) <= depth && slices.EqualFunc(p[:shared], names[:shared], Step.mayBe) {
+			return true
 		}
-		return err == nil && len(names) <= len(p) && slices.EqualFunc(p[:len(names)], names, Step.mayBe)
-	})
+	}
+	return false
 }
 
 // mayBe reports whether a step can pick what a name in a setting's path does.

@@ -10,11 +10,7 @@ package query
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
-	"time"
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -101,6 +97,9 @@ func (s *Selector) Prefixes(part Part, prefixes ...string) {
 	term.Field.Lengths = slices.Compact(term.Field.Lengths)
 	s.Terms = append(s.Terms, term)
 }
+
+// Filter narrows the selection to the rows for which a condition holds.
+func (s *Selector) Filter(condition Condition) { s.Others = append(s.Others, condition) }
 
 // Tree returns all of the selection but its Days, as one condition.
 func (s *Selector) Tree() And {
@@ -244,49 +243,4 @@ func appendToken(dst []byte, kind item.Type, text []byte) []byte {
 		class = 'N'
 	}
 	return append(binary.BigEndian.AppendUint32(append(dst, class), uint32(len(text))), text...)
-}
-
-// End is one end of a range: a whole day, or a time within it. The zero End is open.
-type End struct {
-	Day  *format.Day
-	Time *time.Time
-}
-
-var ago = regexp.MustCompile(`^([0-9]{1,5})([mhd])$`)
-
-// ParseEnd reads a day, a time in RFC 3339, or minutes, hours or days before now.
-func ParseEnd(text string, now time.Time) (End, error) {
-	if day, err := format.ParseDay(text); err == nil {
-		return End{Day: &day}, nil
-	}
-	t, err := time.Parse(time.RFC3339, text)
-	if parts := ago.FindStringSubmatch(text); parts != nil {
-		count, _ := strconv.Atoi(parts[1]) // it has at most five digits
-		unit := map[string]time.Duration{"m": time.Minute, "h": time.Hour, "d": 24 * time.Hour}[parts[2]]
-		t = now.Add(-time.Duration(count) * unit)
-	} else if err != nil || t.UTC().Year() < 1 || t.UTC().Year() > 9999 {
-		return End{}, fmt.Errorf("%q is not a day such as 2026-12-25, a time with its zone such as "+
-			"2026-12-25T09:30:00Z, or an age such as 90m, 3h or 7d", text)
-	}
-	return End{Day: new(format.Today(t)), Time: &t}, nil
-}
-
-// Between narrows the selection to a range, both ends included. It reports false
-// if the range ends before it begins.
-func (s *Selector) Between(from, to End) bool {
-	s.Days = format.Days{From: from.Day, To: to.Day}
-	period := Period{From: item.NoTime, To: item.NoTime}
-	if from.Time != nil { // rows are stored to the millisecond
-		period.From = item.TimeOf(from.Time.Add(time.Millisecond - 1))
-	}
-	if to.Time != nil {
-		period.To = item.TimeOf(*to.Time)
-	}
-	if from.Time != nil || to.Time != nil {
-		s.Others = slices.Insert(s.Others, 0, Condition(period)) // first, as the cheapest to test
-	}
-	if from.Time != nil && to.Time != nil {
-		return !from.Time.After(*to.Time)
-	}
-	return from.Day == nil || to.Day == nil || *from.Day <= *to.Day
 }

@@ -17,7 +17,6 @@ const maxNeedles = 16
 var (
 	itemColumns = format.Only("item", "excluded_attributes")
 	typeColumns = format.Only("item_types")
-	keyColumns  = format.Only("pk", "sk")
 )
 
 // A Sieve rules rows out by the bytes of their items, without parsing them. It drops only rows for which
@@ -55,7 +54,7 @@ func (p Part) columns() format.Projection {
 	case p == OfRow:
 		return format.Only(format.IdentityColumns...)
 	}
-	return keyColumns
+	return format.KeyColumns
 }
 
 // Columns returns what Sift may load.
@@ -64,9 +63,9 @@ func (v *Sieve) Columns() format.Projection {
 		return format.Only()
 	}
 	if v.selector.SearchesWholeItem() {
-		return itemColumns.With(keyColumns).With(typeColumns)
+		return itemColumns.With(format.KeyColumns).With(typeColumns)
 	}
-	return itemColumns.With(keyColumns)
+	return itemColumns.With(format.KeyColumns)
 }
 
 // Sift returns the rows of a batch that may be selected, or nil.
@@ -222,20 +221,16 @@ func (s *search) testOf(condition Condition) byteTest {
 	case Term:
 		return s.term(n)
 	case Comparison:
-		if n.Operator == Equal && n.Constant.Type == item.S {
+		if n.Constant.Type == item.S && (n.Operator == Equal || n.Operator.IsFunction()) {
 			return s.text(n.Constant.Text)
+		}
+		if n.Operator.IsFunction() {
+			return s.text(n.Operand.Path.lastName())
 		}
 		return s.operand(n.Operand, n)
 	case Between:
 		return s.operand(n.Operand,
 			Comparison{Operator: GreaterOrEqual, Constant: n.Low}, Comparison{Operator: LessOrEqual, Constant: n.High})
-	case BeginsWith:
-		return s.text(n.Prefix)
-	case Contains:
-		if n.Constant.Type == item.S {
-			return s.text(n.Constant.Text)
-		}
-		return s.text(n.Path.lastName())
 	case Exists:
 		return s.text(n.Path.lastName())
 	case HasType:

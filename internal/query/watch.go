@@ -82,13 +82,12 @@ func watchPath(path Path, wants string, fits func(item.Value) bool) *Watch {
 func watchLeaf(leaf Condition) []*Watch {
 	switch n := leaf.(type) {
 	case Comparison:
+		if n.Operator == Includes {
+			return []*Watch{watchContains(n.Operand.Path, n.Constant.Type)}
+		}
 		return []*Watch{watchOperand(n.Operand, n.Constant.Type)}
 	case Between:
 		return []*Watch{watchOperand(n.Operand, n.Low.Type)}
-	case BeginsWith:
-		return []*Watch{watchOperand(Operand{Path: n.Path}, item.S)}
-	case Contains:
-		return []*Watch{watchContains(n)}
 	case Pair:
 		return watchPair(n)
 	}
@@ -112,9 +111,8 @@ func watchOperand(operand Operand, kind item.Type) *Watch {
 	return watchPath(operand.Path, TypeInWords(kind), func(value item.Value) bool { return value.Type() == kind })
 }
 
-func watchContains(n Contains) *Watch {
-	wanted := n.Constant.Type
-	return watchPath(n.Path, TypeInWords(wanted)+" by contains()", func(value item.Value) bool {
+func watchContains(path Path, wanted item.Type) *Watch {
+	return watchPath(path, TypeInWords(wanted)+" by contains()", func(value item.Value) bool {
 		if kind := value.Type(); kind != item.L && !kind.IsSet() {
 			return kind == item.S && wanted == item.S
 		}

@@ -71,17 +71,13 @@ func (g Gap) Error() string {
 // get-records replies, failure objects, bare records, or arrays of those.
 // Each may be inside the wrappers of other services.
 func Decode(data []byte, visit func(*Record) error) (Contents, error) {
-	return decodeAll(newWindow(data, nil), visit)
+	return (&decoder{visit: visit}).all(newWindow(data, nil))
 }
 
 // Read is Decode for a file as people save them: plain or gzip, in UTF-8, or
 // in UTF-8 or UTF-16 with a byte order mark.
 func Read(file io.Reader, visit func(*Record) error) (Contents, error) {
-	w, err := openWindow(file)
-	if err != nil {
-		return Contents{}, err
-	}
-	return decodeAll(w, visit)
+	return (&decoder{visit: visit}).read(file)
 }
 
 type decoder struct {
@@ -103,8 +99,12 @@ const (
 	maxNesting = 4 // of envelopes and arrays
 )
 
-func decodeAll(w *window, visit func(*Record) error) (Contents, error) {
-	return (&decoder{visit: visit}).all(w)
+func (d *decoder) read(file io.Reader) (Contents, error) {
+	text, err := openText(file)
+	if err != nil {
+		return Contents{}, err
+	}
+	return d.all(newWindow(nil, text))
 }
 
 func (d *decoder) all(w *window) (Contents, error) {
@@ -117,14 +117,7 @@ func (d *decoder) all(w *window) (Contents, error) {
 }
 
 func (d *decoder) values(w *window, depth int) error {
-	for {
-		if more, err := w.more(); !more {
-			return err
-		}
-		if err := d.value(w, depth); err != nil {
-			return err
-		}
-	}
+	return w.eachValue(func() error { return d.value(w, depth) })
 }
 
 func (d *decoder) value(w *window, depth int) error {

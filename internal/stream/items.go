@@ -71,7 +71,7 @@ func ReadItems(file io.Reader, options ItemOptions, visit func(*Record) error) (
 
 	r := &itemReader{window: newWindow(nil, text), decoder: newItemDecoder(options), visit: visit}
 	r.decoder.record.locate = r.locate
-	err = r.values()
+	err = r.eachValue(r.outerValue)
 	if !r.recognized && isCSV(head) {
 		return Doubts{}, ErrCSV
 	}
@@ -116,17 +116,6 @@ type heldItem struct {
 	source, envelope []byte
 	fault            string
 	place            Place
-}
-
-func (r *itemReader) values() error {
-	for {
-		if more, err := r.more(); !more {
-			return err
-		}
-		if err := r.outerValue(); err != nil {
-			return err
-		}
-	}
 }
 
 func (r *itemReader) outerValue() error {

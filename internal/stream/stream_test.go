@@ -186,8 +186,9 @@ func TestRecordLimit(t *testing.T) {
 func outcome(t *testing.T, input []byte, boundary int, buffer []byte) string {
 	t.Helper()
 	var out strings.Builder
-	contents, err := decodeAll(newWindow(append(buffer[:0], input[:boundary]...), bytes.NewReader(input[boundary:])),
-		func(r *Record) error {
+	w := newWindow(append(buffer[:0], input[:boundary]...), bytes.NewReader(input[boundary:]))
+	d := &decoder{
+		visit: func(r *Record) error {
 			redacted, _ := r.Redact([]item.Path{item.NewPath("b"), item.NewPath("a", "0")})
 			var s scan.Scanner
 			s.Reset(redacted, 0)
@@ -196,7 +197,9 @@ func outcome(t *testing.T, input []byte, boundary int, buffer []byte) string {
 			}
 			fmt.Fprintln(&out, show(r), string(r.Raw), r.Place())
 			return nil
-		})
+		},
+	}
+	contents, err := d.all(w)
 	return fmt.Sprintf("%s %+v %v", &out, contents, err)
 }
 

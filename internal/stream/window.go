@@ -64,15 +64,6 @@ func newWindow(data []byte, source io.Reader) *window {
 	return w
 }
 
-// openWindow returns a window on the text of a file.
-func openWindow(file io.Reader) (*window, error) {
-	text, err := openText(file)
-	if err != nil {
-		return nil, err
-	}
-	return newWindow(nil, text), nil
-}
-
 // openText returns the text of a file that may be gzip, and may start with a byte order mark.
 func openText(file io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(file, readBytes)
@@ -163,6 +154,18 @@ func (w *window) locate(offset int) Place {
 
 func (w *window) errorAt(offset int, cause error) error {
 	return &InputError{Place: w.locate(offset), Cause: cause}
+}
+
+// eachValue calls visit until the input ends. Visit consumes a value.
+func (w *window) eachValue(visit func() error) error {
+	for {
+		if more, err := w.more(); !more {
+			return err
+		}
+		if err := visit(); err != nil {
+			return err
+		}
+	}
 }
 
 // each calls visit for every element of the array or object that comes next.

@@ -8,7 +8,7 @@ import (
 	"sort"
 	"sync"
 
-	"ttlarchive/internal/archive/rowsort"
+	"ttlarchive/internal/store"
 )
 
 // pageRecords is how many records of a list may be in memory.
@@ -40,19 +40,19 @@ func compareRecords(a, b record) int {
 // page. The zero value is ready, and may be used concurrently.
 type pageFile struct {
 	mu   sync.Mutex
-	file *rowsort.TempFile
+	file *store.TempFile
 }
 
 func (f *pageFile) add(page []record) (offset int64, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.file == nil {
-		f.file, err = rowsort.NewTempFile()
+		f.file, err = store.NewTempFile()
 		if err != nil {
 			return 0, tempError(err)
 		}
 		// Sets hand their lists on to each other, so no one of them can remove it.
-		runtime.AddCleanup(f, (*rowsort.TempFile).Remove, f.file)
+		runtime.AddCleanup(f, (*store.TempFile).Remove, f.file)
 	}
 	offset = f.file.Size()
 	_, err = f.file.Write(encodePage(page))

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"hash/crc32"
 	"iter"
-	"os"
 	"sync/atomic"
 
 	"github.com/klauspost/compress/s2"
 
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/store"
 )
 
 const (
@@ -26,7 +26,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // spillFile holds sorted runs of records. The zero spillFile is empty.
 type spillFile struct {
-	file       *TempFile
+	file       *store.TempFile
 	out        *bufio.Writer
 	runs       [][]block
 	compressed []byte // is used again
@@ -44,11 +44,11 @@ type block struct {
 // write appends a run.
 func (f *spillFile) write(records iter.Seq[[]byte]) (err error) {
 	if f.file == nil {
-		f.file, err = NewTempFile()
+		f.file, err = store.NewTempFile()
 		if err != nil {
 			return err
 		}
-		f.out = bufio.NewWriterSize(f.file, pieceBytes)
+		f.out = bufio.NewWriterSize(f.file, store.TempPieceBytes)
 	}
 	f.runs = append(f.runs, nil)
 	data := make([]byte, 0, 2*blockBytes)
@@ -132,50 +132,3 @@ func (f *spillFile) remove() {
 		f.file.Remove()
 	}
 }
-
-// TempFile is a temporary file for rows. It only grows.
-type TempFile struct {
-	file *os.File
-	size int64
-}
-
-// NewTempFile creates an empty file under TMPDIR. Remove must be called.
-func NewTempFile() (*TempFile, error) {
-	file, err := os.CreateTemp("", "ttlarchive-")
-	if err != nil {
-		return nil, err
-	}
-	// The file holds items, and without a name it cannot outlive a crash.
-	// Windows refuses to remove an open file, so Remove tries again.
-	_ = os.Remove(file.Name())
-	return &TempFile{file: file}, nil
-}
-
-// pieceBytes are written at a time. Linux caches a write in pages of its size: much larger ones are slow to find,
-// and odd ones take many.
-const pieceBytes = 64 << 10
-
-func (f *TempFile) Write(p []byte) (written int, err error) {
-	for written < len(p) && err == nil {
-		var n int
-		n, err = f.file.Write(p[written:min(len(p), written+pieceBytes-int(f.size%pieceBytes))])
-		written += n
-		f.size += int64(n)
-	}
-	return written, err
-}
-
-// ReadAt implements io.ReaderAt.
-func (f *TempFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
-
-// Size is the number of bytes written.
-func (f *TempFile) Size() int64 { return f.size }
-
-// Remove frees the file's space. It may be called more than once.
-func (f *TempFile) Remove() {
-	_ = f.file.Close() // nothing in it is wanted any more
-	_ = os.Remove(f.file.Name())
-}
-
-// WriteAt overwrites bytes that Write has added.
-func (f *TempFile) WriteAt(p []byte, offset int64) (int, error) { return f.file.WriteAt(p, offset) }

@@ -138,14 +138,7 @@ func AlsoLacking(paths []item.Path, excluded []string) []item.Path {
 }
 
 // parsePaths reads the paths that a row or the ledger stores. Only this product writes those.
-func parsePaths(texts []string) (paths []item.Path) {
-	for _, text := range texts {
-		if path, err := item.ParseStoredPath(text); err == nil {
-			paths = append(paths, path)
-		}
-	}
-	return paths
-}
+func parsePaths(texts []string) []item.Path { return slices.Collect(item.StoredPaths(texts)) }
 
 // overlaps returns the paths to what lies within both one of a and one of b.
 func overlaps(a, b []item.Path) (both []item.Path) {

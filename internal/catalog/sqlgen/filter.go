@@ -52,9 +52,16 @@ func (w *sqlWriter) leaf(test pathTest, negated bool) string {
 	return anyOf(call("coalesce", holds, "false"), "item IS NULL", w.wasExcluded(steps))
 }
 
-// comparisons tests one operand, and holds if any of the comparisons does.
+// comparisons tests one operand, and holds if any of the comparisons does. A function comes alone.
 func (w *sqlWriter) comparisons(choices []query.Comparison) pathTest {
-	operand := choices[0].Operand
+	first := choices[0]
+	operand := first.Operand
+	if first.Operator == query.StartsWith {
+		return w.beginsWith(operand.Path, first.Constant.Text)
+	}
+	if first.Operator == query.Includes {
+		return w.contains(operand.Path, first.Constant)
+	}
 	test := w.operandTest(operand, func(compare comparer) string {
 		var tests []string
 		for _, choice := range choices {
@@ -135,30 +142,28 @@ func (w *sqlWriter) size(a attribute) string {
 		w.matches(a.value, `^[\[{]`), w.jsonSize(a.value))
 }
 
-func (w *sqlWriter) beginsWith(test query.BeginsWith) pathTest {
+func (w *sqlWriter) beginsWith(path query.Path, prefix string) pathTest {
 	return pathTest{
-		path: test.Path,
+		path: path,
 		passes: func(a attribute) string {
-			return allOf(call("starts_with", a.value, w.text(":"+test.Prefix)), w.hasType(a, item.S))
+			return allOf(call("starts_with", a.value, w.text(":"+prefix)), w.hasType(a, item.S))
 		},
-		onKey: func(column string) string { return w.prefixRange(column, test.Prefix) },
+		onKey: func(column string) string { return w.prefixRange(column, prefix) },
 	}
 }
 
-func (w *sqlWriter) contains(test query.Contains) pathTest {
+func (w *sqlWriter) contains(path query.Path, part query.Constant) pathTest {
 	passes := func(a attribute) string {
 		cases := []string{startsWith(a.value, "["), w.anyElement(a, func(element attribute) string {
-			return w.valueComparer(element)(query.Equal, test.Constant)
+			return w.valueComparer(element)(query.Equal, part)
 		})}
-		if test.Constant.Type == item.S {
+		if part.Type == item.S {
 			cases = append(cases, w.hasType(a, item.S),
-				"strpos(substr("+a.value+", 2), "+w.text(test.Constant.Text)+") > 0")
+				"strpos(substr("+a.value+", 2), "+w.text(part.Text)+") > 0")
 		}
 		return when(cases...)
 	}
-	return pathTest{
-		path: test.Path, passes: passes, readsOneMember: true, readsAllMembers: test.Constant.Type == item.NULL,
-	}
+	return pathTest{path: path, passes: passes, readsOneMember: true, readsAllMembers: part.Type == item.NULL}
 }
 
 func exists(test query.Exists) pathTest {
@@ -178,7 +183,7 @@ func sameOperand(choices query.Or) []query.Comparison {
 	var all []query.Comparison
 	for _, choice := range choices {
 		comparison, isComparison := choice.(query.Comparison)
-		if !isComparison {
+		if !isComparison || comparison.Operator.IsFunction() {
 			return nil
 		}
 		all = append(all, comparison)

@@ -80,10 +80,6 @@ func (w *sqlWriter) condition(condition query.Condition, negated bool) string {
 			"put it in 'single quotes'. If not" + refusalAdvice)
 	case query.Between:
 		return w.leaf(w.between(c), negated)
-	case query.BeginsWith:
-		return w.leaf(w.beginsWith(c), negated)
-	case query.Contains:
-		return w.leaf(w.contains(c), negated)
 	case query.Exists:
 		return w.leaf(exists(c), negated)
 	case query.HasType:

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"ttlarchive/internal/archive/rowsort"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/store"
 	"ttlarchive/internal/stream/input"
 )
 
@@ -179,8 +179,8 @@ func (e *export) dataFiles(ctx context.Context, finder input.Finder) (found []so
 
 // checkedCopy returns a copy of a data file that has the manifest's checksum. The file is checked
 // before any item is read from it, since a damaged one could give a wrong item that looks right.
-func (m *manifestEntry) checkedCopy(content io.Reader) (*rowsort.TempFile, error) {
-	copied, err := rowsort.NewTempFile()
+func (m *manifestEntry) checkedCopy(content io.Reader) (*store.TempFile, error) {
+	copied, err := store.NewTempFile()
 	if err != nil {
 		return nil, fmt.Errorf("copy it to a temporary file (TMPDIR can name another place): %w", err)
 	}

@@ -307,11 +307,9 @@ func sameItem(a, b *format.Row) bool {
 	if first.DecodePlain(a.Item, a.ItemTypes) != nil || second.DecodePlain(b.Item, b.ItemTypes) != nil {
 		return false
 	}
-	for _, text := range slices.Concat(a.Excluded, b.Excluded) {
-		if path, err := item.ParseStoredPath(text); err == nil {
-			first.Remove(path)
-			second.Remove(path)
-		}
+	for path := range item.StoredPaths(slices.Concat(a.Excluded, b.Excluded)) {
+		first.Remove(path)
+		second.Remove(path)
 	}
 	return bytes.Equal(fingerprint(first.Root()), fingerprint(second.Root()))
 }

@@ -220,7 +220,6 @@ func (j *job) warnings() (warnings []string) {
 	return append(warnings, j.paths.Warnings()...)
 }
 
-// cutShortWarning cannot be sure of a gap, since nothing in a page says which page it follows.
 func (j *job) retentionWarning() string {
 	const effect = ", so a stack's maintainer deletes them in its next run: raise "
 	if j.settings.RetentionRules != nil {
@@ -229,6 +228,7 @@ func (j *job) retentionWarning() string {
 	return fmt.Sprintf("expired more than %d days ago"+effect+"RetentionDays to keep them", j.settings.RetentionDays)
 }
 
+// cutShortWarning cannot be sure of a gap, since nothing in a page says which page it follows.
 func cutShortWarning(files []string) string {
 	subject := slices.Min(files) + " ends"
 	if others := len(files) - 1; others > 0 {

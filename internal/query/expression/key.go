@@ -45,14 +45,13 @@ type keyTest struct {
 // keyTests are those of a key condition, by the name of their attribute.
 type keyTests map[string]*keyTest
 
-var mirrored = map[string]string{"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
-
 func (tests keyTests) add(n *node) error {
 	const invalid = "Invalid condition in KeyConditionExpression: "
 	if n.operator == opAnd {
 		return cmp.Or(tests.add(n.operands[0]), tests.add(n.operands[1]))
 	}
-	if mirrored[n.operator] == "" && n.operator != opBetween && n.operator != opBeginsWith {
+	mirrored := string(query.Operator(n.operator).Mirrored())
+	if mirrored == "" && n.operator != opBetween && n.operator != opBeginsWith {
 		return errorf("Invalid operator used in KeyConditionExpression: %s", n.operator)
 	}
 	if slices.ContainsFunc(n.operands, func(operand *node) bool { return operand.operator == opSize }) {
@@ -62,7 +61,7 @@ func (tests keyTests) add(n *node) error {
 	test := &keyTest{operator: n.operator, values: n.operands[1:]}
 	if key == nil {
 		key = n.operands[1].path
-		test = &keyTest{operator: mirrored[n.operator], values: n.operands[:1]}
+		test = &keyTest{operator: mirrored, values: n.operands[:1]}
 	}
 	switch {
 	case test.operator == "":

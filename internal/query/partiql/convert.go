@@ -109,8 +109,6 @@ func (t *test) is(left *operand) (query.Condition, error) {
 	return query.HasType{Path: path, Type: kind}, nil
 }
 
-var mirrored = map[string]string{"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
-
 func comparison(left *operand, symbol string, right *operand) (query.Condition, error) {
 	switch {
 	case symbol == "<>" || symbol == "!=":
@@ -120,7 +118,7 @@ func comparison(left *operand, symbol string, right *operand) (query.Condition, 
 		return nil, mistakeAt(left.Pos, "this compares two values: write an attribute's name bare, "+
 			`or in "double quotes"`)
 	case left.isConstant():
-		return comparison(right, mirrored[symbol], left)
+		return comparison(right, string(query.Operator(symbol).Mirrored()), left)
 	}
 	operator := query.Operator(symbol)
 	subject, err := left.operand()
@@ -187,9 +185,9 @@ func (c *call) function() (query.Condition, error) {
 	}
 	switch {
 	case function == "begins_with" && argument.Type == item.S:
-		return query.BeginsWith{Path: path, Prefix: argument.Text}, nil
+		return query.Comparison{Operand: query.Operand{Path: path}, Operator: query.StartsWith, Constant: argument}, nil
 	case function == "contains" && c.Argument != nil:
-		return query.Contains{Path: path, Constant: argument}, nil
+		return query.Comparison{Operand: query.Operand{Path: path}, Operator: query.Includes, Constant: argument}, nil
 	case function == "attribute_type" && argument.Type == item.S && item.ParseType(argument.Text) != item.Absent:
 		return query.HasType{Path: path, Type: item.ParseType(argument.Text)}, nil
 	}

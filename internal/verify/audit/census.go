@@ -95,7 +95,7 @@ func (r *auditor) newCensus(ctx context.Context, day format.Day, record *ledger.
 func (c *census) seeStored(row *format.Row) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if isImported(row) {
+	if archive.IsImported(row) {
 		c.imported++
 	}
 	if !isTTL(row) {

@@ -72,8 +72,6 @@ func (t *tally) hasImported() bool { return t.importedStored+t.importedRemoved >
 
 func isTTL(row *format.Row) bool { return format.Reason(row.Reason) == format.ReasonTTL }
 
-func isImported(row *format.Row) bool { return format.Reason(row.Reason) == format.ReasonImported }
-
 func importedOf(counts ledger.Counts) int64 {
 	hours := counts.Of(format.ReasonImported)
 	return hours.Total()

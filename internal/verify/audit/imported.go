@@ -142,7 +142,7 @@ func (r *auditor) readImported(ctx context.Context, day format.Day) (rows []*for
 		return nil, err
 	}
 	use := func(row *format.Row) error {
-		if !isImported(row) || verdictOn != nil && verdictOn(row) == ledger.Outranked {
+		if !archive.IsImported(row) || verdictOn != nil && verdictOn(row) == ledger.Outranked {
 			return nil
 		}
 		if _, counted := removed.CauseOf(row); !counted {
@@ -204,12 +204,13 @@ func (r *auditor) dropKnownLives(ctx context.Context, lives map[life][]*format.R
 	return r.archive.FindWithErased(ui.Quiet(ctx), q, use, func(row *format.Row, _ *marker.Marker) { see(row) })
 }
 
-// outranks reports whether a row tells more of a life's end than an imported row of that life.
+// outranks reports whether a row tells more of a life's end than an imported row of that life. It says so more
+// often than archive.Outranks, which decides what is dropped: in doubt, an imported row must not mend a day.
 func outranks(evidence, imported *format.Row) bool {
 	if evidence.Day() > imported.Day()+searchedDays {
 		return false
 	}
-	return !isImported(evidence) || evidence.DeletedAt != item.NoTime && imported.DeletedAt == item.NoTime
+	return !archive.IsImported(evidence) || evidence.DeletedAt != item.NoTime && imported.DeletedAt == item.NoTime
 }
 
 // firstSource is the earliest day whose imported rows can stand in on a day.

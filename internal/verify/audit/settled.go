@@ -84,30 +84,43 @@ func auditDue(
 	if !used {
 		return err
 	}
+	var recent []string
+	today := format.Today(options.Now)
+	for day := today - auditedDays; day <= today; day++ {
+		recent = append(recent, day.String())
+	}
+	outcomes.Retain(format.Days{}, map[format.Day][]string{state.NoDay: recent})
+
+	return auditEach(ctx, a, options, due, func(r *auditor, result Day) error {
+		if err := r.store(ctx, result); err != nil {
+			return err
+		}
+		outcomes.Set(state.NoDay, result.Day.String(), outcome{
+			Round:    roundOf(r.Now),
+			Short:    result.Verdict == Short,
+			Alarming: r.alarming(result),
+		})
+		return nil
+	})
+}
+
+// auditEach audits some days in order, and shows use each result before it counts the next.
+func auditEach(
+	ctx context.Context, a *archive.Archive, options Options, due []format.Day, use func(*auditor, Day) error,
+) error {
 	options.Days = format.Days{From: &due[0], To: &due[len(due)-1]}
 	r, err := begin(ctx, a, options)
 	if err != nil {
 		return err
 	}
-	var recent []string
-	for day := r.today - auditedDays; day <= r.today; day++ {
-		recent = append(recent, day.String())
-	}
-	outcomes.Retain(format.Days{}, map[format.Day][]string{state.NoDay: recent})
 	for _, day := range due {
 		days, err := r.audit(ctx, day, day)
 		if err != nil {
 			return err
 		}
-		result := days[0]
-		if err := r.store(ctx, result); err != nil {
+		if err := use(r, days[0]); err != nil {
 			return err
 		}
-		outcomes.Set(state.NoDay, day.String(), outcome{
-			Round:    roundOf(r.Now),
-			Short:    result.Verdict == Short,
-			Alarming: r.alarming(result),
-		})
 	}
 	return nil
 }
@@ -181,21 +194,16 @@ func Recent(ctx context.Context, a *archive.Archive, snapshot *ledger.Snapshot, 
 	if len(due) == 0 {
 		return standing, nil
 	}
-	options.Days = format.Days{From: &due[0], To: &due[len(due)-1]}
-	r, err := begin(ctx, a, options)
-	if err != nil {
-		return Standing{}, err
-	}
-	for _, day := range due {
-		days, err := r.audit(ctx, day, day)
-		if err != nil {
-			return Standing{}, err
-		}
-		standing.count(days[0].Verdict)
-		if missing := r.alarming(days[0]); missing > 0 {
-			standing.Short = append(standing.Short, day)
+	err := auditEach(ctx, a, options, due, func(r *auditor, result Day) error {
+		standing.count(result.Verdict)
+		if missing := r.alarming(result); missing > 0 {
+			standing.Short = append(standing.Short, result.Day)
 			standing.Missing += missing
 		}
+		return nil
+	})
+	if err != nil {
+		return Standing{}, err
 	}
 	return standing, nil
 }

@@ -1,4 +1,5 @@
-package query
+// Package keyfile reads the file that --keys names: CSV, a list of keys, or the lines of find --json.
+package keyfile
 
 import (
 	"bufio"
@@ -8,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"ttlarchive/internal/format"
-	"ttlarchive/internal/item"
+	"ttlarchive/internal/query"
 )
 
 const (
@@ -27,9 +27,9 @@ const (
 	byteOrderMark  = "\ufeff"
 )
 
-// KeyFile is what --keys names.
-type KeyFile struct {
-	Lines []Line
+// File is what --keys names.
+type File struct {
+	Lines []query.Line
 	// Columns is how many the header has, or 0 if the file is no CSV.
 	Columns int
 	// TitleLines is how many lines were passed over above the header, unless they are all blank.
@@ -43,7 +43,7 @@ type KeyFile struct {
 
 // otherKey is a key that a line may mean, and the refusal if the archive has that key.
 type otherKey struct {
-	Key
+	query.Key
 	number int // of the line
 	doubt  string
 }
@@ -58,18 +58,18 @@ const (
 )
 
 // Keys returns the key of each line.
-func (f KeyFile) Keys() (keys []Key) {
+func (f File) Keys() (keys []query.Key) {
 	for _, line := range f.Lines {
 		keys = append(keys, line.Key)
 	}
 	return keys
 }
 
-// ReadKeyFile reads CSV whose header names pk or the table's partition key, or else
+// Read reads CSV whose header names pk or the table's partition key, or else
 // one key a line: pk, or pk, a tab and sk, or a JSON object with those names, as find
 // --json prints. With withRowIDs, it also reads which row of its key a line of JSON or
 // CSV identifies. Errors name the line, never the key. CheckReading must follow.
-func ReadKeyFile(file io.Reader, table format.Keys, withRowIDs bool) (keys KeyFile, err error) {
+func Read(file io.Reader, table format.Keys, withRowIDs bool) (keys File, err error) {
 	text, start := plainText(file)
 	header := findHeader(start, table)
 	switch {
@@ -109,8 +109,8 @@ func (r crToLF) Read(p []byte) (int, error) {
 
 // checkAgainst refuses lines that do not fit a table's keys. A sort key in a
 // column of another name would go unseen, and each line select a whole partition.
-func (f KeyFile) checkAgainst(table format.Keys) error {
-	withSortKey := slices.IndexFunc(f.Lines, func(line Line) bool { return line.SK != nil })
+func (f File) checkAgainst(table format.Keys) error {
+	withSortKey := slices.IndexFunc(f.Lines, func(line query.Line) bool { return line.SK != nil })
 	switch {
 	case len(f.Lines) == 0:
 		return errors.New("it holds no keys")
@@ -130,9 +130,9 @@ func (f KeyFile) checkAgainst(table format.Keys) error {
 
 // CheckReading refuses a file that the archive's rows show to have another meaning. It calls
 // search only if there is a doubt, to have rows tested until one is selected.
-func (f KeyFile) CheckReading(search func(*Selector) (found bool, err error)) error {
+func (f File) CheckReading(search func(*query.Selector) (found bool, err error)) error {
 	if f.mayBeCSV {
-		var asRead Selector
+		var asRead query.Selector
 		asRead.Keys(f.Keys())
 		found, err := search(&asRead)
 		if err != nil {
@@ -146,11 +146,11 @@ func (f KeyFile) CheckReading(search func(*Selector) (found bool, err error)) er
 	if f.otherKeys == nil {
 		return nil
 	}
-	var keys []Key
+	var keys []query.Key
 	for _, other := range f.otherKeys {
 		keys = append(keys, other.Key)
 	}
-	var others Selector
+	var others query.Selector
 	others.Keys(keys)
 	if found, err := search(&others); err != nil || !found {
 		return err
@@ -164,10 +164,10 @@ var ErrUnclear = errors.New("it can be read in two ways")
 
 // readCSVThatMayBeAList keeps the list as the other reading: to take a key for a
 // header would leave its rows out of an erasure, and nobody would be told.
-func readCSVThatMayBeAList(text io.Reader, header *csvHeader, withRowIDs bool) (KeyFile, error) {
+func readCSVThatMayBeAList(text io.Reader, header *csvHeader, withRowIDs bool) (File, error) {
 	content, err := io.ReadAll(text)
 	if err != nil {
-		return KeyFile{}, err
+		return File{}, err
 	}
 	file, err := readCSV(bytes.NewReader(content), header, withRowIDs)
 	list, listErr := readList(bytes.NewReader(content), withRowIDs)
@@ -187,8 +187,8 @@ func readCSVThatMayBeAList(text io.Reader, header *csvHeader, withRowIDs bool) (
 }
 
 // readList reads a key from each line that is not blank.
-func readList(text io.Reader, withRowIDs bool) (KeyFile, error) {
-	var file KeyFile
+func readList(text io.Reader, withRowIDs bool) (File, error) {
+	var file File
 	withSeparator := 0
 	scanner := bufio.NewScanner(text)
 	scanner.Buffer(nil, maxLineBytes)
@@ -198,7 +198,7 @@ func readList(text io.Reader, withRowIDs bool) (KeyFile, error) {
 			continue
 		}
 		key, err := parseKey(content)
-		line := Line{Key: key, Number: n}
+		line := query.Line{Key: key, Number: n}
 		isJSON := strings.HasPrefix(content, "{")
 		if err == nil && withRowIDs && isJSON {
 			line.RowID, err = parseRowID(content)
@@ -207,10 +207,10 @@ func readList(text io.Reader, withRowIDs bool) (KeyFile, error) {
 			err = errors.New("it is a CSV header, which must come first: remove the lines above it")
 		}
 		if err != nil {
-			return KeyFile{}, fmt.Errorf("line %d: %w", n, err)
+			return File{}, fmt.Errorf("line %d: %w", n, err)
 		}
 		if !isJSON {
-			line.Key = key.convert(trimEnd)
+			line.Key = convert(key, trimEnd)
 			file.noteSpaces(line, key)
 		}
 		if !isJSON && strings.ContainsAny(key.PK, separators) {
@@ -225,8 +225,8 @@ func readList(text io.Reader, withRowIDs bool) (KeyFile, error) {
 func trimEnd(text string) string { return strings.TrimRight(text, " \u00a0") }
 
 // convert applies a function to both parts of a key.
-func (k Key) convert(f func(string) string) Key {
-	converted := Key{PK: f(k.PK)}
+func convert(k query.Key, f func(string) string) query.Key {
+	converted := query.Key{PK: f(k.PK)}
 	if k.SK != nil {
 		converted.SK = new(f(*k.SK))
 	}
@@ -234,14 +234,14 @@ func (k Key) convert(f func(string) string) Key {
 }
 
 // noteSpaces keeps a key as it was written, if the line has it without the spaces at its end.
-func (f *KeyFile) noteSpaces(line Line, written Key) {
+func (f *File) noteSpaces(line query.Line, written query.Key) {
 	if written.PK != line.PK || written.SK != nil && *written.SK != *line.SK {
 		f.otherKeys = append(f.otherKeys, otherKey{written, line.Number, doubtSpace})
 	}
 }
 
 // parseKey refuses what would silently select nothing.
-func parseKey(line string) (key Key, err error) {
+func parseKey(line string) (key query.Key, err error) {
 	if !utf8.ValidString(line) || strings.ContainsAny(line, "\x00\r") {
 		return key, errors.New("it is not a line of text: save the file as UTF-8, with one kind of line end")
 	}
@@ -250,7 +250,7 @@ func parseKey(line string) (key Key, err error) {
 		if json.Unmarshal([]byte(line), &row) != nil || row.PK == nil {
 			return key, errors.New(`it is not one JSON object whose "pk" is a string, as find --json prints them`)
 		}
-		return Key{PK: *row.PK, SK: row.SK}, nil
+		return query.Key{PK: *row.PK, SK: row.SK}, nil
 	}
 	fields := strings.Split(line, "\t")
 	if len(fields) > 2 {
@@ -273,41 +273,6 @@ func parseKey(line string) (key Key, err error) {
 	return key, nil
 }
 
-// Line is a line of a key file: a key, and perhaps which of its rows is meant.
-type Line struct {
-	Key
-	RowID
-	Number int // from 1
-}
-
-// RowID tells one row of a key from the others. A nil field matches any row.
-type RowID struct {
-	DeletedAt      *time.Time `json:"deleted_at,omitempty"`
-	SequenceNumber *string    `json:"sequence_number,omitempty"`
-	EventID        *string    `json:"event_id,omitempty"`
-}
-
-// IDOf returns the RowID that picks a row.
-func IDOf(row *format.Row) RowID {
-	var id RowID
-	if row.DeletedAt != item.NoTime {
-		id.DeletedAt = new(time.UnixMilli(int64(row.DeletedAt)).UTC())
-	}
-	if row.SequenceNumber != nil {
-		id.SequenceNumber = new(string(row.SequenceNumber))
-	}
-	if row.EventID != nil {
-		id.EventID = new(string(row.EventID))
-	}
-	return id
-}
-
-func (id RowID) matches(row *format.Row) bool {
-	return (id.DeletedAt == nil || item.TimeOf(*id.DeletedAt) == row.DeletedAt) &&
-		(id.SequenceNumber == nil || *id.SequenceNumber == string(row.SequenceNumber)) &&
-		(id.EventID == nil || *id.EventID == string(row.EventID))
-}
-
 // rowColumns is the columns of a key file that identify a row. A nil one is absent or null.
 type rowColumns struct {
 	DeletedAt      *string `json:"deleted_at"`
@@ -316,17 +281,17 @@ type rowColumns struct {
 }
 
 // parseRowID reads the columns that identify a row from a JSON line.
-func parseRowID(line string) (RowID, error) {
+func parseRowID(line string) (query.RowID, error) {
 	var columns rowColumns
 	if json.Unmarshal([]byte(line), &columns) != nil {
-		return RowID{},
+		return query.RowID{},
 			errors.New(`"deleted_at", "sequence_number" and "event_id" must be strings, as find --json prints them`)
 	}
 	return columns.rowID()
 }
 
-func (c rowColumns) rowID() (RowID, error) {
-	id := RowID{SequenceNumber: c.SequenceNumber, EventID: c.EventID}
+func (c rowColumns) rowID() (query.RowID, error) {
+	id := query.RowID{SequenceNumber: c.SequenceNumber, EventID: c.EventID}
 	if c.DeletedAt == nil {
 		return id, nil
 	}
@@ -338,87 +303,4 @@ func (c rowColumns) rowID() (RowID, error) {
 		}
 	}
 	return id, errors.New(`"deleted_at" is not a time such as 2026-12-01T09:14:09Z: keep it as find --json prints it`)
-}
-
-// namedRows is the lines of a key file, by the rows that they can match.
-type namedRows struct {
-	lines []trackedLine
-	index map[lineIndexKey][]*trackedLine
-}
-
-type trackedLine struct {
-	Line
-	found atomic.Bool
-}
-
-type lineIndexKey struct {
-	keyToken string
-	eventID  string // empty if the line has none
-}
-
-// Rows is Keys, except that a line that identifies a row selects only that row.
-// An erasure marker cannot hold such a selection.
-func (s *Selector) Rows(lines []Line) {
-	keys := make([]Key, len(lines))
-	s.named = &namedRows{lines: make([]trackedLine, len(lines)), index: map[lineIndexKey][]*trackedLine{}}
-	for i, line := range lines {
-		keys[i] = line.Key
-		s.named.lines[i].Line = line
-		var at lineIndexKey
-		if line.EventID != nil {
-			at.eventID = *line.EventID
-		}
-		for _, token := range line.tokens() {
-			at.keyToken = token
-			s.named.index[at] = append(s.named.index[at], &s.named.lines[i])
-		}
-	}
-	s.Keys(keys)
-}
-
-// matching returns the lines that select the candidate.
-func (n *namedRows) matching(c *Candidate) []*trackedLine {
-	var lines []*trackedLine
-	c.Test(Field{Of: OfKey}, func(token []byte) bool {
-		for _, eventID := range []string{"", string(c.Row.EventID)} {
-			for _, line := range n.index[lineIndexKey{string(token), eventID}] {
-				if line.matches(c.Row) {
-					lines = append(lines, line)
-				}
-			}
-		}
-		return false // go on to the token with the sort key
-	})
-	return lines
-}
-
-func markFound(lines []*trackedLine) {
-	for _, line := range lines {
-		line.found.Store(true)
-	}
-}
-
-// MarkFound records that a selected row is in the archive. Test cannot tell,
-// since it is also shown rows that an erasure hides.
-func (s *Selector) MarkFound(row *format.Row) {
-	if s.named != nil {
-		markFound(s.named.matching(new(Candidate).Stored(row)))
-	}
-}
-
-// MissingRows returns the numbers of the lines that identify a row that was not
-// found. A row that the days or another term leave out is not missing.
-func (s *Selector) MissingRows() []int {
-	if s.named == nil {
-		return nil
-	}
-	var numbers []int
-	for i := range s.named.lines {
-		line := &s.named.lines[i]
-		otherDay := line.DeletedAt != nil && !s.Days.Contain(format.DayOf(item.TimeOf(*line.DeletedAt)))
-		if line.RowID != (RowID{}) && !otherDay && !line.found.Load() {
-			numbers = append(numbers, line.Number)
-		}
-	}
-	return numbers
 }

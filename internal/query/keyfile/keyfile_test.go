@@ -1,4 +1,4 @@
-package query
+package keyfile
 
 import (
 	"io"
@@ -7,10 +7,11 @@ import (
 	"testing"
 
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/query"
 )
 
 func TestReadKeys(t *testing.T) {
-	want := []Key{{PK: "a b"}, {PK: "c", SK: new("d")}}
+	want := []query.Key{{PK: "a b"}, {PK: "c", SK: new("d")}}
 	for _, file := range []string{
 		"a b\nc\td", "a b  \rc \td \r", "\ufeffa b\r\n\r\n \r\nc\td\r\n", "\ufeffa b\n\ufeffc\td\n",
 		`{"dt":"2024-10-04","pk":"a b","sk":null,"item":{"pk":"x"}}` + "\n" + `{"pk":"c","sk":"d"}`,
@@ -33,12 +34,12 @@ func TestReadKeysRefusesWhatWouldSelectNothing(t *testing.T) {
 	}
 }
 
-func readKeys(file io.Reader) ([]Key, error) {
-	keys, err := ReadKeyFile(file, format.Keys{}, false)
+func readKeys(file io.Reader) ([]query.Key, error) {
+	keys, err := Read(file, format.Keys{}, false)
 	return keys.Keys(), err
 }
 
-func readLines(file io.Reader) ([]Line, error) {
-	keys, err := ReadKeyFile(file, format.Keys{}, true)
+func readLines(file io.Reader) ([]query.Line, error) {
+	keys, err := Read(file, format.Keys{}, true)
 	return keys.Lines, err
 }

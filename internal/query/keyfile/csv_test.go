@@ -1,4 +1,4 @@
-package query
+package keyfile
 
 import (
 	"reflect"
@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/query"
 )
 
 func TestReadKeysFromCSV(t *testing.T) {
-	want := []Key{{PK: "a,b", SK: new("=c")}, {PK: "'d", SK: new("-5")}}
+	want := []query.Key{{PK: "a,b", SK: new("=c")}, {PK: "'d", SK: new("-5")}}
 	for _, file := range []string{
 		"\"pk\",\"sk\"\n\"a,b\",\"=c\"\n\"'d\",\"-5\"\n",
 		"\ufeffSK;Note;PK;;\r\n'=c;\"x\r\ny\";a,b;;\r\n;;;;\r\n-5;caf\xe9;'d\r\n",
@@ -32,9 +33,9 @@ func TestAHeaderMayNameTheTablesKeys(t *testing.T) {
 		"To \"erase\r\rUserID ;event_id \ra ;b \r",
 		"pk,sk,UserID,event_id\na,b,a,\n",
 	} {
-		got, err := ReadKeyFile(strings.NewReader(file), table, true)
-		if want := []Key{{PK: "a", SK: new("b")}}; err != nil || !reflect.DeepEqual(got.Keys(), want) ||
-			got.Lines[0].RowID != (RowID{}) {
+		got, err := Read(strings.NewReader(file), table, true)
+		if want := []query.Key{{PK: "a", SK: new("b")}}; err != nil || !reflect.DeepEqual(got.Keys(), want) ||
+			got.Lines[0].RowID != (query.RowID{}) {
 			t.Errorf("%q: got %v, %v", file, got, err)
 		}
 	}
@@ -42,8 +43,8 @@ func TestAHeaderMayNameTheTablesKeys(t *testing.T) {
 
 func TestCSVPicksARow(t *testing.T) {
 	got, err := readLines(strings.NewReader("event_id,pk,deleted_at,sequence_number\ne,a,2026-12-01 09:14:09.000,\n"))
-	id := RowID{DeletedAt: new(time.Date(2026, 12, 1, 9, 14, 9, 0, time.UTC)), EventID: new("e")}
-	if want := []Line{{Key: Key{PK: "a"}, RowID: id, Number: 2}}; err != nil || !reflect.DeepEqual(got, want) {
+	id := query.RowID{DeletedAt: new(time.Date(2026, 12, 1, 9, 14, 9, 0, time.UTC)), EventID: new("e")}
+	if want := []query.Line{{Key: query.Key{PK: "a"}, RowID: id, Number: 2}}; err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

@@ -1,4 +1,4 @@
-package query
+package keyfile
 
 import (
 	"bufio"
@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"ttlarchive/internal/format"
+	"ttlarchive/internal/item"
+	"ttlarchive/internal/query"
 	"ttlarchive/internal/ui"
 )
 
@@ -91,7 +93,7 @@ func (h *csvHeader) split(line string) []string {
 func (h *csvHeader) adopt(column, attribute string) {
 	attribute = strings.ToLower(attribute)
 	at := slices.Index(h.written, attribute)
-	isBuiltin := attribute == "dt" || format.Columns{}.All().Index(attribute) >= 0
+	isBuiltin := slices.Contains(format.ColumnNames(nil), attribute)
 	switch {
 	case at < 0 || attribute == "" || attribute == "pk" || attribute == "sk":
 	case !h.has(column):
@@ -132,18 +134,18 @@ func (h *csvHeader) titleKeys() (keys []otherKey) {
 	for _, number := range slices.Sorted(maps.Keys(h.title)) {
 		text := h.title[number]
 		if key, err := parseKey(text); err == nil {
-			keys = append(keys, otherKey{key.convert(trimEnd), number, doubtTitle})
+			keys = append(keys, otherKey{convert(key, trimEnd), number, doubtTitle})
 		}
 		if line, err := h.parseRecord(h.split(text), false); err == nil {
-			keys = append(keys, otherKey{line.convert(keyInCell), number, doubtTitle})
+			keys = append(keys, otherKey{convert(line.Key, keyInCell), number, doubtTitle})
 		}
 	}
 	return keys
 }
 
 // readCSV reads the records below the header.
-func readCSV(text io.Reader, header *csvHeader, withRowIDs bool) (KeyFile, error) {
-	file := KeyFile{Columns: len(header.names), otherKeys: header.titleKeys()}
+func readCSV(text io.Reader, header *csvHeader, withRowIDs bool) (File, error) {
+	file := File{Columns: len(header.names), otherKeys: header.titleKeys()}
 	if len(header.title) > 0 {
 		file.TitleLines = header.number - 1
 	}
@@ -189,8 +191,8 @@ func readCSV(text io.Reader, header *csvHeader, withRowIDs bool) (KeyFile, error
 			return file, fmt.Errorf("line %d: %w", number, err)
 		}
 		line.Number = number
-		written := line.convert(ui.ParseKeyCell)
-		line.Key = line.convert(keyInCell)
+		written := convert(line.Key, ui.ParseKeyCell)
+		line.Key = convert(line.Key, keyInCell)
 		file.noteSpaces(line, written)
 		file.Lines = append(file.Lines, line)
 	}
@@ -213,9 +215,9 @@ func isBlank(cells []string) bool {
 }
 
 // parseRecord returns a line whose key is still as its cells have it.
-func (h *csvHeader) parseRecord(cells []string, withRowID bool) (Line, error) {
+func (h *csvHeader) parseRecord(cells []string, withRowID bool) (query.Line, error) {
 	if len(cells) > len(h.names) && !isBlank(cells[len(h.names):]) {
-		return Line{}, fmt.Errorf("it has more cells than the header: put quotes around one that holds %q", h.separator)
+		return query.Line{}, fmt.Errorf("it has more cells than the header: put quotes around one that holds %q", h.separator)
 	}
 	var firstErr error
 	column := func(name string) *string {
@@ -238,9 +240,9 @@ func (h *csvHeader) parseRecord(cells []string, withRowID bool) (Line, error) {
 	}
 	pk := column("pk")
 	if pk == nil {
-		return Line{}, errors.New("pk is empty: fill it in, or remove the line")
+		return query.Line{}, errors.New("pk is empty: fill it in, or remove the line")
 	}
-	line := Line{Key: Key{PK: *pk, SK: column("sk")}}
+	line := query.Line{Key: query.Key{PK: *pk, SK: column("sk")}}
 	if !withRowID {
 		return line, firstErr
 	}
@@ -256,9 +258,9 @@ func (h *csvHeader) parseRecord(cells []string, withRowID bool) (Line, error) {
 
 // differ reports whether the cell of a key and a filled cell of its twin name two keys.
 func differ(cell, twin string) bool {
-	tokens := tokenSet(keyInCell(cell))
-	return trimEnd(twin) != "" &&
-		!slices.ContainsFunc(tokensOf(keyInCell(twin)), func(token string) bool { return tokens[token] })
+	a := item.NewLiteral(keyInCell(cell))
+	b := item.NewLiteral(keyInCell(twin))
+	return trimEnd(twin) != "" && a.Text != b.Text && (a.Number == "" || a.Number != b.Number)
 }
 
 // checkCell refuses what would silently select nothing, or another item.
