@@ -206,24 +206,6 @@ func (it *Item) Root() Value {
 // Reset empties the item and keeps its memory.
 func (it *Item) Reset() { *it = Item{nodes: it.nodes[:0]} }
 
-// Remove takes the value at path out of the item, and reports whether there
-// was one. An element of a list becomes NULL instead, so that removing the
-// same path again cannot hit its neighbor. A * on a list is every element.
-func (it *Item) Remove(path Path) bool {
-	if path.literal != nil {
-		readings := path.Readings()
-		found := it.Remove(readings[0])
-		return it.Remove(readings[1]) || found
-	}
-	if len(it.nodes) == 0 {
-		return false
-	}
-	r := remover{nodes: it.nodes}
-	r.keepWithout(0, path.steps)
-	it.nodes = it.nodes[:r.kept]
-	return r.found
-}
-
 // Clone returns an item that may be changed, and shares only its text with v.
 func (v Value) Clone() *Item { return &Item{nodes: slices.Clone(v)} }
 

@@ -292,38 +292,3 @@ func (it *Item) DecodeBounded(v Value) Value {
 	}
 	return it.DecodeNested(v)
 }
-
-// remover removes every value at a path in one pass, by moving the other nodes forward.
-// To remove them one by one would take quadratic time on a long list.
-type remover struct {
-	nodes []node
-	kept  int
-	found bool
-}
-
-// keepWithout keeps the value at index from, less what steps lead to in it.
-func (r *remover) keepWithout(from int, steps []step) {
-	parent := r.nodes[from]
-	at := r.kept
-	r.keep(parent)
-	position := 0
-	for i := from + 1; i < from+int(parent.size); position++ {
-		member := r.nodes[i]
-		end := i + int(member.size)
-		switch {
-		case !steps[0].picks(parent.kind, &member, position):
-			r.keep(r.nodes[i:end]...)
-		case len(steps) > 1:
-			r.keepWithout(i, steps[1:])
-		case parent.kind == L:
-			r.found = r.found || member.kind != NULL
-			r.keep(newNode(nil, NULL, nullText))
-		default:
-			r.found = true
-		}
-		i = end
-	}
-	r.nodes[at].size = int32(r.kept - at)
-}
-
-func (r *remover) keep(nodes ...node) { r.kept += copy(r.nodes[r.kept:], nodes) }

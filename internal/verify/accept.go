@@ -23,8 +23,7 @@ func AcceptLoss(ctx context.Context, a *archive.Archive, options RepairOptions) 
 	}
 	write := options.Write
 	options.Write = false
-	options.Quick = true
-	options.Versions = true
+	options.Options = options.quickly()
 	preview, err := Repair(ctx, a, options)
 	if err != nil {
 		return nil, err

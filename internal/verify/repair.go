@@ -126,13 +126,10 @@ func (r *repairer) repair(ctx context.Context) (report *Report, _ error) {
 
 // preview takes the same steps on a view of the archive whose small objects change only in memory.
 func (r *repairer) preview(ctx context.Context) (*Report, error) {
-	quick := r.Options
-	quick.Quick = true
-	quick.Versions = true
 	if err := r.reopen(ctx, store.Overlay(r.archive.Unlocked())); err != nil {
 		return nil, err
 	}
-	unmended, err := checkCurrent(ctx, r.archive, quick)
+	unmended, err := checkCurrent(ctx, r.archive, r.quickly())
 	if err != nil {
 		return nil, err
 	}
@@ -221,10 +218,7 @@ func (r *repairer) verifyAgain(ctx context.Context, before *Report) (*Report, er
 	if len(r.repaired) == 0 {
 		return before, nil
 	}
-	options := r.Options
-	options.Quick = true
-	options.Versions = true
-	after, err := checkCurrent(ctx, r.archive, options)
+	after, err := checkCurrent(ctx, r.archive, r.quickly())
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,13 @@ type Options struct {
 	Versions bool `json:"-"`
 }
 
+// quickly returns the options of a check that reads no current file, and yet looks into the versions.
+func (o Options) quickly() Options {
+	o.Quick = true
+	o.Versions = true
+	return o
+}
+
 // Report is what Run found.
 type Report struct {
 	Files    int              `json:"files"`
