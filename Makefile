@@ -17,7 +17,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[A-Za-z0-9-]+:.*## / { printf "  %-24s %s\n", $$1, $$2 }' Makefile
 
 demo: build ## Archive a sample event into build/demo, then find a row and serve it
-	@events/demo.sh $(BUILD_DIR)
+	@./demo.sh $(BUILD_DIR)
 
 build: ## Build the command line, build/ttlarchive
 	@$(GO_BUILD) -o $(BUILD_DIR)/ttlarchive ./cmd/ttlarchive

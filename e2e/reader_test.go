@@ -55,12 +55,18 @@ func TestReaderFunctionAnswersFromTheArchiveAndTheTable(t *testing.T) {
 		archiver.mustInvoke(t, jsonFile(t, row{"Records": []row{decode[row](t, []byte(record))}}))
 	}
 	day := format.Today(time.Now()) - 5
-	for _, order := range []string{"a", "b", "d", "e"} {
+	removalOf := func(order, place string) string {
 		keys := fmt.Sprintf(`"PK":{"S":%q},"SK":{"S":%q}`, customer, order)
-		deliver(archivetest.Removal(day, `"Keys":{`+keys+`},"OldImage":{`+keys+`,"Place":{"S":"`+order+` archived"}}`))
+		return archivetest.Removal(day, `"Keys":{`+keys+`},"OldImage":{`+keys+`,"Place":{"S":"`+place+`"}}`)
+	}
+	for _, order := range []string{"a", "b", "d", "e"} {
+		deliver(removalOf(order, order+" archived"))
 	}
 	ttlarchive(t, "compact", "--archive", s.url)
-	ttlarchive(t, "erase", "--archive", s.url, "--pk", customer, "--sk", "e", "--yes")
+	ttlarchive(t, "erase", "--archive", s.url, "--where", "Place=e archived", "--yes")
+	// No sweep has seen these two, so the reader needs the marker for the first, and its tombstones for both.
+	deliver(removalOf("e", "e archived"))
+	deliver(removalOf("d", "d archived"))
 	deliver(archivetest.Removal(day, `"Keys":{"PK":{"S":"other"},"SK":{"S":"a"}},"OldImage":{"PK":{"X":"other"}}`))
 
 	reader := startFunction(t, readerBootstrap(t), "ARCHIVE_URL="+s.url,

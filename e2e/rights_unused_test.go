@@ -45,7 +45,7 @@ var keptUnused = []struct{ rights, reason string }{
 		"hands over what a run of 15 minutes cannot finish, with the client of compact --remote",
 	},
 	{
-		`(MaintainerRole|WorkerRole|OperatorPolicy|ReleasePolicy) s3:\w+ {archive}/(holds|releases)/\*`,
+		`(MaintainerRole|WorkerRole|ReaderRole|OperatorPolicy|ReleasePolicy) s3:\w+ {archive}/(holds|releases)/\*`,
 		"places, reads, repairs and releases holds; placing one takes 30 seconds, so tests in one process do that",
 	},
 	{`OperatorPolicy states:StopExecution .*`, "jobs --stop; the job of the manual's example has ended by then"},

@@ -57,7 +57,7 @@ func TestARefusedChangeTouchesNothingAndRollsBack(t *testing.T) {
 		"another bucket or prefix": {"TableName": "Orders"},
 		"is no table prefix":       {"TablePrefix": "My-"},
 		"starts with s3://":        {"ArchiveUrl": ""},
-		"Example: Deletes=ttl":     {"Deletes": strings.Repeat("<é", 2000)}, // too long for a reply
+		"Example: Deletes=all":     {"Deletes": strings.Repeat("<é", 2000)}, // too long for a reply
 	} {
 		t.Run(advice, func(t *testing.T) {
 			f := newFixture(t)

@@ -30,7 +30,7 @@ SIGTERM or Ctrl-C. With --table, live and archived items come together.
 It prints the endpoint URL to give an AWS SDK. The URL's path is a secret, which
 is random unless TTL_ARCHIVE_TOKEN sets it. GET /health needs no secret.`,
 		Example: `  ttlarchive serve --archive ./archive
-  ttlarchive serve --stack orders --table Orders --listen 127.0.0.1:8000`,
+  ttlarchive serve --stack shop --table Shop --listen 127.0.0.1:8000`,
 		Args: noArgs,
 	}
 	var options serve.Options

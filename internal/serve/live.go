@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -21,6 +22,20 @@ import (
 // It is asked for whole items, with no filter: a live item hides an archived one even if the filter rejects it.
 // It is asked first, because items move from it to the archive.
 type liveTable struct{ *livetable.Table }
+
+func newLiveTable(table *livetable.Table) liveTable {
+	table.Client = dynamodb.New(table.Client.Options(), func(options *dynamodb.Options) {
+		options.Retryer = readRetryer{options.Retryer}
+	})
+	return liveTable{table}
+}
+
+// readRetryer also asks again for a reply that was cut short, which the SDK does not.
+type readRetryer struct{ aws.Retryer }
+
+func (r readRetryer) IsErrorRetryable(err error) bool {
+	return errors.Is(err, io.ErrUnexpectedEOF) || r.Retryer.IsErrorRetryable(err)
+}
 
 // liveItems is the table's answer for some keys.
 type liveItems struct {

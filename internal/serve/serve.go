@@ -61,7 +61,7 @@ func New(ctx context.Context, options Options) (*Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.live = liveTable{live}
+	h.live = newLiveTable(live)
 	h.keys.Store(&live.Keys)
 	if err := h.checkMerge(options.Archive.Manifest); err != nil {
 		return nil, err

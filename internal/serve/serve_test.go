@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -299,6 +300,29 @@ func TestLiveItemWinsEvenIfTheFilterRejectsIt(t *testing.T) {
 			`"ConsumedCapacity":{"TableName":"Orders","CapacityUnits":0.5}}`)
 	if strings.Contains(*asked, "Filter") {
 		t.Errorf("the live table was asked %s", *asked)
+	}
+}
+
+// cutOnce is an HTTP client whose first reply to a Query ends early.
+type cutOnce struct{ wasCut bool }
+
+func (c *cutOnce) Do(request *http.Request) (*http.Response, error) {
+	response, err := http.DefaultClient.Do(request)
+	if err == nil && !c.wasCut && strings.HasSuffix(request.Header.Get("X-Amz-Target"), "Query") {
+		c.wasCut = true
+		response.Body.Close()
+		response.Body = io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF))
+	}
+	return response, err
+}
+
+func TestLiveReplyThatIsCutShortIsAskedForAgain(t *testing.T) {
+	options, _ := live(t, `{"Items":[`+order(2, "live")+`]}`)
+	options.AWS.HTTPClient = new(cutOnce)
+	options.AWS.RetryMaxAttempts = 2
+	got, text := ask(t, handlerOf(t, filled(t, orders, expired(1, "old")), options), "Query", query(""))
+	if notes(got.Items) != "1old 2live" {
+		t.Errorf("got %s, want both items", text)
 	}
 }
 

@@ -271,6 +271,7 @@ var (
 		Parameter: "Deletes", Variable: "DELETES", Flag: "deletes",
 		Help:    "`which` deletions to archive: ttl, inferred (for global tables) or all",
 		Default: string(DeletesTTL),
+		Example: string(DeletesAll),
 		In:      func(t *Text) *string { return &t.Deletes },
 	}
 	ExcludeAttributes = &Field{
