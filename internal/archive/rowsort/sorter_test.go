@@ -13,6 +13,7 @@ import (
 
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/store"
 )
 
 // awkwardRows have keys that are null, empty, equal, prefixes of each other, and full of zero bytes.
@@ -75,11 +76,13 @@ func TestRowsComeBackWholeAndInOrder(t *testing.T) {
 }
 
 func TestALargeSpillIsCompressed(t *testing.T) {
-	file, err := NewTempFile()
+	defer func(usual int64) { plainBytes = usual }(plainBytes)
+	plainBytes = 1 << 20
+	file, err := store.NewTempFile()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if file.size, err = file.file.Seek(plainBytes, 0); err != nil { // leaves a hole
+	if _, err := file.Write(make([]byte, plainBytes)); err != nil {
 		t.Fatal(err)
 	}
 	s := New(ByIdentity, 1)

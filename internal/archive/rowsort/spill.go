@@ -15,12 +15,12 @@ import (
 	"ttlarchive/internal/store"
 )
 
-const (
-	// blockBytes of a run are read back at a time.
-	blockBytes = 60 << 10
-	// plainBytes are written as they are, which is several times faster. What follows is compressed, to save space.
-	plainBytes = 512 << 20
-)
+// blockBytes of a run are read back at a time.
+const blockBytes = 60 << 10
+
+// plainBytes are written as they are, which is several times faster. What follows is compressed, to save space.
+// A test lowers it.
+var plainBytes int64 = 512 << 20
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
