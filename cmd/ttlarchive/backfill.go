@@ -14,7 +14,6 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/aws/livetable"
-	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/backfill"
 	"ttlarchive/internal/check"
 	"ttlarchive/internal/item"
@@ -76,24 +75,19 @@ A run that was cut short is finished by running it again.`,
 			return err
 		}
 		limitMemory(backfillMemory)
-		err := a.runBackfill(ctx, &f)
-		if _, misused := errors.AsType[backfill.UsageError](err); misused || errors.Is(err, tablewrite.ErrNotAList) {
-			return usageError{err}
-		}
-		return err
+		return a.runBackfill(ctx, &f)
 	})
 	return cmd
 }
 
 // checkBackfillFlags also puts what they say into the request.
 func (a *app) checkBackfillFlags(cmd *cobra.Command, f *backfillFlags) (err error) {
+	if err := checkWriteFlags(cmd, f.request.Rate, f.request.WrittenFile); err != nil {
+		return err
+	}
 	switch {
 	case cmd.Flag("table").Changed == a.stack.Changed, !a.stack.Changed && f.request.Table == "", a.archive.Changed:
 		return usagef("give either --stack or --table")
-	case cmd.Flag("rate").Changed && f.request.Rate < 1:
-		return usagef("--rate must be 1 or more")
-	case cmd.Flag("written").Changed && (f.request.WrittenFile == "" || f.request.WrittenFile == "-"):
-		return usagef("--written needs the name of a file")
 	case cmd.Flag("undo").Changed && f.undo == "":
 		return usagef("--undo needs the file that --written made")
 	case f.undo != "":
@@ -167,11 +161,7 @@ func (a *app) runBackfill(ctx context.Context, f *backfillFlags) (err error) {
 
 // useStack takes the table and the settings from the stack that --stack names.
 func (a *app) useStack(ctx context.Context, request *backfill.Request) (*check.Stack, error) {
-	described, err := a.describeStack(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stack, err := check.OpenStack(ctx, described, a.openStore)
+	stack, err := a.openStack(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -219,17 +209,11 @@ func (a *app) writeBackfill(ctx context.Context, request backfill.Request, asJSO
 	bar := display.NewBar(a.Printer, "items", -1)
 	report, err := backfill.Run(ui.With(ctx, bar), request)
 	bar.Finish()
-	printErr := a.Result(asJSON, backfillSummary{report})
+	printErr := a.Result(asJSON, report)
 	if err != nil {
 		return stoppedWriting(ctx, err, "The backfill is unfinished, with "+ui.Count(report.Updated, "item")+" updated")
 	}
 	return printErr
-}
-
-type backfillSummary struct{ backfill.Report }
-
-func (s backfillSummary) String() string {
-	return fmt.Sprintf("%s scanned, %d updated%s", ui.Count(s.Scanned, "item"), s.Updated, s.Details())
 }
 
 func (a *app) previewBackfill(ctx context.Context, request backfill.Request, asJSON bool) error {
@@ -253,21 +237,14 @@ func (a *app) undoBackfill(ctx context.Context, request backfill.Request, f *bac
 	}
 	if !f.yes {
 		a.Sayf("this is a preview: nothing is written without --yes")
-		return a.Result(*f.asJSON, undoSummary{undo.Report})
+		return a.Result(*f.asJSON, undo.Report)
 	}
 	bar := display.NewBar(a.Printer, "items", undo.Report.Listed)
 	err = undo.Run(ui.With(ctx, bar))
 	bar.Finish()
-	printErr := a.Result(*f.asJSON, undoSummary{undo.Report})
+	printErr := a.Result(*f.asJSON, undo.Report)
 	if err != nil {
 		return stoppedWriting(ctx, err, "The undo is unfinished")
 	}
 	return printErr
-}
-
-type undoSummary struct{ backfill.UndoReport }
-
-func (s undoSummary) String() string {
-	return fmt.Sprintf("%s listed, %d put back, %d changed or deleted since, %d failed",
-		ui.Count(s.Listed, "update"), s.Updated, s.ChangedMeanwhile, s.Failed)
 }

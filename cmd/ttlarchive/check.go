@@ -130,11 +130,7 @@ func (a *app) checkAll(ctx context.Context, checker check.Checker, asJSON bool) 
 }
 
 func (a *app) checkStack(ctx context.Context, checker check.Checker) (*check.Report, error) {
-	described, err := a.describeStack(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stack, err := check.OpenStack(ctx, described, a.openStore)
+	stack, err := a.openStack(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ Profiles:
 		options.Span = end.Start().Sub(first.Start())
 		events, err := generate.Events(options)
 		if err != nil {
-			return usageError{err}
+			return usagef("%w", err)
 		}
 		for event := range events {
 			if _, err := a.Stdout.Write(append(event, '\n')); err != nil || ctx.Err() != nil {

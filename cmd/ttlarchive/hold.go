@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -122,16 +121,10 @@ func (a *app) listHolds(ctx context.Context, options holdOptions) error {
 }
 
 func holdTable(holds []listedHold) string {
-	timeOrDash := func(t *time.Time) string {
-		if t == nil {
-			return "-"
-		}
-		return t.Format(time.RFC3339)
-	}
 	var table ui.Table
 	table.Add("ID", "PLACED", "RELEASED", "REFERENCE")
 	for _, hold := range holds {
-		table.Add(hold.ID, timeOrDash(hold.Placed), timeOrDash(hold.Released), hold.Reference)
+		table.Add(hold.ID, ui.TimeOrDash(hold.Placed), ui.TimeOrDash(hold.Released), hold.Reference)
 	}
 	return table.String()
 }
@@ -164,8 +157,9 @@ func (a *app) placeHold(ctx context.Context, s *selection, options holdOptions) 
 		return err
 	case picked.Terms == nil && !s.cmd.Flag("keys").Changed:
 		return usagef("nothing is selected: give --pk, --keys, a prefix, --where or --anywhere")
-	case len(options.reference) > maxReferenceBytes || !utf8.ValidString(options.reference):
-		return usagef("--reference must be UTF-8 text of at most %d bytes", maxReferenceBytes)
+	}
+	if err := checkReference(options.reference); err != nil {
+		return err
 	}
 	opened, err := a.openFor(ctx, s, &picked)
 	if err != nil {
@@ -197,12 +191,9 @@ func (a *app) placeHold(ctx context.Context, s *selection, options holdOptions) 
 
 // countHeld also refuses a selection that cannot be what the user means, since its rows would not be safe.
 func (a *app) countHeld(ctx context.Context, opened *archive.Archive, picked *query.Selector, done *placement) error {
-	keys, err := archive.StoredKeys(ctx, opened.Store())
+	err := refuseImpossible(ctx, opened, picked, "hold")
 	if err != nil {
 		return err
-	}
-	if err := picked.CheckPossible(keys); err != nil {
-		return usagef("this hold cannot match: %w. Nothing was changed", err)
 	}
 	paths := pathcheck.ForSelector(picked)
 	search := &archive.Query{Selector: *picked, SkipDamaged: true}

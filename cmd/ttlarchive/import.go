@@ -129,7 +129,7 @@ func (a *app) runImport(ctx context.Context, options importer.Options, asJSON bo
 	bar.Finish()
 	if result == nil || result.Records == 0 && sourceErr != nil {
 		if _, misplaced := errors.AsType[*stream.PathError](sourceErr); misplaced {
-			return usageError{sourceErr}
+			return usagef("%w", sourceErr)
 		}
 		return sourceErr
 	}

@@ -127,7 +127,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		return exitUsage
 	}
 	_, ran := errors.AsType[verbError](err)
-	if _, misused := errors.AsType[usageError](err); ran && !misused && !errors.Is(err, store.ErrBadURL) {
+	if ran && !ui.IsUsage(err) && !errors.Is(err, store.ErrBadURL) {
 		return exitFailure
 	}
 	fmt.Fprint(a.Stderr, usageHint(cmd))
@@ -192,7 +192,4 @@ func verb(work func(ctx context.Context, args []string) error) func(*cobra.Comma
 	}
 }
 
-// usageError is wrong usage that only the verb can see.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+func usagef(format string, args ...any) error { return ui.Usagef(format, args...) }

@@ -42,7 +42,7 @@ data stream or of a KMS key.`,
 		request.Region = cmp.Or(a.region, os.Getenv("AWS_REGION"))
 		document, advice, err := policy.For(request)
 		if err != nil {
-			return usageError{err}
+			return usagef("%w", err)
 		}
 		text, err := json.MarshalIndent(document, "", "  ")
 		if err != nil {

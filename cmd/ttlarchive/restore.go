@@ -3,14 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/restore"
 	"ttlarchive/internal/settings"
@@ -87,10 +85,9 @@ func (a *app) restoreRequest(ctx context.Context, flags *restoreFlags, s *select
 		return request, usagef("--ttl is required, as an item that is put back with its old TTL expires again: %w", err)
 	case err != nil:
 		return request, usagef("--ttl: %w", err)
-	case s.cmd.Flag("rate").Changed && request.Rate < 1:
-		return request, usagef("--rate must be 1 or more")
-	case s.cmd.Flag("written").Changed && (request.WrittenFile == "" || request.WrittenFile == "-"):
-		return request, usagef("--written needs the name of a file")
+	}
+	if err := checkWriteFlags(s.cmd, request.Rate, request.WrittenFile); err != nil {
+		return request, err
 	}
 	request.TTL = ttl
 	request.KeysFile = s.keys
@@ -112,10 +109,6 @@ func (a *app) restoreRequest(ctx context.Context, flags *restoreFlags, s *select
 	}
 	request.ArchivedTTLAttribute = archived.Text.TTLAttribute
 	request.AWS, err = a.awsConfig(ctx)
-	if err == nil && request.TTLAttribute == "" && livetable.ParseRef(request.Table).IsElsewhere(ctx, request.AWS) {
-		a.Warnf("the table is in another account, so its TTL attribute is taken to be the archive's. " +
-			"If it is another, name it with --ttl-attribute")
-	}
 	return request, err
 }
 
@@ -138,7 +131,7 @@ func (a *app) runRestore(ctx context.Context, request restore.Request, s *select
 	}
 	a.warnOfUnmetKeys(&request.Selector)
 	if !request.Write {
-		err := a.Result(asJSON, restorePreview{Plan: job.Plan, options: request.Options, times: s.inWords()})
+		err := a.Result(asJSON, job.Preview(s.inWords()))
 		return stoppedBeforeWriting(ctx, cmp.Or(job.Plan.Refusal(), err))
 	}
 
@@ -158,15 +151,14 @@ func (a *app) runRestore(ctx context.Context, request restore.Request, s *select
 func (a *app) printRestored(
 	ctx context.Context, options restore.Options, result restore.Result, asJSON bool, err error,
 ) error {
-	summary := restoreSummary{result}
-	printErr := a.Result(asJSON, summary)
+	printErr := a.Result(asJSON, result)
 	switch {
 	case err != nil:
 		if options.Overwrite {
 			a.Warnf("with --overwrite another run starts from the first key, " +
 				"and undoes what has been written to those items since")
 		}
-		done := fmt.Sprintf("The restore is unfinished: %v, %d still to do", summary, result.Left)
+		done := fmt.Sprintf("The restore is unfinished: %v, %d still to do", result, result.Left)
 		return stoppedWriting(ctx, err, done)
 	case result.Rejected > 0:
 		return fmt.Errorf("%s rejected, %d restored, %d skipped: "+
@@ -174,108 +166,15 @@ func (a *app) printRestored(
 			"Deal with the causes, then run the command again with those lines as --keys",
 			ui.Count(result.Rejected, "item"), result.Restored, result.Skipped)
 	case printErr != nil:
-		return fmt.Errorf("%w\nThe restore is finished, and need not be run again: %v", printErr, summary)
+		return fmt.Errorf("%w\nThe restore is finished, and need not be run again: %v", printErr, result)
 	}
 	return nil
 }
 
 // stoppedBeforeWriting returns the verb's error for a restore that wrote nothing, or nil if err is nil.
 func stoppedBeforeWriting(ctx context.Context, err error) error {
-	if _, misused := errors.AsType[restore.UsageError](err); misused {
-		return usageError{err}
-	}
-	if _, misused := errors.AsType[usageError](err); misused || err == nil {
+	if err == nil || ui.IsUsage(err) {
 		return err
 	}
 	return stoppedWriting(ctx, err, "Nothing was written")
-}
-
-// stoppedWriting ends an error with a line that says what was done, and what to run.
-func stoppedWriting(ctx context.Context, err error, done string) error {
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return fmt.Errorf("%s. Run the same command again", done)
-	}
-	return fmt.Errorf("%w\n%s. Deal with the cause above, then run the command again", err, done)
-}
-
-type restorePreview struct {
-	restore.Plan
-	options restore.Options
-	times   string // what --from and --to select, if either is given
-}
-
-func (p restorePreview) String() string {
-	if p.times == "" {
-		return p.describePlan()
-	}
-	return p.describePlan() + "\n" + p.times
-}
-
-func (p restorePreview) describePlan() string {
-	if p.Items == 0 && len(p.Refused) > 0 {
-		return "Every selected row is refused."
-	}
-	if p.Items == 0 {
-		return "Nothing was written, and there is nothing to restore."
-	}
-	lead := "With --yes, this would restore"
-	if len(p.Refused) > 0 {
-		lead = "Without the refused rows, this would restore"
-	}
-	days := fmt.Sprintf("from %v to %v", p.FirstDay, p.LastDay)
-	if *p.FirstDay == *p.LastDay {
-		days = fmt.Sprintf("on %v", p.FirstDay)
-	}
-	text := fmt.Sprintf(`Nothing was written. %s to %s:
-  %s, deleted %s
-  about %s, and more for any indexes
-  the TTL attribute %q %s
-  %s`,
-		lead, p.Table,
-		ui.Count(p.Items, "item"), days,
-		ui.Count(p.WriteUnits, "write unit"),
-		p.TTLAttribute, describeTTL(p.options.TTL),
-		p.describeExisting())
-	if p.ReplicaItems > 0 {
-		text += "\n  the aws:rep:* attributes of an old global table are left out of " +
-			ui.Count(p.ReplicaItems, "item")
-	}
-	return text
-}
-
-func describeTTL(ttl restore.TTL) string {
-	const day = 24 * time.Hour
-	switch {
-	case ttl.Keep:
-		return "is kept as it was"
-	case ttl.Extend%day != 0:
-		return "is each item's own, plus " + ui.Count(int64(ttl.Extend/time.Hour), "hour")
-	case ttl.Extend > 0:
-		return "is each item's own, plus " + ui.Count(int64(ttl.Extend/day), "day")
-	case !ttl.Until.IsZero():
-		return "is set to " + ttl.Until.Format(time.RFC3339)
-	}
-	return "is removed"
-}
-
-func (p restorePreview) describeExisting() string {
-	text := "items that are in the table are skipped"
-	if p.options.Overwrite {
-		text = "items that are in the table are overwritten"
-	}
-	switch {
-	case p.InTable == nil:
-		return text
-	case p.InTableEstimated:
-		return fmt.Sprintf("%s: about %d of the %d, an estimate from %d keys",
-			text, *p.InTable, p.Items, restore.SampleKeys)
-	}
-	return fmt.Sprintf("%s: %d of the %d", text, *p.InTable, p.Items)
-}
-
-type restoreSummary struct{ restore.Result }
-
-func (s restoreSummary) String() string {
-	return fmt.Sprintf("%s restored, %d skipped as already in the table, %d rejected",
-		ui.Count(s.Restored, "item"), s.Skipped, s.Rejected)
 }

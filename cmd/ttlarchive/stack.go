@@ -11,6 +11,7 @@ import (
 
 	"ttlarchive/internal/archive"
 	"ttlarchive/internal/catalog"
+	"ttlarchive/internal/check"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/store"
 )
@@ -38,6 +39,15 @@ func (t *target) describeStack(ctx context.Context) (types.Stack, error) {
 	return reply.Stacks[0], nil
 }
 
+// openStack finds the parts of the stack that --stack names.
+func (t *target) openStack(ctx context.Context) (check.Stack, error) {
+	described, err := t.describeStack(ctx)
+	if err != nil {
+		return check.Stack{}, err
+	}
+	return check.OpenStack(ctx, described, t.openStore)
+}
+
 // stackOutput returns an output of the stack that --stack names.
 func (t *target) stackOutput(ctx context.Context, name string) (string, error) {
 	if t.outputs == nil {
@@ -55,7 +65,7 @@ func (t *target) stackOutput(ctx context.Context, name string) (string, error) {
 
 // catalogOf returns a client for the Glue table that shows the archive, or nil
 // if none does. A copy of a stack's archive in a directory has none.
-func (t *target) catalogOf(ctx context.Context, archive store.Store, m *archive.Manifest) (*glue.Client, error) {
+func (t *target) catalogOf(ctx context.Context, archive store.Store, m *archive.Manifest) (catalog.Glue, error) {
 	if m.Database == "" || m.FirstDay == nil || !store.InS3(archive) {
 		return nil, nil
 	}
@@ -77,22 +87,15 @@ func (a *app) widenCatalog(ctx context.Context, opened *archive.Archive, m *arch
 }
 
 func (a *app) showStoredDays(
-	ctx context.Context, client *glue.Client, opened *archive.Archive, m *archive.Manifest,
+	ctx context.Context, client catalog.Glue, opened *archive.Archive, m *archive.Manifest,
 ) error {
-	names := catalog.NamesOf(m)
-	url := opened.Store().URL("")
-	widened, err := catalog.Widen(ctx, client, names, url, *m.FirstDay)
+	ahead, err := opened.List(ctx, format.Days{From: new(format.Today(time.Now()))})
 	if err != nil {
 		return err
 	}
+	widened, err := catalog.ShowDays(ctx, client, m, opened.Store().URL(""), ahead.Days)
 	if widened {
 		a.Sayf("Athena now shows the days from %v on", m.FirstDay)
 	}
-	today := format.Today(time.Now())
-	ahead, err := opened.List(ctx, format.Days{From: &today})
-	if err != nil {
-		return err
-	}
-	_, err = catalog.ShowOutlying(ctx, client, names, url, ahead.Days, today)
 	return err
 }

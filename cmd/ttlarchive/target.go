@@ -56,7 +56,7 @@ func (t *target) awsConfig(ctx context.Context) (aws.Config, error) {
 		return loaded, fmt.Errorf("load the AWS configuration: %w", err)
 	}
 	if loaded.Region == "" {
-		return loaded, usageError{errors.New("no AWS Region is set: pass --region, or set AWS_REGION")}
+		return loaded, usagef("no AWS Region is set: pass --region, or set AWS_REGION")
 	}
 	t.aws = &loaded
 	return loaded, nil

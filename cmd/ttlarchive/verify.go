@@ -126,7 +126,11 @@ func (a *app) runVerify(
 		UndoRewrites: flags.undoRewrites,
 		Write:        flags.yes,
 	}
-	options.Projected, options.Outlying, err = a.projectedDays(ctx, opened)
+	glue, err := a.catalogOf(ctx, opened.Store(), opened.Manifest)
+	if err != nil {
+		return nil, err
+	}
+	options.Projected, options.Outlying, err = catalog.ShownDays(ctx, glue, opened)
 	if err != nil {
 		return nil, err
 	}
@@ -184,29 +188,6 @@ func (t *target) openReplica(ctx context.Context, url string) (store.Store, erro
 		return nil, fmt.Errorf("--from-copy: %w", err)
 	}
 	return stored, nil
-}
-
-// projectedDays returns the range of days that Athena shows, and the days outside it that it shows too. It asks Glue
-// if a stack keeps a table there. Otherwise they are the days that ttlarchive schema would give it.
-func (t *target) projectedDays(ctx context.Context, opened *archive.Archive) (format.Days, []format.Day, error) {
-	m := opened.Manifest
-	days := format.Days{From: m.FirstDay}
-	outlying := []format.Day{format.Undated}
-	client, err := t.catalogOf(ctx, opened.Store(), m)
-	if client == nil || err != nil {
-		return days, outlying, err
-	}
-	names := catalog.NamesOf(m)
-	url := opened.Store().URL("")
-	first, err := catalog.FirstDay(ctx, client, names, url)
-	if errors.Is(err, catalog.ErrNoTable) { // the stack is gone
-		return days, outlying, nil
-	}
-	if err != nil {
-		return days, outlying, err
-	}
-	outlying, err = catalog.OutlyingDays(ctx, client, names, url)
-	return format.Days{From: &first, To: new(format.Today(time.Now()) + 1)}, outlying, err
 }
 
 func (a *app) printVerification(v verification, opened *archive.Archive, asJSON bool) error {

@@ -88,8 +88,12 @@ func (r *Report) Add(outcome Outcome) {
 	}
 }
 
-// Details returns a further line for each other count that is not 0.
-func (r *Report) Details() (text string) {
+func (r Report) String() string {
+	return fmt.Sprintf("%s scanned, %d updated%s", ui.Count(r.Scanned, "item"), r.Updated, r.details())
+}
+
+// details returns a further line for each other count that is not 0.
+func (r *Report) details() (text string) {
 	for _, count := range []struct {
 		items int64
 		what  string
@@ -126,9 +130,6 @@ func (r *Report) leftOver() error {
 	return nil
 }
 
-// UsageError means that the request does not fit the table.
-type UsageError struct{ error }
-
 // Resolve fills in the TTL attribute, if the stack or the table names it, and refuses one that cannot serve.
 func (r *Request) Resolve(ctx context.Context) error {
 	_, _, err := r.open(ctx)
@@ -162,7 +163,7 @@ func (r *Request) open(ctx context.Context) (*livetable.Table, *types.TableDescr
 	default:
 		return table, described, nil
 	}
-	return nil, nil, UsageError{err}
+	return nil, nil, ui.Usagef("%w", err)
 }
 
 func isKeyOfOtherType(described *types.TableDescription, name string) bool {

@@ -216,7 +216,7 @@ func (f Forecast) String() string {
 	if f.WholeTable {
 		of = "The table's " + ui.Count(f.Scanned, "item")
 	}
-	fmt.Fprintf(&text, "%s: %d to update%s\n", of, f.Updated, f.Details())
+	fmt.Fprintf(&text, "%s: %d to update%s\n", of, f.Updated, f.details())
 	switch {
 	case f.Updated == 0 && f.WholeTable:
 		return text.String() + "No item would change."

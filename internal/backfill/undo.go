@@ -32,6 +32,11 @@ type UndoReport struct {
 	Finished         bool  `json:"finished"`
 }
 
+func (r UndoReport) String() string {
+	return fmt.Sprintf("%s listed, %d put back, %d changed or deleted since, %d failed",
+		ui.Count(r.Listed, "update"), r.Updated, r.ChangedMeanwhile, r.Failed)
+}
+
 // Undo is a list of --written whose lines have been checked.
 type Undo struct {
 	Report UndoReport

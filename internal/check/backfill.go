@@ -57,9 +57,8 @@ func (m *mendable) add(image item.Value) {
 
 // looksLikeTime keeps counts and ids from being taken for epochs.
 func looksLikeTime(name string, value item.Value, at item.Time) bool {
-	const year2000, year2100 = 946684800_000, 4102444800_000
 	_, isNumber := item.ParseNumber(value.Text())
-	return year2000 <= at && at < year2100 && (!isNumber || suggest.NamesTime(name))
+	return suggest.InThisCentury(at) && (!isNumber || suggest.NamesTime(name))
 }
 
 // source returns the time that most items without a TTL have, or "". Of several it takes the latest,

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 
 	"ttlarchive/internal/ui"
 )
@@ -108,7 +107,7 @@ func (o Overview) String() string {
 	for _, health := range o {
 		state := health.state()
 		table.Add(health.Table, cmp.Or(strings.Join(health.Stacks, ", "), "-"), string(health.Verdict),
-			timeOrDash(state.NewestRow), timeOrDash(state.MaintainerLastRun))
+			ui.TimeOrDash(state.NewestRow), ui.TimeOrDash(state.MaintainerLastRun))
 		for _, problem := range health.Problems {
 			place := health.Table
 			if problem.Stack != nil {
@@ -118,11 +117,4 @@ func (o Overview) String() string {
 		}
 	}
 	return table.String() + notes.String()
-}
-
-func timeOrDash(at *time.Time) string {
-	if at == nil {
-		return "-"
-	}
-	return at.Format(time.RFC3339)
 }

@@ -135,12 +135,7 @@ func (r *run) widenCatalog(ctx context.Context) error {
 	if err != nil || latest.Database == "" || latest.FirstDay == nil {
 		return err
 	}
-	names := catalog.NamesOf(latest)
-	url := r.Archive.URL("")
-	if _, err := catalog.Widen(ctx, r.Glue, names, url, *latest.FirstDay); err != nil {
-		return err
-	}
-	_, err = catalog.ShowOutlying(ctx, r.Glue, names, url, listing.Days, format.Today(time.Now()))
+	_, err = catalog.ShowDays(ctx, r.Glue, latest, r.Archive.URL(""), listing.Days)
 	return err
 }
 

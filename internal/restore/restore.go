@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"ttlarchive/internal/archive"
+	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/query"
 	"ttlarchive/internal/ui"
@@ -50,8 +51,10 @@ type Result struct {
 	Left     int64 `json:"-"` // the items that an unfinished restore did not reach
 }
 
-// UsageError means that the request does not fit the table, or names a file that cannot be used.
-type UsageError struct{ error }
+func (r Result) String() string {
+	return fmt.Sprintf("%s restored, %d skipped as already in the table, %d rejected",
+		ui.Count(r.Restored, "item"), r.Skipped, r.Rejected)
+}
 
 // Job is a restore whose rows have been checked.
 type Job struct {
@@ -65,6 +68,10 @@ type Job struct {
 
 // Prepare checks the latest selected row of each key, and writes nothing. Each row is a step for the reporter.
 func Prepare(ctx context.Context, request Request) (*Job, error) {
+	if request.TTLAttribute == "" && livetable.ParseRef(request.Table).IsElsewhere(ctx, request.AWS) {
+		ui.From(ctx).Warn("the table is in another account, so its TTL attribute is taken to be the archive's. " +
+			"If it is another, name it with --ttl-attribute")
+	}
 	target, err := openTable(ctx, request.AWS, request.Table, request.ArchivedTTLAttribute)
 	if err != nil {
 		return nil, err

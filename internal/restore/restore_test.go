@@ -2,7 +2,6 @@ package restore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/item/itemtest"
 	"ttlarchive/internal/restore/restoretest"
+	"ttlarchive/internal/ui"
 )
 
 func init() {
@@ -213,7 +213,7 @@ func TestUndecodableItemsAreRefused(t *testing.T) {
 func TestATTLAttributeThatIsAKeyCanOnlyBeKept(t *testing.T) {
 	keys := format.Keys{Sort: format.Key{Name: "At", Type: item.N}}
 	target := &table{Table: &livetable.Table{Keys: keys}, ttlAssumed: true}
-	if _, misused := errors.AsType[UsageError](target.useTTLAttribute("At", TTL{})); !misused {
+	if !ui.IsUsage(target.useTTLAttribute("At", TTL{})) {
 		t.Error("removing the sort key was not refused as wrong usage")
 	}
 	if err := target.useTTLAttribute("At", TTL{Keep: true}); err != nil {

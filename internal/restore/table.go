@@ -9,6 +9,7 @@ import (
 
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/aws/tablewrite"
+	"ttlarchive/internal/ui"
 )
 
 // table is where items go.
@@ -51,16 +52,16 @@ func openTable(ctx context.Context, config aws.Config, name, archivedTTL string)
 func (t *table) useTTLAttribute(named string, ttl TTL) error {
 	if named != "" {
 		if !t.ttlAssumed && t.ttlAttribute != named {
-			return UsageError{fmt.Errorf("--ttl-attribute is %q, but the table's items expire by %q: "+
-				"leave the flag out", named, t.ttlAttribute)}
+			return ui.Usagef("--ttl-attribute is %q, but the table's items expire by %q: "+
+				"leave the flag out", named, t.ttlAttribute)
 		}
 		t.ttlAttribute = named
 		t.ttlAssumed = false
 	}
 	isKey := t.ttlAttribute == t.Keys.Partition.Name || t.ttlAttribute == t.Keys.Sort.Name
 	if isKey && !ttl.Keep {
-		return UsageError{fmt.Errorf("the TTL attribute %q is part of the table's key, so it cannot change: "+
-			"switch TTL off, and give --ttl keep", t.ttlAttribute)}
+		return ui.Usagef("the TTL attribute %q is part of the table's key, so it cannot change: "+
+			"switch TTL off, and give --ttl keep", t.ttlAttribute)
 	}
 	return nil
 }

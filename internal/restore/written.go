@@ -1,12 +1,11 @@
 package restore
 
 import (
-	"errors"
-	"fmt"
 	"os"
 
 	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/ui"
 )
 
 // writtenLine is a line for --keys that picks the row that was put.
@@ -23,11 +22,7 @@ func openWritten(path, keysFile string) (*tablewrite.List[writtenLine], error) {
 	list, listErr := os.Stat(path)
 	keys, keysErr := os.Stat(keysFile)
 	if listErr == nil && keysErr == nil && os.SameFile(list, keys) {
-		return nil, UsageError{fmt.Errorf("--written %s: it is the file of --keys: %w", path, tablewrite.ErrNotAList)}
+		return nil, ui.Usagef("--written %s: it is the file of --keys: name another file", path)
 	}
-	written, err := tablewrite.OpenList[writtenLine](path, `{"pk":`)
-	if errors.Is(err, tablewrite.ErrNotAList) {
-		return nil, UsageError{err}
-	}
-	return written, err
+	return tablewrite.OpenList[writtenLine](path, `{"pk":`)
 }

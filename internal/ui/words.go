@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 )
 
 // Count puts a number before a noun, which gets an s unless the number is 1.
@@ -29,6 +30,14 @@ func NumberOrDash(n *int64) string {
 		return "-"
 	}
 	return Number(*n)
+}
+
+// TimeOrDash formats a time that may be unknown.
+func TimeOrDash(at *time.Time) string {
+	if at == nil {
+		return "-"
+	}
+	return at.Format(time.RFC3339)
 }
 
 // Size formats bytes in powers of 1,000.

@@ -9,13 +9,12 @@ import (
 	"time"
 
 	json "github.com/go-json-experiment/json/v1"
+
+	"ttlarchive/internal/ui"
 )
 
 // syncEvery is how often Add forces the list to the disk. Doing so for each line would set the pace.
 const syncEvery = time.Second
-
-// ErrNotAList is in the error of OpenList for a file that the user should not have named.
-var ErrNotAList = errors.New("name another file")
 
 // List is the file of --written: a JSON value on each line. It only ever grows, so that a run can carry on
 // another's list. A nil list records nothing. Its methods may be called concurrently.
@@ -43,7 +42,7 @@ func OpenList[Line any](path, lineStart string) (*List[Line], error) {
 	}
 	if err != nil {
 		_ = file.Close()
-		return nil, fmt.Errorf("--written %s: %w: %w", path, err, ErrNotAList)
+		return nil, ui.Usagef("--written %s: %w: name another file", path, err)
 	}
 	return &List[Line]{file: file}, nil
 }

@@ -97,9 +97,7 @@ func (a *attribute) add(value item.Value) {
 		a.scale = max(a.scale, n.Scale())
 		a.beyondBigint = a.beyondBigint || !format.Type{Kind: format.Bigint}.Fits(value)
 	}
-	// Any small number fits a timestamp, but only one of this century looks like one.
-	const year2000, year2100 = 946684800_000, 4102444800_000
-	if at := n.Epoch(n.EpochUnit()); !isNumber || year2000 <= at && at < year2100 {
+	if !isNumber || InThisCentury(n.Epoch(n.EpochUnit())) {
 		count(&a.times, format.Timestamp)
 	}
 }
@@ -126,6 +124,12 @@ func (a *attribute) choose(name string) (format.Type, int) {
 		return format.Type{Kind: format.Strings}, a.lists
 	}
 	return format.Type{Kind: format.String}, a.texts
+}
+
+// InThisCentury tells a time from the small numbers that also fit a timestamp.
+func InThisCentury(at item.Time) bool {
+	const year2000, year2100 = 946684800_000, 4102444800_000
+	return year2000 <= at && at < year2100
 }
 
 var timeWords = []string{"time", "date", "epoch", "expir", "created", "updated", "modified", "seen", "since", "until"}
