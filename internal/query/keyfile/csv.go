@@ -217,7 +217,8 @@ func isBlank(cells []string) bool {
 // parseRecord returns a line whose key is still as its cells have it.
 func (h *csvHeader) parseRecord(cells []string, withRowID bool) (query.Line, error) {
 	if len(cells) > len(h.names) && !isBlank(cells[len(h.names):]) {
-		return query.Line{}, fmt.Errorf("it has more cells than the header: put quotes around one that holds %q", h.separator)
+		return query.Line{}, fmt.Errorf("it has more cells than the header: put quotes around one that holds %q",
+			h.separator)
 	}
 	var firstErr error
 	column := func(name string) *string {

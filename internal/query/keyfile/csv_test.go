@@ -44,7 +44,8 @@ func TestAHeaderMayNameTheTablesKeys(t *testing.T) {
 func TestCSVPicksARow(t *testing.T) {
 	got, err := readLines(strings.NewReader("event_id,pk,deleted_at,sequence_number\ne,a,2026-12-01 09:14:09.000,\n"))
 	id := query.RowID{DeletedAt: new(time.Date(2026, 12, 1, 9, 14, 9, 0, time.UTC)), EventID: new("e")}
-	if want := []query.Line{{Key: query.Key{PK: "a"}, RowID: id, Number: 2}}; err != nil || !reflect.DeepEqual(got, want) {
+	want := []query.Line{{Key: query.Key{PK: "a"}, RowID: id, Number: 2}}
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
