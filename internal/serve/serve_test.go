@@ -310,7 +310,7 @@ func (c *cutOnce) Do(request *http.Request) (*http.Response, error) {
 	response, err := http.DefaultClient.Do(request)
 	if err == nil && !c.wasCut && strings.HasSuffix(request.Header.Get("X-Amz-Target"), "Query") {
 		c.wasCut = true
-		response.Body.Close()
+		_ = response.Body.Close()
 		response.Body = io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF))
 	}
 	return response, err
