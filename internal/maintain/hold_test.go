@@ -13,6 +13,7 @@ import (
 	"ttlarchive/internal/archive/archivetest"
 	"ttlarchive/internal/archive/ledger"
 	"ttlarchive/internal/archive/marker"
+	"ttlarchive/internal/compact"
 	"ttlarchive/internal/erase"
 	"ttlarchive/internal/format"
 	"ttlarchive/internal/item"
@@ -366,4 +367,24 @@ func TestRetentionGoesOnAfterAHoldHasStoppedItsDelete(t *testing.T) {
 		repairAll(t, stored)
 		expectKinds(t, stored, "order14")
 	})
+}
+
+func TestAHoldOnAnExpiredDayUndoesNoRewrite(t *testing.T) {
+	for _, c := range []struct{ skip, exclude, want string }{
+		{skip: "User=a", want: ""},
+		{exclude: "Note", want: "a-"},
+	} {
+		h := &heldArchive{T: t, bucket: new(storetest.Versioned)}
+		text := settings.Text{PartitionKey: "PK", Skip: c.skip, ExcludeAttributes: c.exclude, RetentionDays: "30"}
+		archivetest.StoreSettings(t, h.bucket, text)
+		archivetest.Must(t, archivetest.Deliver(t, h.bucket, settings.Text{}, heldRecord("a"), heldRecord("b")))
+		_, err := compact.Run(t.Context(), h.open(), compact.Options{Rewrite: true, AllowLoss: true})
+		archivetest.Must(t, err)
+		_, err = maintain.Retain(t.Context(), h.open(), 30, format.Today(time.Now()))
+		archivetest.Must(t, err)
+		h.place()
+		_, err = maintain.Repair(t.Context(), h.open(), verify.RepairOptions{Write: true})
+		archivetest.Must(t, err)
+		h.expect(c.want)
+	}
 }

@@ -141,8 +141,9 @@ func (r *Rule) Judge(ctx context.Context, c *query.Candidate) (Verdict, error) {
 		return v, err
 	}
 	held := Verdict{Held: true, Redact: v.Redact, Finding: v.Finding}
-	if r.gone {
-		held.Undoable = Retention
+	if r.gone { // it comes back as it would if the retention were corrected
+		removedBy, _ := r.day.Removed.CauseOf(c.Row)
+		held = r.byRewrite(c, removedBy, held)
 	}
 	return held, nil
 }
@@ -180,17 +181,23 @@ func (r *Rule) decide(ctx context.Context, c *query.Candidate) (v Verdict, err e
 		v.Period = r.day.Settings.Retention().DaysOf(c)
 	case r.undoable(c, removedBy) != None && r.day.isDue(c): // after a rewrite, retention may have found no file
 		v.Drop = Retention
-	case r.isRewriteInForce(removedBy) && c.Row.Item != nil && !r.day.Settings.Filter.Keeps(c):
-		v.Drop = Rewrite
-		v.Count = ledger.Rewrite
 	default:
-		v.Without = r.without
-		v.Undoable = r.undoable(c, removedBy)
-		if v.Undoable == Rewrite { // it is stored anew, so the exclusions govern it as they do any new row
-			v.Without = r.day.Settings.Exclude
-		}
+		v = r.byRewrite(c, removedBy, v)
 	}
 	return v, nil
+}
+
+// byRewrite completes the verdict on a row that no other decision drops.
+func (r *Rule) byRewrite(c *query.Candidate, removedBy ledger.Cause, v Verdict) Verdict {
+	if r.isRewriteInForce(removedBy) && c.Row.Item != nil && !r.day.Settings.Filter.Keeps(c) {
+		return Verdict{Drop: Rewrite, Count: ledger.Rewrite, Redact: v.Redact, Finding: v.Finding}
+	}
+	v.Without = r.without
+	v.Undoable = r.undoable(c, removedBy)
+	if v.Undoable == Rewrite { // it is stored anew, so the exclusions govern it as they do any new row
+		v.Without = r.day.Settings.Exclude
+	}
+	return v
 }
 
 func isErasure(cause ledger.Cause) bool {
