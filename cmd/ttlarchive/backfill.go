@@ -18,6 +18,7 @@ import (
 	"ttlarchive/internal/check"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/ui"
 	"ttlarchive/internal/ui/display"
 )
@@ -209,6 +210,9 @@ func (a *app) writeBackfill(ctx context.Context, request backfill.Request, asJSO
 	bar := display.NewBar(a.Printer, "items", -1)
 	report, err := backfill.Run(ui.With(ctx, bar), request)
 	bar.Finish()
+	if errors.Is(err, pathcheck.ErrMisspelled) {
+		return err
+	}
 	printErr := a.Result(asJSON, report)
 	if err != nil {
 		return stoppedWriting(ctx, err, "The backfill is unfinished, with "+ui.Count(report.Updated, "item")+" updated")
@@ -237,7 +241,7 @@ func (a *app) undoBackfill(ctx context.Context, request backfill.Request, f *bac
 	}
 	if !f.yes {
 		a.Sayf("this is a preview: nothing is written without --yes")
-		return a.Result(*f.asJSON, undo.Report)
+		return a.Result(*f.asJSON, backfill.UndoPreview{UndoReport: undo.Report})
 	}
 	bar := display.NewBar(a.Printer, "items", undo.Report.Listed)
 	err = undo.Run(ui.With(ctx, bar))

@@ -172,7 +172,7 @@ func (c compaction) summary() string {
 		return "Nothing to merge."
 	case c.Preview && lossy:
 		return "Nothing was changed. Today's exclusions and filters would drop " + loss +
-			", for good: add --yes to go ahead."
+			", for good. To go ahead, give --yes and no --dry-run."
 	case c.Preview:
 		return "Nothing was changed: " + merges + " planned. " +
 			"The files that they make may then merge with others of their size."

@@ -175,20 +175,26 @@ func isKeyOfOtherType(described *types.TableDescription, name string) bool {
 // checkedItems is the size of the sample that checkSample reads.
 const checkedItems = 1000
 
-// checkSample refuses before the first write if the stack would not keep a sampled item. One that the sample
-// misses is left alone when its turn comes.
+// checkSample refuses before the first write if the filter looks misspelled, or the stack would not keep a sampled
+// item. Such an item that the sample misses is left alone when its turn comes.
 func (r *Request) checkSample(ctx context.Context, table *livetable.Table) error {
-	if r.Stack == nil || len(r.Stack.Only)+len(r.Stack.Skip)+len(r.Stack.Exclude) == 0 {
+	keepsAll := r.Stack == nil || len(r.Stack.Only)+len(r.Stack.Skip)+len(r.Stack.Exclude) == 0
+	if keepsAll && r.Filter == nil {
 		return nil
 	}
 	var sample Report
+	paths := r.watchSpelling()
 	count := func(image item.Value) {
+		paths.add(image)
 		_, outcome := r.Decide(image)
 		sample.Add(outcome)
 	}
 	sampler := tablesurvey.Sampler{Client: table.Client, Table: table.Name, Size: checkedItems}
 	if _, err := sampler.Items(ctx, count); err != nil {
 		return fmt.Errorf("sample the table %q: %w", table.Name, err)
+	}
+	if err := paths.filter.Refusal(); err != nil {
+		return ui.Usagef("%w. Nothing was changed", err)
 	}
 	return sample.Refusal()
 }

@@ -15,6 +15,7 @@ import (
 	"ttlarchive/internal/aws/tablesurvey"
 	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/ui"
 )
 
@@ -35,7 +36,16 @@ type Forecast struct {
 	// Estimate is for the whole table. It is nil if DynamoDB has no current count of the items.
 	Estimate *Estimate `json:"estimate"`
 
-	sample Estimate
+	sample     Estimate
+	misspelled bool // the filter
+}
+
+// Refusal returns the reason for which Run would not start, if the sample has one.
+func (f Forecast) Refusal() error {
+	if f.misspelled {
+		return pathcheck.ErrMisspelled
+	}
+	return f.Report.Refusal()
 }
 
 // Estimate is what the updates come to.
@@ -77,7 +87,11 @@ func Preview(ctx context.Context, r Request) (Forecast, error) {
 	}
 	t := tally{request: &r, table: described, indexes: indexesWith(described, r.TTLAttribute)}
 	sampler := tablesurvey.Sampler{Client: table.Client, Table: r.Table, Size: sampleSize}
-	wholeTable, err := sampler.Items(ctx, t.add)
+	paths := r.watchSpelling()
+	wholeTable, err := sampler.Items(ctx, func(image item.Value) {
+		paths.add(image)
+		t.add(image)
+	})
 	if err != nil {
 		return Forecast{}, fmt.Errorf("read a sample of the table %q, which needs dynamodb:Scan: %w", r.Table, err)
 	}
@@ -85,6 +99,8 @@ func Preview(ctx context.Context, r Request) (Forecast, error) {
 	if scale, known := tablesurvey.Scale(described, int(t.report.Scanned), wholeTable); known {
 		forecast.Estimate = new(t.estimate(scale))
 	}
+	forecast.misspelled = paths.filter.Refusal() != nil
+	paths.warn(ctx)
 	t.warnOfCopies(ctx)
 	warnOfReaders(ctx, r.AWS, described)
 	warnOfKinesis(ctx, r.AWS, r.Table)

@@ -16,11 +16,18 @@ import (
 
 	"ttlarchive/internal/aws/tabletest"
 	"ttlarchive/internal/item"
+	"ttlarchive/internal/query"
+	"ttlarchive/internal/query/partiql"
 	"ttlarchive/internal/ui"
 )
 
 // previewOf gives items 30 days from their time in "at", on 31 January 2027. It also returns the warnings.
 func previewOf(t *testing.T, table *tabletest.Table) (Forecast, string) {
+	t.Helper()
+	return filteredPreviewOf(t, table, nil)
+}
+
+func filteredPreviewOf(t *testing.T, table *tabletest.Table, filter query.Condition) (Forecast, string) {
 	t.Helper()
 	table.Updated = func(_, _ tabletest.Item) { t.Error("a preview updated an item") }
 	table.Start(t)
@@ -45,12 +52,30 @@ func previewOf(t *testing.T, table *tabletest.Table) (Forecast, string) {
 			Credentials: credentials.NewStaticCredentialsProvider("test", "test", ""),
 		},
 		Table: "Orders", TTLAttribute: "ttl", Source: item.NewPath("at"), After: 30 * 24 * time.Hour,
-		Now: time.Date(2027, 1, 31, 12, 0, 0, 0, time.UTC),
+		Now: time.Date(2027, 1, 31, 12, 0, 0, 0, time.UTC), Filter: filter,
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return forecast, warnings.String()
+}
+
+func TestAPreviewNamesMisspelledPaths(t *testing.T) {
+	for text, misspelled := range map[string]bool{
+		"type <> 'user'": true, "Type <> 'user'": false, "Pinned IS MISSING": false,
+	} {
+		table := &tabletest.Table{}
+		table.Put(tabletest.Parse(`{"PK":{"S":"1"},"At":{"S":"2027-01-01"},"Type":{"S":"user"}}`))
+		filter, err := partiql.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		forecast, warnings := filteredPreviewOf(t, table, filter)
+		if (forecast.Refusal() != nil) != misspelled || strings.Contains(warnings, `nearest is "Type"`) != misspelled ||
+			!strings.Contains(warnings, `nearest is "At"`) {
+			t.Errorf("%s: got %v and\n%s", text, forecast.Refusal(), warnings)
+		}
+	}
 }
 
 func TestAPreviewChartsEachMonth(t *testing.T) {

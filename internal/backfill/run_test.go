@@ -88,6 +88,9 @@ func TestARefusalComesBeforeAnyUpdate(t *testing.T) {
 			r.Stack = stackWith(t, settings.Text{})
 			r.TTLAttribute = "Until"
 		},
+		`The nearest is "Type"`: func(r *backfill.Request, _ *tabletest.Table) {
+			r.Filter, _ = partiql.Parse("type <> 'order'")
+		},
 		"1 of 20 sampled items": func(r *backfill.Request, _ *tabletest.Table) {
 			r.Stack = stackWith(t, settings.Text{Skip: "PK=7"})
 		},

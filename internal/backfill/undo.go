@@ -190,3 +190,10 @@ func (u *Undo) each(use func(change) error) error {
 		return nil
 	})
 }
+
+// UndoPreview is the report of an undo that has not run.
+type UndoPreview struct{ UndoReport }
+
+func (p UndoPreview) String() string {
+	return ui.Count(p.Listed, "update") + " listed. With --yes, each is undone unless it was changed or deleted since"
+}
