@@ -136,7 +136,8 @@ func Begin(ctx context.Context, a *archive.Archive, request Request) (*Erasure, 
 	if err := cmp.Or(err, a.MustHaveHolds(holds)); err != nil {
 		return e, err
 	}
-	m, err := marker.New(holds, &request.Selector, a.Manifest.Salt, request.Moment, request.Reference, request.Redact...)
+	m, err := marker.New(
+		holds, &request.Selector, a.Manifest.Salt, request.Moment, request.Reference, request.Redact...)
 	if err != nil {
 		return e, err
 	}
