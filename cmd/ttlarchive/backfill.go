@@ -18,7 +18,6 @@ import (
 	"ttlarchive/internal/check"
 	"ttlarchive/internal/item"
 	"ttlarchive/internal/query"
-	"ttlarchive/internal/settings/pathcheck"
 	"ttlarchive/internal/ui"
 	"ttlarchive/internal/ui/display"
 )
@@ -210,7 +209,7 @@ func (a *app) writeBackfill(ctx context.Context, request backfill.Request, asJSO
 	bar := display.NewBar(a.Printer, "items", -1)
 	report, err := backfill.Run(ui.With(ctx, bar), request)
 	bar.Finish()
-	if errors.Is(err, pathcheck.ErrMisspelled) {
+	if ui.IsUsage(err) {
 		return err
 	}
 	printErr := a.Result(asJSON, report)
