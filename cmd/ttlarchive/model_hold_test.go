@@ -60,6 +60,7 @@ func (d dice) hold() (place, release step) {
 			var placed listedHold
 			archivetest.Must(h.t, json.Unmarshal([]byte(printed), &placed))
 			h.holds[reference] = &modelHold{id: placed.ID, matches: chosen.matches, shown: shownRows{}}
+			h.mayThin = true
 		}
 	}
 	release = func(h *history) {

@@ -81,8 +81,8 @@ type oracle struct {
 	rewrittenSkip string
 	rewrittenOut  parts
 
-	// hasRules means that there have been RetentionRules.
-	hasRules bool
+	// mayThin means that there have been RetentionRules or holds, so that retention may have taken a part of a day.
+	mayThin bool
 
 	// damaged means that objects were deleted or put back by hand since the last repair. Commands may then fail.
 	damaged bool
@@ -227,7 +227,7 @@ func (o *oracle) changed(to choices) {
 	if to.skip != o.skip {
 		o.rewrittenSkip = ""
 	}
-	o.hasRules = o.hasRules || to.rules != nil
+	o.mayThin = o.mayThin || to.rules != nil
 	o.choices = to
 }
 

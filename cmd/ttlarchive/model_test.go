@@ -391,7 +391,7 @@ func (h *history) checkAudit(shown shownRows) {
 		// Retention keeps only counts, so audit cannot always tell those deletions from others. It must say so.
 		doubted := day.Expired > 0 && day.Verdict == audit.Unknown
 		// Nor can it tell them from those that a rewrite or the quarantine counts, but short is still short.
-		mayOverlap := h.hasRules && day.Expired > 0 && day.Dropped+day.Quarantined > 0
+		mayOverlap := h.mayThin && day.Expired > 0 && day.Dropped+day.Quarantined > 0
 		doubted = doubted || mayOverlap && day.Verdict == audit.Short
 		switch {
 		case day.Archived != archived || day.Quarantined < waiting:
