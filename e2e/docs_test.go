@@ -150,7 +150,7 @@ func runExamples(t *testing.T, env []string, examples []example) {
 	dir := t.TempDir()
 	check(t, os.Mkdir(filepath.Join(dir, "deploy"), 0o777)) // The examples write there.
 	for _, name := range []string{
-		"Makefile", "go.mod", "go.sum", "template.yaml", "cmd", "events", "internal", "release",
+		"Makefile", "demo.sh", "go.mod", "go.sum", "template.yaml", "cmd", "events", "internal", "release",
 		"deploy/terraform", "deploy/cdk",
 	} {
 		source, err := filepath.Abs(filepath.Join(checkout, name))

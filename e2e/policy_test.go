@@ -10,8 +10,8 @@ import (
 	"ttlarchive/internal/check/policy"
 )
 
-// DynamoDB serves this call only within an account, whatever a policy says.
-var notAcrossAccounts = []string{"dynamodb:DescribeKinesisStreamingDestination"}
+// DynamoDB serves these calls only within an account, whatever a policy says.
+var notAcrossAccounts = []string{"dynamodb:DescribeKinesisStreamingDestination", "dynamodb:DescribeTimeToLive"}
 
 // A request across accounts needs both sides to allow it.
 func TestPrintedPoliciesAllowWhatTheStackAsksOfOtherAccounts(t *testing.T) {

@@ -64,7 +64,12 @@ func TestReaderFunctionAnswersFromTheArchiveAndTheTable(t *testing.T) {
 	}
 	ttlarchive(t, "compact", "--archive", s.url)
 	ttlarchive(t, "erase", "--archive", s.url, "--where", "Place=e archived", "--yes")
-	// No sweep has seen these two, so the reader needs the marker for the first, and its tombstones for both.
+	manyKeys := []string{"erase", "--archive", s.url, "--yes"} // too many for the index of markers to hold
+	for i := range 500 {
+		manyKeys = append(manyKeys, "--pk", fmt.Sprint("stranger-", i))
+	}
+	ttlarchive(t, manyKeys...)
+	// No sweep has seen these two, so the reader needs the markers and their tombstones.
 	deliver(removalOf("e", "e archived"))
 	deliver(removalOf("d", "d archived"))
 	deliver(archivetest.Removal(day, `"Keys":{"PK":{"S":"other"},"SK":{"S":"a"}},"OldImage":{"PK":{"X":"other"}}`))
