@@ -34,7 +34,7 @@ test: ## Run the quick tests that need only Go
 HISTORIES ?= 20000
 
 model: ## Run the long tests, with HISTORIES seeded histories of the event source mapping, of jobs beside a vandal, and of a user's steps
-	go test ./internal/stepfn -count=1 -timeout 0
+	go test ./internal/erase ./internal/stepfn -count=1 -timeout 0
 	go test ./cmd/archiver ./cmd/ttlarchive ./internal/maintain -count=1 -timeout 0 -histories $(HISTORIES)
 
 FUZZTIME ?= 10m

@@ -107,6 +107,9 @@ func TestFullDiskLeavesNoPartialFile(t *testing.T) {
 }
 
 func TestItemsStayOutOfErrors(t *testing.T) {
+	if testing.Short() {
+		t.Skip("make model runs it")
+	}
 	t.Parallel() // Most of its time is replay keeping to the pace that a stream allows.
 	inputs := t.TempDir()
 	archive := t.TempDir()

@@ -337,6 +337,9 @@ func TestEveryFaultInAnErasureIsMadeGood(t *testing.T) {
 }
 
 func TestEveryFaultInFinishingAnErasureIsMadeGood(t *testing.T) {
+	if testing.Short() {
+		t.Skip("make model runs it")
+	}
 	storetest.Sweep(t, func(t *testing.T, fault *storetest.Fault) {
 		stored, failures := everywhere(t)
 		err := compactAll(t, stored) // so that only the marker gives it work

@@ -135,6 +135,9 @@ func TestARedactionByFilterKeepsItsRowsAndReachesTheirLaterCopies(t *testing.T) 
 }
 
 func TestEveryFaultInAnErasureByFilterIsMadeGood(t *testing.T) {
+	if testing.Short() {
+		t.Skip("make model runs it")
+	}
 	storetest.Sweep(t, func(t *testing.T, fault *storetest.Fault) {
 		stored, failures := everywhere(t)
 		_, err := tryErase(t, fault.Wrap(stored), byFilter(t, fault.Wrap(failures), startsLikeTheirs))
