@@ -189,9 +189,9 @@ func (r *Request) checkSample(ctx context.Context, table *livetable.Table) error
 		_, outcome := r.Decide(image)
 		sample.Add(outcome)
 	}
-	sampler := tablesurvey.Sampler{Client: table.Client, Table: table.Name, Size: checkedItems}
+	sampler := tablesurvey.Sampler{Client: patientScanner{table: table}, Table: table.Name, Size: checkedItems}
 	if _, err := sampler.Items(ctx, count); err != nil {
-		return fmt.Errorf("sample the table %q: %w", table.Name, err)
+		return err
 	}
 	if err := paths.filter.Refusal(); err != nil {
 		return ui.Usagef("%w. Nothing was changed", err)

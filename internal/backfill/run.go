@@ -11,14 +11,11 @@ import (
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
-	"github.com/aws/smithy-go"
 	"golang.org/x/sync/errgroup"
 
-	"ttlarchive/internal/aws/backoff"
 	"ttlarchive/internal/aws/livetable"
 	"ttlarchive/internal/aws/tablewrite"
 	"ttlarchive/internal/ui"
@@ -120,7 +117,6 @@ func (r *run) scanSegment(ctx context.Context, segment int) error {
 	return nil
 }
 
-// readPage does its own retrying, because the SDK gives up during long throttling.
 func (r *run) readPage(
 	ctx context.Context, segment int, start livetable.Attributes, large *turn,
 ) (*dynamodb.ScanOutput, error) {
@@ -132,31 +128,13 @@ func (r *run) readPage(
 		ExclusiveStartKey: start,
 		ConsistentRead:    new(true),
 	}
-	failures := 0
-	for range backoff.Attempts(ctx, backoff.Doubling(tablewrite.FirstPause, tablewrite.LongestPause)) {
-		page, err := r.table.Client.Scan(ctx, input, func(o *dynamodb.Options) {
-			o.Retryer = aws.NopRetryer{}
-			o.HTTPClient = large
-		})
-		if err == nil {
-			return page, nil
-		}
+	failed := func(err error) {
 		large.end()
-		reply, replied := errors.AsType[smithy.APIError](err)
-		transient := !replied || retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool()
-		switch {
-		case tablewrite.IsThrottle(err):
+		if tablewrite.IsThrottle(err) {
 			r.reads.Throttled()
-		case transient && failures < tablewrite.MaxFailures:
-			failures++
-		case replied: // its message may quote a key
-			return nil, fmt.Errorf("scan the table %q, which needs dynamodb:Scan on it: DynamoDB answered %s",
-				r.table.Name, reply.ErrorCode())
-		default:
-			return nil, fmt.Errorf("the table %q does not answer: %w", r.table.Name, err)
 		}
 	}
-	return nil, ctx.Err()
+	return patientScanner{r.table, failed}.Scan(ctx, input, func(o *dynamodb.Options) { o.HTTPClient = large })
 }
 
 // updatePage reports whether it leaves an item for another run.
