@@ -86,14 +86,14 @@ func Preview(ctx context.Context, r Request) (Forecast, error) {
 		return Forecast{}, err
 	}
 	t := tally{request: &r, table: described, indexes: indexesWith(described, r.TTLAttribute)}
-	sampler := tablesurvey.Sampler{Client: table.Client, Table: r.Table, Size: sampleSize}
+	sampler := tablesurvey.Sampler{Client: patientScanner{table: table}, Table: r.Table, Size: sampleSize}
 	paths := r.watchSpelling()
 	wholeTable, err := sampler.Items(ctx, func(image item.Value) {
 		paths.add(image)
 		t.add(image)
 	})
 	if err != nil {
-		return Forecast{}, fmt.Errorf("read a sample of the table %q, which needs dynamodb:Scan: %w", r.Table, err)
+		return Forecast{}, err
 	}
 	forecast := Forecast{Report: t.report, Preview: true, WholeTable: wholeTable, sample: t.estimate(1)}
 	if scale, known := tablesurvey.Scale(described, int(t.report.Scanned), wholeTable); known {

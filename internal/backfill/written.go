@@ -55,9 +55,40 @@ func (r *Request) openWriter(live *livetable.Table, described *types.TableDescri
 	if r.WrittenFile == "" {
 		return w, nil
 	}
+	lineStart := fmt.Sprintf("%s%q,", changeStart, w.table)
+	_ = dropCutLine(r.WrittenFile, lineStart) // OpenList says what is wrong with a file
 	var err error
-	w.list, err = tablewrite.OpenList[change](r.WrittenFile, fmt.Sprintf("%s%q,", changeStart, w.table))
+	w.list, err = tablewrite.OpenList[change](r.WrittenFile, lineStart)
 	return w, err
+}
+
+// maxLineBytes is more than any line has, even if its old value is a whole item of escapes.
+const maxLineBytes = 4 << 20
+
+// dropCutLine takes off a list's last line if a kill has cut it short. Its update was never sent.
+func dropCutLine(path, lineStart string) error {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	start := make([]byte, min(info.Size(), int64(len(lineStart))))
+	if _, err := file.ReadAt(start, 0); err != nil || !strings.HasPrefix(lineStart, string(start)) {
+		return err
+	}
+	end := make([]byte, min(info.Size(), maxLineBytes))
+	if _, err := file.ReadAt(end, info.Size()-int64(len(end))); err != nil {
+		return err
+	}
+	last := end[bytes.LastIndexByte(end, '\n')+1:]
+	if len(last) == 0 || !isCutShort(last) {
+		return nil
+	}
+	return os.Truncate(path, info.Size()-int64(len(last)))
 }
 
 func (r *Request) writePace(described *types.TableDescription) *tablewrite.Pace {
